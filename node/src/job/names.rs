@@ -1,0 +1,206 @@
+//! Text and numbers from a job that reach a path, an argument or a commit. Each has a type that
+//! only its rule can construct.
+
+use std::{fmt, ops::Deref, sync::LazyLock};
+
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+
+macro_rules! matches_pattern {
+    ($text:expr, $pattern:literal) => {{
+        static PATTERN: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new($pattern).expect("a literal pattern"));
+        PATTERN.is_match($text)
+    }};
+}
+
+/// The refusal never quotes the text: it may be the secret that made it invalid.
+macro_rules! checked_text {
+    ($name:ident, $rule:literal, |$text:ident| $check:expr) => {
+        #[doc = concat!("Text that is ", $rule, ".")]
+        #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+        #[serde(try_from = "String")]
+        pub struct $name(String);
+
+        impl TryFrom<String> for $name {
+            type Error = &'static str;
+
+            fn try_from(text: String) -> Result<Self, Self::Error> {
+                let $text = text.as_str();
+                if $check { Ok(Self(text)) } else { Err(concat!("must be ", $rule)) }
+            }
+        }
+
+        impl Deref for $name {
+            type Target = str;
+
+            fn deref(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+                out.write_str(&self.0)
+            }
+        }
+    };
+}
+
+checked_text!(Label, "1 to 256 characters on one line", |text| {
+    !text.trim().is_empty() && text.chars().count() <= 256 && !text.contains(char::is_control)
+});
+
+checked_text!(Id, "1 to 128 letters, digits or `._:-`, starting with a letter or digit", |text| {
+    matches_pattern!(text, "^[A-Za-z0-9][A-Za-z0-9._:-]{0,127}$")
+});
+
+checked_text!(RepositoryId, "a name such as `owner/repository`", |text| {
+    matches_pattern!(text, "^[A-Za-z0-9][A-Za-z0-9._:/-]{0,255}$")
+        && !text.split(['/', ':']).any(is_dot_or_empty)
+});
+
+checked_text!(Branch, "a branch name of at most 240 characters that Git accepts", |text| {
+    let forbidden = |c: char| c.is_control() || " \\~^:?*[".contains(c);
+    let bad_part = |part: &str| part.is_empty() || part.starts_with('.') || part.ends_with(".lock");
+    text.chars().count() <= 240
+        && !matches!(text, "@" | "HEAD")
+        && !(text.starts_with('-') || text.starts_with("refs/") || text.ends_with('.'))
+        && !(text.contains("..") || text.contains("@{") || text.contains(forbidden))
+        && !text.split('/').any(bad_part)
+});
+
+checked_text!(MountDir, "one portable directory name, other than `node_modules`", |text| {
+    matches_pattern!(text, "^[A-Za-z0-9]([A-Za-z0-9._-]{0,62}[A-Za-z0-9_-])?$")
+        && !text.eq_ignore_ascii_case("node_modules")
+        && !is_device_name(text)
+});
+
+checked_text!(
+    EnvPath,
+    "a portable relative path of at most 200 characters outside `.git`",
+    |text| {
+        text.len() <= 200
+            && text.split('/').all(|part| {
+                matches_pattern!(part, "^[A-Za-z0-9._][A-Za-z0-9._-]*$")
+                    && !part.ends_with('.')
+                    && !is_device_name(part)
+                    && ![".git", ".mounts"].iter().any(|name| part.eq_ignore_ascii_case(name))
+            })
+    }
+);
+
+checked_text!(Subdirectory, "a relative path below the checkout", |text| {
+    text.len() <= 1024
+        && !text.starts_with(['/', '\\'])
+        && !text.contains(|c: char| c == ':' || c.is_control())
+        && !text.split(['/', '\\']).any(|part| part == "..")
+});
+
+checked_text!(ModelId, "a model id of at most 200 letters, digits or `._:/-`", |text| {
+    matches_pattern!(text, "^[A-Za-z0-9][A-Za-z0-9._:/-]{0,199}$")
+});
+
+checked_text!(ServerName, "1 to 64 letters, digits, `_` or `-`", |text| {
+    matches_pattern!(text, "^[A-Za-z0-9_-]{1,64}$")
+});
+
+checked_text!(VariableName, "the name of an environment variable", |text| {
+    matches_pattern!(text, "^[A-Za-z_][A-Za-z0-9_]{0,127}$")
+});
+
+checked_text!(Instructions, "not blank and at most 160 KiB", |text| {
+    !text.trim().is_empty() && text.len() <= 160 * 1024
+});
+
+checked_text!(Script, "not blank, without NUL and at most 64 KiB", |text| {
+    !text.trim().is_empty() && text.len() <= 64 * 1024 && !text.contains('\0')
+});
+
+checked_text!(CommitMessage, "at most 1000 characters, without NUL or CR", |text| {
+    text.chars().count() <= 1000 && !text.contains(['\0', '\r'])
+});
+
+pub(super) fn is_dot_or_empty(part: &str) -> bool {
+    matches!(part, "" | "." | "..")
+}
+
+fn is_device_name(name: &str) -> bool {
+    matches_pattern!(name, r"(?i-u)^(con|prn|aux|nul|com[1-9]|lpt[1-9])($|\.)")
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "u64")]
+pub struct Between<const MIN: u64, const MAX: u64>(u64);
+
+impl<const MIN: u64, const MAX: u64> Between<MIN, MAX> {
+    pub fn get(self) -> u64 {
+        self.0
+    }
+}
+
+impl<const MIN: u64, const MAX: u64> TryFrom<u64> for Between<MIN, MAX> {
+    type Error = String;
+
+    fn try_from(number: u64) -> Result<Self, String> {
+        if (MIN..=MAX).contains(&number) {
+            Ok(Self(number))
+        } else {
+            Err(format!("must be between {MIN} and {MAX}"))
+        }
+    }
+}
+
+/// A list in which null means empty.
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "Option<Vec<T>>")]
+pub struct AtMost<const MAX: usize, T>(Vec<T>);
+
+impl<const MAX: usize, T> TryFrom<Option<Vec<T>>> for AtMost<MAX, T> {
+    type Error = String;
+
+    fn try_from(items: Option<Vec<T>>) -> Result<Self, String> {
+        match items.unwrap_or_default() {
+            items if items.len() <= MAX => Ok(Self(items)),
+            _ => Err(format!("must have at most {MAX} entries")),
+        }
+    }
+}
+
+impl<const MAX: usize, T> Deref for AtMost<MAX, T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        &self.0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    #[rstest]
+    fn a_branch_is_never_an_option_or_a_refspec(
+        #[values("", "-f", "a:b", "a b", "a..b", "refs/x", "a/.b", "a.lock", "a/", "HEAD", "a\n")]
+        name: &str,
+    ) {
+        assert!(Branch::try_from(name.to_owned()).is_err());
+    }
+
+    #[rstest]
+    fn an_env_file_stays_in_the_checkout(
+        #[values("../.env", "/etc/x", "a//b", ".GIT/config", ".git./x", "a\\b", "nul.env", "-a")]
+        path: &str,
+    ) {
+        assert!(EnvPath::try_from(path.to_owned()).is_err());
+    }
+
+    #[test]
+    fn everyday_names_pass() {
+        assert!(Branch::try_from("task/ünï-$(x)".to_owned()).is_ok());
+        assert!(EnvPath::try_from("apps/api/.env.local".to_owned()).is_ok());
+        assert!(MountDir::try_from("console".to_owned()).is_ok());
+    }
+}

@@ -1,0 +1,196 @@
+//! Control 14: how a CLI gets to use the owner's account.
+//!
+//! A credential in a variable is brokered, and the run never sees it. Whether providers accept a
+//! brokered subscription login is unconfirmed, so that one file is lent to the run, and disclosed.
+
+use std::{
+    fs,
+    io::Read,
+    path::{Path, PathBuf},
+};
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::env::{ChildEnv, OwnerEnv};
+use crate::{
+    config::write_private,
+    gateway::Credential,
+    job::{Provider, VariableNames},
+    report::Redactor,
+};
+
+const MAX_LOGIN_BYTES: u64 = 64 * 1024;
+
+/// In order of preference: provider, variable, the variable that moves its API, and the default.
+const CREDENTIALS: [(Provider, &str, &str, &str); 6] = [
+    (Provider::ClaudeCode, "CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_BASE_URL", ANTHROPIC),
+    (Provider::ClaudeCode, "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", ANTHROPIC),
+    (Provider::ClaudeCode, "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_BASE_URL", ANTHROPIC),
+    (
+        Provider::Codex,
+        "CODEX_ACCESS_TOKEN",
+        "OPENAI_BASE_URL",
+        "https://chatgpt.com/backend-api/codex",
+    ),
+    (Provider::Codex, "OPENAI_API_KEY", "OPENAI_BASE_URL", OPENAI),
+    (Provider::Codex, "CODEX_API_KEY", "OPENAI_BASE_URL", OPENAI),
+];
+const ANTHROPIC: &str = "https://api.anthropic.com";
+const OPENAI: &str = "https://api.openai.com/v1";
+
+pub fn credential_variables(provider: Provider) -> impl Iterator<Item = &'static str> {
+    CREDENTIALS.into_iter().filter(move |row| row.0 == provider).map(|row| row.1)
+}
+
+/// Takes all of `provider`'s credentials out of `requested`, and returns the preferred one.
+pub fn take_credential(
+    provider: Provider,
+    requested: &mut ChildEnv,
+    owner: &OwnerEnv,
+) -> Option<Credential> {
+    let mut preferred = None;
+    for (_, variable, moved_by, default) in CREDENTIALS.into_iter().filter(|row| row.0 == provider)
+    {
+        if let Some(value) = requested.take(variable) {
+            let base_url = owner.get(moved_by).unwrap_or(default).to_owned();
+            preferred.get_or_insert(Credential {
+                provider,
+                variable,
+                value: value.into(),
+                base_url,
+            });
+        }
+    }
+    preferred
+}
+
+/// A provider's key reaches a program only as a grant, for a project that itself calls the API.
+pub fn withhold_credentials(requested: &mut ChildEnv, grants: &VariableNames) {
+    for (_, variable, ..) in CREDENTIALS.into_iter().filter(|row| !grants.contains(row.1)) {
+        requested.take(variable);
+    }
+}
+
+/// The hosts that a CLI with a login file of its own talks to.
+pub fn provider_hosts(provider: Provider) -> &'static [&'static str] {
+    match provider {
+        Provider::ClaudeCode => &["api.anthropic.com", "platform.claude.com"],
+        Provider::Codex => &["api.openai.com", "auth.openai.com", "chatgpt.com"],
+    }
+}
+
+pub fn login_file(provider: Provider, owner: &OwnerEnv) -> Option<PathBuf> {
+    let (variable, dir, name) = match provider {
+        Provider::ClaudeCode => ("CLAUDE_CONFIG_DIR", ".claude", ".credentials.json"),
+        Provider::Codex => ("CODEX_HOME", ".codex", "auth.json"),
+    };
+    let moved = owner.get(variable).map(PathBuf::from);
+    let path = moved.or_else(|| Some(std::env::home_dir()?.join(dir)))?.join(name);
+    dunce::canonicalize(path).ok()
+}
+
+/// A copy of the owner's login file, in a run's own CLI directory.
+pub struct LentLogin {
+    original: PathBuf,
+    copy: PathBuf,
+    content: Vec<u8>,
+}
+
+impl LentLogin {
+    pub fn lend(
+        original: PathBuf,
+        provider: Provider,
+        to: &Path,
+        redactor: &Redactor,
+    ) -> Result<Self> {
+        let name = if provider == Provider::Codex { "auth.json" } else { ".credentials.json" };
+        let (copy, content) = (to.join(name), read(&original)?);
+        learn(&content, redactor);
+        write_private(&copy, &content)?;
+        Ok(Self { original, copy, content })
+    }
+
+    /// A CLI that refreshes its tokens voids the old ones, so the new ones must go back. Nothing
+    /// else does: the file must keep its fields, and the owner's must not have changed meanwhile.
+    pub fn take_back(self, redactor: &Redactor) -> Result<()> {
+        let Ok(now) = read(&self.copy) else { return Ok(()) };
+        let fields = learn(&now, redactor);
+        let is_refresh = now != self.content && fields == learn(&self.content, redactor);
+        if is_refresh && read(&self.original)? == self.content {
+            write_private(&self.original, &now)?;
+        }
+        Ok(())
+    }
+}
+
+/// Lets the redactor learn both providers' login files, which an unconfined run can read by path.
+pub fn learn_logins(owner: &OwnerEnv, redactor: &Redactor) {
+    for provider in [Provider::ClaudeCode, Provider::Codex] {
+        if let Some(content) = login_file(provider, owner).and_then(|path| read(&path).ok()) {
+            learn(&content, redactor);
+        }
+        let values = credential_variables(provider).filter_map(|name| owner.get(name));
+        values.for_each(|value| redactor.learn(value));
+    }
+}
+
+fn read(path: &Path) -> Result<Vec<u8>> {
+    let metadata = path.symlink_metadata()?;
+    anyhow::ensure!(
+        metadata.is_file() && metadata.len() <= MAX_LOGIN_BYTES,
+        "the CLI's login is not a file of at most 64 KiB"
+    );
+    let mut content = Vec::new();
+    fs::File::open(path)?.take(MAX_LOGIN_BYTES).read_to_end(&mut content)?;
+    Ok(content)
+}
+
+/// Teaches `redactor` the tokens in a login file, and returns the sorted paths of its fields.
+fn learn(content: &[u8], redactor: &Redactor) -> Vec<String> {
+    let mut fields = Vec::new();
+    let mut pending = vec![(String::new(), serde_json::from_slice(content).unwrap_or(Value::Null))];
+    while let Some((path, value)) = pending.pop() {
+        match value {
+            Value::Object(inner) => {
+                pending
+                    .extend(inner.into_iter().map(|(key, value)| (format!("{path}/{key}"), value)));
+            }
+            Value::String(text)
+                if ["token", "key"].iter().any(|it| path.to_lowercase().ends_with(it)) =>
+            {
+                redactor.learn(&text);
+            }
+            _ => (),
+        }
+        fields.push(path);
+    }
+    fields.sort();
+    fields
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    const BEFORE: &str = r#"{"tokens":{"access_token":"before-0123"}}"#;
+    const REFRESHED: &str = r#"{"tokens":{"access_token":"refreshed-0123"}}"#;
+
+    #[rstest]
+    #[case(REFRESHED, REFRESHED)]
+    #[case(r#"{"tokens":{"access_token":"x"},"helper":"run-me"}"#, BEFORE)]
+    #[case("not json", BEFORE)]
+    fn only_a_refresh_goes_back(#[case] left_by_run: &str, #[case] owner_has: &str) {
+        let (dir, redactor) = (tempfile::tempdir().unwrap(), Redactor::default());
+        let (original, run) = (dir.path().join("auth.json"), dir.path().join("run"));
+        fs::write(&original, BEFORE).unwrap();
+        let lent = LentLogin::lend(original.clone(), Provider::Codex, &run, &redactor).unwrap();
+        fs::write(run.join("auth.json"), left_by_run).unwrap();
+
+        lent.take_back(&redactor).unwrap();
+        assert_eq!(fs::read_to_string(original).unwrap(), owner_has);
+        assert!(redactor.clean(owner_has).as_str().contains("[redacted]"));
+    }
+}

@@ -1,0 +1,292 @@
+//! Control 6: the one way that a job's text leaves the node.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    ops::Range,
+    sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError},
+};
+
+use aho_corasick::{AhoCorasick, AhoCorasickKind};
+use regex::Regex;
+use serde::Serialize;
+
+use super::{
+    secrets::{self, MIN_LENGTH, Sensitivity},
+    spellings::{self, is_filler, squeeze},
+};
+
+const MARKER: &str = "[redacted]";
+
+/// Text that has been through a [`Redactor`]. It can be cut, which reveals nothing new.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Clean(String);
+
+impl Clean {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub fn head(mut self, bytes: usize) -> Self {
+        self.0.truncate(self.0.floor_char_boundary(bytes));
+        self
+    }
+
+    pub fn tail(&self, bytes: usize) -> Self {
+        let start = self.0.ceil_char_boundary(self.0.len().saturating_sub(bytes));
+        Self(self.0[start..].to_owned())
+    }
+
+    pub fn slice(&self, pick: impl FnOnce(&str) -> &str) -> Self {
+        Self(pick(&self.0).to_owned())
+    }
+
+    pub fn non_empty(self) -> Option<Self> {
+        (!self.0.is_empty()).then_some(self)
+    }
+}
+
+impl fmt::Display for Clean {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(&self.0)
+    }
+}
+
+/// Learns each secret of a job as it arrives. Clones share what they know.
+#[derive(Clone, Default)]
+pub struct Redactor(Arc<Mutex<Knowledge>>);
+
+#[derive(Default)]
+struct Knowledge {
+    values: BTreeMap<String, Sensitivity>,
+    matcher: Option<Arc<Matcher>>,
+}
+
+impl Redactor {
+    pub fn learn(&self, credential: &str) {
+        self.learn_all([(credential.to_owned(), Sensitivity::Credential)]);
+    }
+
+    pub fn learn_variable(&self, name: &str, value: &str) {
+        self.learn_all(secrets::in_variable(name, value));
+    }
+
+    pub fn learn_env_file(&self, content: &str) {
+        self.learn_all(secrets::in_env_file(content));
+    }
+
+    pub fn clean(&self, text: impl AsRef<[u8]>) -> Clean {
+        self.clean_window(text.as_ref(), false)
+    }
+
+    pub fn clean_error(&self, error: &anyhow::Error) -> Clean {
+        self.clean(format!("{error:#}")).head(4096)
+    }
+
+    /// Leaves text that holds no credential as it is, settings included.
+    pub fn clean_credentials(&self, text: &str) -> Clean {
+        let mut scanner = self.scanner();
+        scanner.feed(text.as_bytes());
+        if scanner.finish().is_empty() { Clean(text.to_owned()) } else { self.clean(text) }
+    }
+
+    /// Cleans the end of a stream. If its start was dropped, the window may open in the middle of
+    /// a secret, so as much as the longest spelling is dropped too.
+    pub fn clean_window(&self, window: &[u8], start_was_dropped: bool) -> Clean {
+        // An escape sequence can split a secret, or swallow its first letter when stripped.
+        let matcher = self.matcher();
+        let unsure = if start_was_dropped { matcher.longest } else { 0 };
+        let masked = matcher.mask(window, 0);
+        let visible = strip_invisible(&String::from_utf8_lossy(&masked));
+        Clean(String::from_utf8_lossy(&matcher.mask(visible.as_bytes(), unsure)).into_owned())
+    }
+
+    /// A search for the credentials known so far.
+    pub fn scanner(&self) -> Scanner {
+        Scanner { matcher: self.matcher(), carried: Vec::new(), found: BTreeSet::new() }
+    }
+
+    fn learn_all(&self, values: impl IntoIterator<Item = (String, Sensitivity)>) {
+        let mut knowledge = self.lock();
+        for (value, sensitivity) in values {
+            let is_new = knowledge.values.get(&value).is_none_or(|known| *known < sensitivity);
+            if is_new && value.trim().len() >= MIN_LENGTH {
+                knowledge.values.insert(value, sensitivity);
+                knowledge.matcher = None;
+            }
+        }
+    }
+
+    fn matcher(&self) -> Arc<Matcher> {
+        let Knowledge { values, matcher } = &mut *self.lock();
+        matcher.get_or_insert_with(|| Arc::new(Matcher::new(values))).clone()
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Knowledge> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Removes terminal escapes, control characters, and the Unicode that hides or reorders text.
+fn strip_invisible(text: &str) -> String {
+    static INVISIBLE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(concat!(
+            r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(\x07|\x1b\\)|",
+            r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\xad\u{200b}-\u{200f}\u{202a}-\u{202e}",
+            r"\u{2060}-\u{2069}\u{feff}\u{e0000}-\u{e01ef}]"
+        ))
+        .expect("a literal pattern")
+    });
+    INVISIBLE.replace_all(text, "").into_owned()
+}
+
+struct Matcher {
+    spellings: AhoCorasick,
+    /// For each spelling: which credential it spells, or `None` for a setting.
+    credentials: Vec<Option<usize>>,
+    longest: usize,
+}
+
+impl Matcher {
+    fn new(values: &BTreeMap<String, Sensitivity>) -> Self {
+        let mut all = BTreeSet::new();
+        for (index, (value, sensitivity)) in values.iter().enumerate() {
+            let credential = (*sensitivity == Sensitivity::Credential).then_some(index);
+            let spellings = spellings::of(value).into_iter().filter(|bytes| !bytes.is_empty());
+            all.extend(spellings.map(|bytes| (bytes, credential)));
+        }
+        let (patterns, credentials): (Vec<_>, _) = all.into_iter().unzip();
+        // The default for few patterns is a DFA, which takes 500 bytes for each of theirs.
+        let kind = Some(AhoCorasickKind::ContiguousNFA);
+        let spellings =
+            AhoCorasick::builder().ascii_case_insensitive(true).kind(kind).build(&patterns);
+        Self {
+            spellings: spellings.expect("the size limits on secrets keep the automaton small"),
+            credentials,
+            longest: patterns.iter().map(Vec::len).max().unwrap_or(0),
+        }
+    }
+
+    /// Replaces each spelling, and the first `unsure` squeezed bytes, with the marker.
+    fn mask(&self, text: &[u8], unsure: usize) -> Vec<u8> {
+        let squeezed = squeeze(text);
+        let start = (unsure > 0).then_some(0..unsure.min(squeezed.len()));
+        let found = self.spellings.find_overlapping_iter(&squeezed).map(|found| found.range());
+        let mut spans: Vec<Range<usize>> = Vec::new();
+        for mut span in start.into_iter().chain(found).filter(|span| !span.is_empty()) {
+            while let Some(last) = spans.pop_if(|last| last.end > span.start) {
+                span = last.start.min(span.start)..last.end.max(span.end);
+            }
+            spans.push(span);
+        }
+
+        let mut offsets = (0..text.len()).filter(|at| !is_filler(text[*at]));
+        let (mut masked, mut copied, mut passed) = (Vec::new(), 0, 0);
+        for span in spans {
+            let first = offsets.nth(span.start - passed).unwrap_or(text.len());
+            let last = span.len().checked_sub(2).and_then(|between| offsets.nth(between));
+            masked.extend_from_slice(&text[copied..first]);
+            masked.extend_from_slice(MARKER.as_bytes());
+            (copied, passed) = (last.unwrap_or(first) + 1, span.end);
+        }
+        masked.extend_from_slice(&text[copied..]);
+        masked
+    }
+}
+
+/// Finds credentials in a stream, however it is cut into chunks.
+pub struct Scanner {
+    matcher: Arc<Matcher>,
+    carried: Vec<u8>,
+    found: BTreeSet<usize>,
+}
+
+impl Scanner {
+    pub fn feed(&mut self, chunk: &[u8]) {
+        self.carried.extend(squeeze(chunk));
+        let found = self.matcher.spellings.find_overlapping_iter(&self.carried);
+        self.found.extend(found.filter_map(|found| self.matcher.credentials[found.pattern()]));
+        self.carried.drain(..self.carried.len().saturating_sub(self.matcher.longest));
+    }
+
+    /// Ends one stream. The numbers tell credentials apart, for this scanner only.
+    pub fn finish(&mut self) -> BTreeSet<usize> {
+        self.carried.clear();
+        std::mem::take(&mut self.found)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use base64::prelude::*;
+    use proptest::{prelude::*, test_runner::RngSeed};
+    use rstest::rstest;
+
+    use super::*;
+
+    const SECRET: &str = "s3cr3t/\"pä ss\"+w0rd?>>";
+
+    fn knowing(secret: &str) -> Redactor {
+        let redactor = Redactor::default();
+        redactor.learn(secret);
+        redactor
+    }
+
+    #[rstest]
+    #[case::plain(SECRET.into())]
+    #[case::hex(hex::encode_upper(SECRET))]
+    #[case::url("s3cr3t%2F%22p%C3%A4%20ss%22%2Bw0rd%3F%3E%3E".into())]
+    #[case::form("s3cr3t%2f%22p%c3%a4+ss%22%2bw0rd%3f%3e%3e".into())]
+    #[case::json(r#"s3cr3t/\"p\u00e4 ss\"+w0rd?>>"#.into())]
+    #[case::wrapped(SECRET.replace('3', "3\r\n  "))]
+    #[case::coloured(SECRET.replace('3', "\x1b[31m3\x1b[0m"))]
+    #[case::tagged(SECRET.replace('3', "3\u{e0041}\u{200b}"))]
+    fn masks(#[case] spelling: String) {
+        assert_eq!(knowing(SECRET).clean(format!("a {spelling} b")).as_str(), "a [redacted] b");
+    }
+
+    #[test]
+    fn an_escape_cannot_swallow_the_first_letter_and_free_the_rest() {
+        assert!(!knowing(SECRET).clean(format!("\x1b[{SECRET}")).as_str().contains("w0rd"));
+    }
+
+    #[test]
+    fn overlapping_secrets_leave_no_part() {
+        let redactor = knowing("abcdefgh12");
+        redactor.learn("gh12345678");
+        assert_eq!(redactor.clean("<abcdefgh12345678>").as_str(), "<[redacted]>");
+    }
+
+    #[test]
+    fn a_window_that_opens_inside_a_secret_hides_the_rest() {
+        let window = format!("{}{}", &SECRET[3..], ".".repeat(500));
+        let clean = knowing(SECRET).clean_window(window.as_bytes(), true);
+        assert!(clean.as_str().starts_with("[redacted]...."), "{clean}");
+    }
+
+    #[test]
+    fn a_setting_is_masked_but_is_no_credential() {
+        let redactor = Redactor::default();
+        redactor.learn_env_file("NODE_ENV=production\nPIN=1234");
+        assert_eq!(redactor.clean("production 1234").as_str(), "[redacted] 1234");
+        let mut scanner = redactor.scanner();
+        scanner.feed(b"production");
+        assert!(scanner.finish().is_empty());
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(6), cases: 64, ..Default::default() })]
+
+        #[test]
+        fn base64_is_found_at_any_alignment_and_chunking(
+            secret in "[!-~]{8,40}", before in ".{0,5}", after in ".{0,5}", size in 1..30usize,
+        ) {
+            let encoded = BASE64_URL_SAFE.encode(format!("{before}{secret}{after}"));
+            let redactor = knowing(&secret);
+            let mut scanner = redactor.scanner();
+            encoded.as_bytes().chunks(size).for_each(|chunk| scanner.feed(chunk));
+            prop_assert_eq!(scanner.finish().len(), 1);
+            prop_assert!(redactor.clean(&encoded).as_str().contains(MARKER));
+        }
+    }
+}

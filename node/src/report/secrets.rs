@@ -1,0 +1,128 @@
+//! Which parts of a variable or an env file are worth hiding, and how much.
+
+use std::sync::LazyLock;
+
+use percent_encoding::percent_decode_str;
+use regex::Regex;
+
+/// Shorter values would match ordinary text.
+pub const MIN_LENGTH: usize = 8;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Sensitivity {
+    /// Such as `NODE_ENV=production`: masked in reports, free to appear in code.
+    Setting,
+    /// Masked in reports, and never pushed.
+    Credential,
+}
+
+pub fn is_secret_shaped(name: &str) -> bool {
+    const WORDS: &str = "SECRET TOKEN KEY PASSWORD PASSWD CREDENTIAL DSN DATABASE_URL CONNECTION";
+    let name = name.to_ascii_uppercase();
+    WORDS.split(' ').any(|word| name.contains(word))
+}
+
+/// The password of each `scheme://user:password@` in `value`.
+pub fn url_passwords(value: &str) -> impl Iterator<Item = &str> {
+    static USERINFO: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"://[^/:@ ]*:([^/ ]+)@").expect("a literal pattern"));
+    USERINFO.captures_iter(value).filter_map(|found| Some(found.get(1)?.as_str()))
+}
+
+/// The value itself, and each part that is as good as the whole to a thief.
+pub fn in_variable(name: &str, value: &str) -> Vec<(String, Sensitivity)> {
+    let rate = |text: &str| {
+        if is_credential(name, text) { Sensitivity::Credential } else { Sensitivity::Setting }
+    };
+    let mut found = vec![(value.to_owned(), rate(value))];
+    for password in url_passwords(value) {
+        let decoded = percent_decode_str(password).decode_utf8_lossy().into_owned();
+        // A development database's `postgres:postgres` must not forbid the word.
+        let level = if is_word(password) { Sensitivity::Setting } else { Sensitivity::Credential };
+        found.extend([(password.to_owned(), level), (decoded, level)]);
+    }
+    let parts = value.split("\\n").flat_map(|line| line.split(|c| "\n\r \t\"',;&=?:@".contains(c)));
+    let random_parts = parts.filter(|part| *part != value && looks_random(part));
+    found.extend(random_parts.map(|part| (part.to_owned(), Sensitivity::Credential)));
+    found
+}
+
+/// Dialects of env file disagree on quotes and comments, so this takes every reading. A line that
+/// assigns nothing may still hold a key: a commented-out one, or the middle of a PEM block.
+pub fn in_env_file(content: &str) -> Vec<(String, Sensitivity)> {
+    let mut found = Vec::new();
+    for line in content.trim_start_matches('\u{feff}').split(['\n', '\r']).map(str::trim) {
+        match line.split_once('=') {
+            Some((name, value))
+                if !line.starts_with('#') && !value.trim_matches('=').is_empty() =>
+            {
+                let uncommented = value.split(" #").next().unwrap_or(value);
+                for reading in [value, uncommented] {
+                    found.extend(in_variable(name, unquote(reading.trim())));
+                }
+            }
+            _ => {
+                let parts = in_variable("", line).into_iter();
+                found.extend(parts.filter(|(_, level)| *level == Sensitivity::Credential));
+            }
+        }
+    }
+    found
+}
+
+fn unquote(value: &str) -> &str {
+    let inside = |quote| value.strip_prefix(quote)?.strip_suffix(quote);
+    ['"', '\'', '`'].into_iter().find_map(inside).unwrap_or(value)
+}
+
+fn is_credential(name: &str, value: &str) -> bool {
+    let upper = name.to_ascii_uppercase();
+    let names_a_secret = is_secret_shaped(name)
+        || upper.split('_').any(|word| matches!(word, "PASS" | "PWD" | "SALT" | "PASSPHRASE"));
+    let is_armour = value.contains("-----BEGIN") && !value.contains("-----END");
+    looks_random(value)
+        || url_passwords(value).next().is_some()
+        || (names_a_secret && !is_word(value) && !is_armour)
+}
+
+/// A short lower-case word, as in `DB_CONNECTION=postgres` or `PASSWORD=changeme`.
+fn is_word(value: &str) -> bool {
+    value.len() <= 12 && value.bytes().all(|byte| byte.is_ascii_lowercase())
+}
+
+/// Holds a long run that mixes letters with digits, or changes case often, as generated keys do.
+fn looks_random(value: &str) -> bool {
+    let is_mixed = |run: &str| {
+        let class = |byte: u8| (byte.is_ascii_digit(), byte.is_ascii_uppercase());
+        let changes = run.as_bytes().windows(2).filter(|to| class(to[0]) != class(to[1])).count();
+        run.len() >= 16 && changes >= run.len() / 4
+    };
+    let is_uuid = uuid::Uuid::try_parse(value).is_ok();
+    is_uuid || value.split(|c: char| !c.is_ascii_alphanumeric() && c != '+').any(is_mixed)
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::{Sensitivity::*, *};
+
+    fn rating(file: &str, value: &str) -> Option<Sensitivity> {
+        in_env_file(file).into_iter().filter(|(found, _)| found == value).map(|(_, is)| is).max()
+    }
+
+    #[rstest]
+    #[case("NODE_ENV=production", "production", Some(Setting))]
+    #[case("API_URL=https://api.shop.example/v2", "https://api.shop.example/v2", Some(Setting))]
+    #[case("DB_CONNECTION=postgres", "postgres", Some(Setting))]
+    #[case("\u{feff}API_KEY=first-line\r\n", "first-line", Some(Credential))]
+    #[case("export DB_PASS='tr0ub4dor' # rotate", "tr0ub4dor", Some(Credential))]
+    #[case("DB=pg://app:p%40ss-word@db/x", "p@ss-word", Some(Credential))]
+    #[case("HOOK=x9Fq2LmZ7pTt4Kd8", "x9Fq2LmZ7pTt4Kd8", Some(Credential))]
+    #[case("# OLD=x9Fq2LmZ7pTt4Kd8", "x9Fq2LmZ7pTt4Kd8", Some(Credential))]
+    #[case("K=\"-----BEGIN\nx9Fq2LmZ7pTt4Kd8==\n\"", "x9Fq2LmZ7pTt4Kd8", Some(Credential))]
+    #[case("# Copy this file first", "# Copy this file first", None)]
+    fn rates(#[case] file: &str, #[case] value: &str, #[case] expected: Option<Sensitivity>) {
+        assert_eq!(rating(file, value), expected);
+    }
+}
