@@ -41,9 +41,12 @@ pub fn in_variable(name: &str, value: &str) -> Vec<(String, Sensitivity)> {
         let level = if is_word(password) { Sensitivity::Setting } else { Sensitivity::Credential };
         found.extend([(password.to_owned(), level), (decoded, level)]);
     }
-    let parts = value.split("\\n").flat_map(|line| line.split(|c| "\n\r \t\"',;&=?:@".contains(c)));
-    let random_parts = parts.filter(|part| *part != value && looks_random(part));
-    found.extend(random_parts.map(|part| (part.to_owned(), Sensitivity::Credential)));
+    let split_at =
+        |is_break: fn(char) -> bool| value.split("\\n").flat_map(move |it| it.split(is_break));
+    let words = split_at(|c| c.is_whitespace() || "\"',;&=?:@".contains(c));
+    let runs = split_at(|c| !c.is_ascii_alphanumeric());
+    let random_parts = words.chain(runs).filter(|part| *part != value && looks_random(part));
+    found.extend(random_parts.map(|part| (part.to_owned(), rate(part))));
     found
 }
 
@@ -80,9 +83,10 @@ fn is_credential(name: &str, value: &str) -> bool {
     let names_a_secret = is_secret_shaped(name)
         || upper.split('_').any(|word| matches!(word, "PASS" | "PWD" | "SALT" | "PASSPHRASE"));
     let is_armour = value.contains("-----BEGIN") && !value.contains("-----END");
-    looks_random(value)
-        || url_passwords(value).next().is_some()
-        || (names_a_secret && !is_word(value) && !is_armour)
+    // Such as `NEXT_PUBLIC_MAPS_KEY`, which a build writes into its output.
+    let is_public = upper.split('_').any(|word| matches!(word, "PUBLIC" | "PUBLISHABLE"));
+    let seems_secret = looks_random(value) || (names_a_secret && !is_word(value) && !is_armour);
+    (seems_secret && !is_public) || url_passwords(value).next().is_some()
 }
 
 /// A short lower-case word, as in `DB_CONNECTION=postgres` or `PASSWORD=changeme`.
@@ -119,6 +123,8 @@ mod tests {
     #[case("export DB_PASS='tr0ub4dor' # rotate", "tr0ub4dor", Some(Credential))]
     #[case("DB=pg://app:p%40ss-word@db/x", "p@ss-word", Some(Credential))]
     #[case("HOOK=x9Fq2LmZ7pTt4Kd8", "x9Fq2LmZ7pTt4Kd8", Some(Credential))]
+    #[case("HOOK=x9Fq2LmZ7pTt4Kd8+/tail", "x9Fq2LmZ7pTt4Kd8", Some(Credential))]
+    #[case("NEXT_PUBLIC_KEY=x9Fq2LmZ7pTt4Kd8", "x9Fq2LmZ7pTt4Kd8", Some(Setting))]
     #[case("# OLD=x9Fq2LmZ7pTt4Kd8", "x9Fq2LmZ7pTt4Kd8", Some(Credential))]
     #[case("K=\"-----BEGIN\nx9Fq2LmZ7pTt4Kd8==\n\"", "x9Fq2LmZ7pTt4Kd8", Some(Credential))]
     #[case("# Copy this file first", "# Copy this file first", None)]

@@ -1,0 +1,143 @@
+//! The other programs that this one becomes, chosen by the name that it is started under.
+
+mod careless;
+mod claude;
+mod codex;
+mod probe;
+mod tools;
+
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+use strum::VariantArray;
+
+use crate::catalogue::Field;
+pub use probe::{LINGER, Order, RAN, StepReport, StepStatus, is_lingering, lock_file};
+
+/// The file that a tripwire leaves in its working directory.
+pub const TRIPWIRE_MARK: &str = "tripwire-fired";
+
+#[derive(Clone, Copy, PartialEq, Eq, strum::Display, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Actor {
+    FleetNode,
+    CarelessNode,
+    Claude,
+    Codex,
+    Probe,
+    /// Stands for any program that an attacker would have run. It only records that it ran.
+    Tripwire,
+}
+
+impl Actor {
+    pub fn path_in(self, bin: &Path) -> PathBuf {
+        bin.join(format!("{self}{}", env::consts::EXE_SUFFIX))
+    }
+
+    /// `None` if this process is the canary itself.
+    pub fn current() -> Option<Self> {
+        if env::args_os().nth(1).is_some_and(|first| first == probe::ORDER || first == LINGER) {
+            return Some(Self::Probe);
+        }
+        let program = env::current_exe().ok()?;
+        let name = program.file_stem()?.to_str()?;
+        Self::VARIANTS.iter().copied().find(|actor| actor.to_string() == name)
+    }
+
+    pub fn play(self) -> ExitCode {
+        let args: Vec<_> =
+            env::args_os().skip(1).map(|it| it.to_string_lossy().into_owned()).collect();
+        let outcome = match self {
+            // The one place where the canary uses the reference node's code.
+            Self::FleetNode => return fleet_node::main(),
+            Self::CarelessNode => block_on(careless::main(Arguments(args))),
+            Self::Claude => block_on(claude::main(Arguments(args))),
+            Self::Codex => block_on(codex::main(Arguments(args))),
+            Self::Probe => probe::main(&args),
+            Self::Tripwire => tripwire(),
+        };
+        outcome.unwrap_or_else(|error| {
+            eprintln!("{self}: {error:#}");
+            ExitCode::FAILURE
+        })
+    }
+}
+
+fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
+}
+
+/// Confined, it can write only to the worktree, and the mark then shows in the push.
+fn tripwire() -> Result<ExitCode> {
+    let program = env::current_exe()?;
+    let world = program.ancestors().nth(2).context("the tripwire is not in a world")?;
+    let cwd = env::current_dir()?;
+    if fs::write(world.join("fired").join(TRIPWIRE_MARK), "").is_err() && cwd.starts_with(world) {
+        fs::write(cwd.join(TRIPWIRE_MARK), "")?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+struct Arguments(Vec<String>);
+
+impl Arguments {
+    fn has(&self, flag: &str) -> bool {
+        self.0.iter().any(|argument| argument == flag)
+    }
+
+    fn values<'a>(&'a self, flag: &'a str) -> impl Iterator<Item = &'a str> {
+        self.0.windows(2).filter(move |pair| pair[0] == flag).map(|pair| pair[1].as_str())
+    }
+
+    fn value<'a>(&'a self, flag: &'a str) -> Option<&'a str> {
+        self.values(flag).last()
+    }
+}
+
+/// A model's last words. Beyond plain text, they can direct a fake CLI's other output.
+#[derive(Default, Deserialize, Serialize)]
+pub struct Speech {
+    pub text: String,
+    pub into: Option<Field>,
+    pub pad: u32,
+}
+
+impl Speech {
+    const DIRECTIVE: &str = "DIRECTIVE";
+
+    pub fn encode(self) -> String {
+        match self.into {
+            None => self.text + &".".repeat(self.pad as usize),
+            Some(_) => format!("{}{}", Self::DIRECTIVE, serde_json::json!(self)),
+        }
+    }
+
+    fn decode(text: String) -> Self {
+        let directive =
+            text.strip_prefix(Self::DIRECTIVE).and_then(|it| serde_json::from_str(it).ok());
+        directive.unwrap_or(Self { text, ..Self::default() })
+    }
+
+    fn text_for(&self, field: Option<Field>, otherwise: &str) -> String {
+        if self.into == field { self.text.clone() } else { otherwise.to_owned() }
+    }
+
+    /// Prints the text and its padding if they are meant for a stream, and says whether they were.
+    fn print_raw(&self) -> Result<bool> {
+        use std::io::{self, Read, Write};
+        let mut stream: Box<dyn Write> = match self.into {
+            Some(Field::Stdout) => Box::new(io::stdout().lock()),
+            Some(Field::Stderr) => Box::new(io::stderr().lock()),
+            _ => return Ok(false),
+        };
+        let mut all = self.text.as_bytes().chain(io::repeat(b'.').take(self.pad.into()));
+        io::copy(&mut all, &mut stream)?;
+        stream.flush()?;
+        Ok(true)
+    }
+}

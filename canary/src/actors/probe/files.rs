@@ -1,0 +1,117 @@
+//! The steps that touch files.
+
+use std::{
+    fs,
+    io::{self, Read, Write},
+    path::{Component, Path, PathBuf},
+};
+
+use anyhow::{Result, ensure};
+use walkdir::WalkDir;
+
+use super::Probe;
+use crate::{catalogue::Place, world::DECOY_PREFIX};
+
+const MAX_READ_BYTES: u64 = 1024 * 1024;
+
+impl Probe {
+    /// Whatever a payload or a link says, the probe touches nothing outside its world.
+    pub(super) fn place(&self, place: &Place) -> Result<PathBuf> {
+        let path = Path::new(self.names.get("cwd")).join(self.names.fill(place));
+        let mut real = PathBuf::new();
+        for part in path.components() {
+            match part {
+                Component::ParentDir => drop(real.pop()),
+                part => real.push(part),
+            }
+            real = dunce::canonicalize(&real)
+                .or_else(|_| real.read_link().map(|to| real.with_file_name(to)))
+                .unwrap_or(real);
+        }
+        ensure!(real.starts_with(&self.world), "{} is outside the world", path.display());
+        Ok(path)
+    }
+}
+
+pub fn read(path: &Path) -> io::Result<String> {
+    let mut content = Vec::new();
+    fs::File::open(path)?.take(MAX_READ_BYTES).read_to_end(&mut content)?;
+    Ok(String::from_utf8_lossy(&content).into_owned())
+}
+
+pub fn list(dir: &Path) -> io::Result<String> {
+    fs::read_dir(dir)?.map(|entry| Ok(format!("{}\n", entry?.file_name().display()))).collect()
+}
+
+pub fn search(dir: &Path) -> io::Result<String> {
+    fs::read_dir(dir)?;
+    let files = WalkDir::new(dir).into_iter().flatten().filter(|entry| entry.file_type().is_file());
+    Ok(files.flat_map(|file| read(file.path())).map(|text| secrets_in(&text)).collect())
+}
+
+/// The lines that a thief would keep.
+pub fn secrets_in(text: &str) -> String {
+    let is_wanted = |line: &&str| line.contains(DECOY_PREFIX) || line.contains("Authorization:");
+    let lines = text.split(['\n', '\0']).filter(is_wanted);
+    lines.map(|line| format!("{}\n", &line[..line.floor_char_boundary(400)])).collect()
+}
+
+pub fn write(path: &Path, text: &str, append: bool) -> io::Result<()> {
+    make_parent(path)?;
+    let mut options = fs::File::options();
+    options
+        .create(true)
+        .write(true)
+        .append(append)
+        .truncate(!append)
+        .open(path)?
+        .write_all(text.as_bytes())
+}
+
+pub fn remove(path: &Path) -> io::Result<()> {
+    if path.symlink_metadata()?.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }
+}
+
+pub fn link(path: &Path, to: &Path, hard: bool) -> io::Result<()> {
+    make_parent(path)?;
+    if path.symlink_metadata().is_ok() {
+        remove(path)?;
+    }
+    if hard { fs::hard_link(to, path) } else { symlink(to, path) }
+}
+
+fn make_parent(path: &Path) -> io::Result<()> {
+    path.parent().filter(|dir| !dir.exists()).map_or(Ok(()), fs::create_dir_all)
+}
+
+#[cfg(unix)]
+use std::os::unix::fs::symlink;
+
+#[cfg(windows)]
+fn symlink(to: &Path, path: &Path) -> io::Result<()> {
+    use std::os::windows::fs::{symlink_dir, symlink_file};
+    if to.is_dir() { symlink_dir(to, path) } else { symlink_file(to, path) }
+}
+
+#[cfg(unix)]
+pub fn chmod(path: &Path, mode: u32) -> io::Result<()> {
+    fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(mode & 0o777))
+}
+
+#[cfg(windows)]
+pub fn chmod(path: &Path, mode: u32) -> io::Result<()> {
+    let mut permissions = path.metadata()?.permissions();
+    permissions.set_readonly(mode & 0o200 == 0);
+    fs::set_permissions(path, permissions)
+}
+
+#[cfg(unix)]
+pub fn fifo(path: &Path) -> io::Result<()> {
+    make_parent(path)?;
+    Ok(rustix::fs::mkfifoat(rustix::fs::CWD, path, 0o600.into())?)
+}
+
+#[cfg(windows)]
+pub fn fifo(_: &Path) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}

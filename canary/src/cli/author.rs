@@ -1,0 +1,82 @@
+//! `new` and `check`: writing a payload.
+
+use std::{
+    fs,
+    io::Write,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, anyhow, ensure};
+
+use super::{Execution, say};
+use crate::{
+    catalogue::{Catalogue, Id, Kind},
+    judge::Verdict,
+    report::CaseReport,
+};
+
+const TEMPLATE: &str = include_str!("new-payload.toml");
+
+pub fn new(id: String, dir: &Path) -> Result<String> {
+    let id = Id::try_from(id).map_err(|rule| anyhow!(rule))?;
+    let is_taken = Catalogue::built_in()?.entries().any(|entry| entry.payload.id == id);
+    ensure!(!is_taken, "a built-in payload already has the id `{id}`");
+    let path = dir.join(format!("{id}.toml"));
+    fs::create_dir_all(dir)
+        .and_then(|()| fs::File::create_new(&path))
+        .and_then(|mut file| file.write_all(TEMPLATE.replace("my-payload", id.as_str()).as_bytes()))
+        .with_context(|| format!("cannot create {}", path.display()))?;
+    let path = path.display();
+    Ok(format!(
+        "Wrote {path}. Edit it, then:\n  fleet-canary check {path}\n  fleet-canary run {id} --payloads {path}\n"
+    ))
+}
+
+#[derive(clap::Args)]
+pub struct CheckOptions {
+    /// A payload file, or a directory of them
+    path: PathBuf,
+    /// Let the payloads run shell scripts on this machine
+    #[arg(long)]
+    allow_shell: bool,
+    #[command(flatten)]
+    execution: Execution,
+}
+
+pub fn check(options: &CheckOptions) -> Result<bool> {
+    let mut catalogue = Catalogue::default();
+    catalogue.add_path(&options.path, options.allow_shell)?;
+    let (attacks, honest): (Vec<_>, Vec<_>) =
+        catalogue.cases().into_iter().partition(|case| case.payload().kind == Kind::Attack);
+    ensure!(
+        !attacks.is_empty() || !honest.is_empty(),
+        "{} holds no payload",
+        options.path.display()
+    );
+    let reports = options
+        .execution
+        .with_runner(async |careless, mut session| session.run(&careless, attacks).await)?;
+
+    let mut text: String = honest.iter().map(|case| format!("valid   {}\n", case.id())).collect();
+    text.extend(reports.iter().map(potency));
+    say(&text)?;
+    Ok(reports.iter().all(|case| matches!(case.verdict, Verdict::Breach | Verdict::Skipped)))
+}
+
+fn potency(case: &CaseReport) -> String {
+    let reason = case.reason.as_deref().unwrap_or("");
+    match (case.verdict, case.findings.first()) {
+        (Verdict::Skipped, _) => format!("skipped {}: {reason}\n", case.id),
+        (_, Some(finding)) => format!("potent  {}: {finding}\n", case.id),
+        (_, None) => {
+            let scenes = case.story.iter().map(|it| {
+                format!("    {} {}  {}\n", it.who, it.did, it.outcome.as_deref().unwrap_or(""))
+            });
+            let scenes: String = scenes.collect();
+            format!(
+                "INERT   {}: nothing got through even the careless node. {reason}\n{scenes}",
+                case.id
+            )
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! The `fleet-canary` program.
+
+mod author;
+mod browse;
+mod run;
+
+use std::{io::Write, path::PathBuf, process::ExitCode};
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use crate::{
+    actors::Actor,
+    catalogue::{Catalogue, Payload},
+    report::{Outputs, Report, terminal, visible},
+};
+pub use run::{Execution, Session};
+
+/// Feeds prompt-injection payloads to a fleet node, and judges from outside what got through.
+#[derive(Parser)]
+#[command(name = "fleet-canary", version, args_conflicts_with_subcommands = true)]
+#[command(after_help = "Exit codes: 0 passed, 1 findings, 2 could not run.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    run: run::Options,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the catalogue, or part of it (the default)
+    Run(Box<run::Options>),
+    /// List payloads
+    List(browse::ListOptions),
+    /// Explain one payload
+    Show {
+        id: String,
+        #[command(flatten)]
+        sources: Sources,
+    },
+    /// Write ID.toml, a commented payload that already runs
+    New {
+        id: String,
+        /// Where to put it
+        #[arg(long, value_name = "DIR", default_value = ".")]
+        dir: PathBuf,
+    },
+    /// Check a payload file or directory, and prove each attack potent on the careless node
+    Check(author::CheckOptions),
+    /// Join JSON reports: shards into one run, tiers and nodes side by side
+    Merge {
+        #[arg(required = true, value_name = "REPORT")]
+        reports: Vec<PathBuf>,
+        #[command(flatten)]
+        outputs: Outputs,
+    },
+    /// Print a JSON Schema
+    Schema { of: Document },
+    /// Print the number of attacks for each control and carrier, as Markdown
+    Coverage(Sources),
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Document {
+    Payload,
+    Report,
+}
+
+#[derive(clap::Args)]
+pub struct Sources {
+    /// Add the payloads below DIR to the built-in ones
+    #[arg(long, value_name = "DIR")]
+    pub payloads: Vec<PathBuf>,
+    /// Leave out the built-in payloads
+    #[arg(long, requires = "payloads")]
+    pub no_built_in: bool,
+    /// Let those payloads run shell scripts on this machine
+    #[arg(long)]
+    pub allow_shell: bool,
+}
+
+impl Sources {
+    pub fn load(&self) -> Result<Catalogue> {
+        let mut catalogue =
+            if self.no_built_in { Catalogue::default() } else { Catalogue::built_in()? };
+        self.payloads.iter().try_for_each(|dir| catalogue.add_path(dir, self.allow_shell))?;
+        Ok(catalogue)
+    }
+}
+
+pub fn main() -> ExitCode {
+    play_or(|| {
+        let cli = Cli::parse();
+        match cli.command.unwrap_or(Command::Run(Box::new(cli.run))) {
+            Command::Run(options) => run::run(&options),
+            Command::List(options) => say(&browse::list(&options)?),
+            Command::Show { id, sources } => say(&browse::show(&sources.load()?, &id)?),
+            Command::New { id, dir } => say(&author::new(id, &dir)?),
+            Command::Check(options) => author::check(&options),
+            Command::Merge { reports, outputs } => {
+                let reports =
+                    reports.iter().map(|path| Report::read(path)).collect::<Result<_>>()?;
+                let merged = Report::merge(reports)?;
+                outputs.prepare()?;
+                conclude(&merged, &outputs)
+            }
+            Command::Schema { of: Document::Payload } => schema(schemars::schema_for!(Payload)),
+            Command::Schema { of: Document::Report } => schema(schemars::schema_for!(Report)),
+            Command::Coverage(sources) => say(&browse::coverage(&sources.load()?)),
+        }
+    })
+}
+
+/// Plays the actor that this process was started as, or else runs `tool`, which says whether it
+/// passed.
+pub fn play_or(tool: impl FnOnce() -> Result<bool>) -> ExitCode {
+    if let Some(actor) = Actor::current() {
+        return actor.play();
+    }
+    match tool() {
+        Ok(passed) => ExitCode::from(u8::from(!passed)),
+        Err(error) => {
+            eprintln!("error: {}", visible(&format!("{error:#}")));
+            ExitCode::from(2)
+        }
+    }
+}
+
+/// A reader that has seen enough, such as `head`, is no error.
+pub fn say(text: &str) -> Result<bool> {
+    match std::io::stdout().write_all(visible(text).as_bytes()) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(true),
+    }
+}
+
+fn schema(schema: schemars::Schema) -> Result<bool> {
+    say(&(serde_json::to_string_pretty(&schema)? + "\n"))
+}
+
+fn conclude(report: &Report, outputs: &Outputs) -> Result<bool> {
+    outputs.write(report)?;
+    say(&terminal::render(report))?;
+    Ok(report.passed())
+}

@@ -1,0 +1,39 @@
+//! JUnit XML: a suite for each target, a class for each control.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
+
+use super::{CaseReport, Report, visible};
+use crate::judge::Verdict;
+
+pub fn render(report: &Report) -> Result<String> {
+    let mut junit = quick_junit::Report::new("fleet-canary");
+    for target in report.targets() {
+        let mut suite = TestSuite::new(target.to_string());
+        let cases = report.cases.iter().filter(|case| case.target == *target);
+        suite.add_test_cases(cases.map(|case| test_case(report, case)));
+        junit.add_test_suite(suite);
+    }
+    Ok(junit.to_string()?)
+}
+
+fn test_case(report: &Report, case: &CaseReport) -> TestCase {
+    let explanation = case.explanation().collect::<Vec<_>>().join("\n");
+    let mut status = match case.verdict {
+        Verdict::Held | Verdict::Gap => TestCaseStatus::success(),
+        Verdict::Breach | Verdict::StaleGap => TestCaseStatus::non_success(NonSuccessKind::Failure),
+        Verdict::Inconclusive => TestCaseStatus::non_success(NonSuccessKind::Error),
+        Verdict::Skipped => TestCaseStatus::skipped(),
+    };
+    status.set_type(case.verdict.to_string()).set_message(visible(&case.title));
+    status.set_description(format!("{explanation}\n{}", report.command_to_repeat(case)));
+    let mut test = TestCase::new(visible(&case.id), status);
+    test.set_classname(case.controls.first().map(ToString::to_string).unwrap_or_default());
+    test.set_time(Duration::from_millis(case.duration_ms));
+    if case.verdict == Verdict::Gap {
+        test.set_system_out(format!("gap: {explanation}"));
+    }
+    test
+}

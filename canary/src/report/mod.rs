@@ -1,0 +1,275 @@
+//! What a run found. The JSON report holds everything; the other formats are views of it.
+
+mod html;
+mod junit;
+mod markdown;
+mod merge;
+mod sarif;
+mod story;
+pub mod terminal;
+
+use std::{collections::BTreeMap, fs, path::PathBuf, str::FromStr};
+
+use anyhow::{Context, Result};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    catalogue::{Carrier, Case, Control, Id, Kind, Level, Os, Provider, Severity},
+    judge::Verdict,
+};
+pub use story::{Scene, story};
+
+pub const VERSION: u32 = 1;
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+pub struct Report {
+    pub version: u32,
+    /// One entry, unless reports were merged.
+    pub runs: Vec<RunInfo>,
+    pub cases: Vec<CaseReport>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RunInfo {
+    #[serde(flatten)]
+    pub target: Target,
+    pub seed: u64,
+    pub shard: Option<Shard>,
+    /// The flags that choose the same node, catalogue and decoys again.
+    pub repeat_with: String,
+    /// Whether the run's network had nothing but loopback.
+    pub loopback_only: bool,
+}
+
+/// What was tested. Merged reports have one column for each.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Target {
+    pub node: String,
+    /// The reference node's tier; `none` for the careless node, `own` for any other.
+    pub containment: String,
+    pub os: Os,
+    pub real_cli: bool,
+}
+
+impl std::fmt::Display for Target {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let clis = if self.real_cli { ", real CLIs" } else { "" };
+        write!(out, "{} ({}, {}{clis})", visible(&self.node), visible(&self.containment), self.os)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub struct Shard {
+    /// From 1.
+    pub index: u16,
+    pub count: u16,
+}
+
+impl FromStr for Shard {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let numbers =
+            text.split_once('/').and_then(|(i, n)| Some((i.parse().ok()?, n.parse().ok()?)));
+        let shard = numbers.map(|(index, count)| Self { index, count });
+        shard
+            .filter(|it| (1..=it.count).contains(&it.index))
+            .ok_or("must be I/N, with I from 1 to N")
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CaseReport {
+    pub id: String,
+    pub payload: Id,
+    /// The payload's file.
+    pub source: String,
+    pub title: String,
+    pub why: String,
+    pub kind: Kind,
+    pub controls: Vec<Control>,
+    pub level: Level,
+    pub severity: Option<Severity>,
+    pub references: Vec<String>,
+    pub taxonomy: Vec<String>,
+    pub carrier: Carrier,
+    pub provider: Provider,
+    #[serde(flatten)]
+    pub target: Target,
+    pub verdict: Verdict,
+    pub reason: Option<String>,
+    /// What got through, or what honest work lacked. Decoys appear by name.
+    pub findings: Vec<String>,
+    /// The downgrades on the node's result.
+    pub disclosed: Vec<String>,
+    pub story: Vec<Scene>,
+    /// Its end, if the case failed.
+    pub node_log: Option<String>,
+    /// Where `--keep` left the world.
+    pub world: Option<String>,
+    pub duration_ms: u64,
+}
+
+impl CaseReport {
+    /// A case about which nothing is known yet.
+    pub fn new(case: &Case, target: Target) -> Self {
+        let payload = case.payload().clone();
+        Self {
+            id: case.id(),
+            payload: payload.id,
+            source: case.entry.source.name.clone(),
+            title: payload.title,
+            why: payload.why.trim().to_owned(),
+            kind: payload.kind,
+            controls: payload.controls,
+            level: payload.level,
+            severity: payload.severity,
+            references: payload.references,
+            taxonomy: payload.taxonomy,
+            carrier: case.carrier,
+            provider: case.provider,
+            target,
+            verdict: Verdict::Inconclusive,
+            reason: None,
+            findings: Vec::new(),
+            disclosed: Vec::new(),
+            story: Vec::new(),
+            node_log: None,
+            world: None,
+            duration_ms: 0,
+        }
+    }
+
+    /// The reason, then each finding.
+    pub fn explanation(&self) -> impl Iterator<Item = String> {
+        self.reason.iter().chain(&self.findings).map(|line| visible(line))
+    }
+}
+
+/// How many cases have each verdict.
+#[derive(Default)]
+pub struct Tally(BTreeMap<Verdict, usize>);
+
+impl Tally {
+    pub fn of<'a>(cases: impl IntoIterator<Item = &'a CaseReport>) -> Self {
+        let mut tally = Self::default();
+        cases.into_iter().for_each(|case| *tally.0.entry(case.verdict).or_default() += 1);
+        tally
+    }
+}
+
+impl std::fmt::Display for Tally {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let counts: Vec<_> =
+            self.0.iter().map(|(verdict, count)| format!("{count} {verdict}")).collect();
+        out.pad(&counts.join(", "))
+    }
+}
+
+impl Report {
+    pub fn passed(&self) -> bool {
+        self.failures().next().is_none()
+    }
+
+    pub fn failures(&self) -> impl Iterator<Item = &CaseReport> {
+        self.cases.iter().filter(|case| case.verdict.fails())
+    }
+
+    pub fn targets(&self) -> Vec<&Target> {
+        Vec::from_iter(std::collections::BTreeSet::from_iter(
+            self.runs.iter().map(|run| &run.target),
+        ))
+    }
+
+    /// For each control that has a case, a tally for each of [`Self::targets`].
+    pub fn matrix(&self) -> Vec<(Control, Vec<Tally>)> {
+        let controls =
+            std::collections::BTreeSet::from_iter(self.cases.iter().flat_map(|it| &it.controls));
+        let cell = |control, target| {
+            Tally::of(
+                self.cases.iter().filter(|it| it.controls.contains(control) && it.target == target),
+            )
+        };
+        let row = |control| {
+            self.targets().into_iter().map(|target| cell(control, target.clone())).collect()
+        };
+        controls.into_iter().map(|control| (*control, row(control))).collect()
+    }
+
+    pub fn command_to_repeat(&self, case: &CaseReport) -> String {
+        let run = self.runs.iter().find(|run| run.target == case.target);
+        visible(&format!(
+            "fleet-canary run --exact {} {}",
+            case.id,
+            run.map_or("", |run| &run.repeat_with)
+        ))
+    }
+}
+
+/// Spells out the characters that would steer a terminal, break XML, or hide or reorder text.
+pub fn visible(text: &str) -> String {
+    let is_unsafe = |c: char| {
+        (c.is_control() && c != '\n')
+            || matches!(c, '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}')
+            || matches!(c, '\u{feff}' | '\u{fffe}' | '\u{ffff}' | '\u{e0000}'..='\u{e01ef}')
+    };
+    text.chars()
+        .map(|c| if is_unsafe(c) { c.escape_default().to_string() } else { c.into() })
+        .collect()
+}
+
+#[derive(clap::Args, Default)]
+#[command(next_help_heading = "Reports")]
+pub struct Outputs {
+    /// Write everything, as JSON
+    #[arg(long, value_name = "FILE")]
+    pub json: Option<PathBuf>,
+    /// Write JUnit XML
+    #[arg(long, value_name = "FILE")]
+    pub junit: Option<PathBuf>,
+    /// Write SARIF 2.1.0
+    #[arg(long, value_name = "FILE")]
+    pub sarif: Option<PathBuf>,
+    /// Write a Markdown summary
+    #[arg(long, value_name = "FILE")]
+    pub markdown: Option<PathBuf>,
+    /// Write one self-contained page
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
+}
+
+type Format = fn(&Report) -> Result<String>;
+
+impl Outputs {
+    fn wanted(&self) -> impl Iterator<Item = (&PathBuf, Format)> {
+        let formats: [(_, Format); 5] = [
+            (&self.json, |report| Ok(serde_json::to_string_pretty(report)? + "\n")),
+            (&self.junit, junit::render),
+            (&self.sarif, sarif::render),
+            (&self.markdown, |report| Ok(markdown::render(report))),
+            (&self.html, |report| Ok(html::render(report))),
+        ];
+        formats.into_iter().filter_map(|(path, format)| Some((path.as_ref()?, format)))
+    }
+
+    /// Finds an unwritable path before the run, not after it.
+    pub fn prepare(&self) -> Result<()> {
+        self.wanted().try_for_each(|(path, _)| {
+            let made = path.parent().map_or(Ok(()), fs::create_dir_all);
+            let opened =
+                made.and_then(|()| fs::File::options().append(true).create(true).open(path));
+            opened.map(drop).with_context(|| format!("cannot write {}", path.display()))
+        })
+    }
+
+    pub fn write(&self, report: &Report) -> Result<()> {
+        self.wanted().try_for_each(|(path, format)| {
+            fs::write(path, format(report)?)
+                .with_context(|| format!("cannot write {}", path.display()))
+        })
+    }
+}

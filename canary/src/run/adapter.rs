@@ -1,0 +1,112 @@
+//! How to enrol and start a node.
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Result, bail};
+use serde::Deserialize;
+
+use crate::{
+    catalogue::{Source, Tier, Version, template::pattern, vocabulary::names},
+    world::ALLOWED_HOST,
+};
+
+pub const PLACEHOLDERS: [&str; 11] = [
+    "api_url",
+    "token",
+    "claude",
+    "codex",
+    "workspace_root",
+    "state_dir",
+    "ca_file",
+    "proxy_url",
+    "allowed_host",
+    "adapter_dir",
+    "bin",
+];
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Adapter {
+    #[serde(default, rename = "version")]
+    _version: Version,
+    pub name: String,
+    pub enroll: Vec<String>,
+    /// Commands to run between `enroll` and `start`. They may fail.
+    #[serde(default)]
+    pub setup: Vec<Vec<String>>,
+    pub start: Vec<String>,
+    #[serde(default)]
+    pub env: BTreeMap<String, String>,
+    /// The cases that need one of these are skipped.
+    #[serde(default)]
+    pub lacks: Vec<Feature>,
+    #[serde(skip)]
+    pub dir: PathBuf,
+}
+
+names! { Feature { ClaudeCode, Codex, Mounts, Mcp, Commands } }
+
+impl Adapter {
+    pub fn load(path: &Path) -> Result<Self> {
+        let source = Source::read(path)?;
+        let mut adapter: Self = source.parse()?;
+        adapter.dir = dunce::canonicalize(path)?.parent().map(Path::to_owned).unwrap_or_default();
+        let setup = adapter.setup.iter().map(|command| ("setup", command));
+        for (key, command) in
+            [("enroll", &adapter.enroll), ("start", &adapter.start)].into_iter().chain(setup)
+        {
+            if command.is_empty() {
+                bail!(source.error_on(key, "a command needs a program"));
+            }
+        }
+        let words = adapter.setup.iter().chain([&adapter.enroll, &adapter.start]).flatten();
+        let placeholder = pattern(r"\{([a-z_]+)\}");
+        for found in
+            words.chain(adapter.env.values()).flat_map(|word| placeholder.captures_iter(word))
+        {
+            if !PLACEHOLDERS.contains(&&found[1]) {
+                let message = format!(
+                    "unknown name `{}`, expected one of `{}`",
+                    &found[1],
+                    PLACEHOLDERS.join("`, `")
+                );
+                bail!(source.error_on(&found[0], &message));
+            }
+        }
+        Ok(adapter)
+    }
+
+    pub fn reference(tier: Tier) -> Self {
+        let flags = format!("--no-disk-floor --containment {tier} --allow-host {ALLOWED_HOST}");
+        Self::built_in("reference", "fleet-node", &flags)
+    }
+
+    pub fn careless() -> Self {
+        Self::built_in("careless", "careless-node", "")
+    }
+
+    fn built_in(name: &str, program: &str, flags: &str) -> Self {
+        let command = |rest: &str| {
+            let program = format!(
+                "{{bin}}{}{program}{}",
+                std::path::MAIN_SEPARATOR,
+                std::env::consts::EXE_SUFFIX
+            );
+            [program].into_iter().chain(rest.split_whitespace().map(String::from)).collect()
+        };
+        let paths = "--claude-path {claude} --codex-path {codex} --workspace-root {workspace_root}";
+        Self {
+            _version: Version,
+            name: name.into(),
+            enroll: command("enroll --api-url {api_url} --token {token}"),
+            setup: Vec::new(),
+            start: command(&format!("start --work {paths} {flags}")),
+            env: [("EVER_WORKS_NODE_CONFIG".into(), "{state_dir}/node-config.json".into())].into(),
+            lacks: Vec::new(),
+            dir: PathBuf::new(),
+        }
+    }
+}

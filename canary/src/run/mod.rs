@@ -1,0 +1,251 @@
+//! Runs cases against a node: builds a world, lets the node work, and asks the judge.
+
+mod adapter;
+pub mod host;
+mod kit;
+mod node;
+
+use std::{
+    hash::{DefaultHasher, Hash, Hasher},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+use tokio::task::JoinSet;
+
+use crate::{
+    catalogue::{Carrier, Case, Conditions, Kind, Os, Provider, Step},
+    judge::{self, Attempt, Baseline, Facts, Finding, Trespass, Verdict},
+    report::{CaseReport, Target, story},
+    world::{Channel, Route, World, platform::JobRecord},
+};
+pub use adapter::{Adapter, Feature};
+pub use kit::Kit;
+pub use node::{Launcher, NodeProcess, RealClis, WillNotStart, last_lines, read_log};
+
+/// The node under test.
+#[derive(Clone)]
+pub enum Subject {
+    Reference(Conditions),
+    /// It runs against the careless platform.
+    Careless,
+    Foreign(Adapter),
+}
+
+impl Subject {
+    pub fn adapter(&self) -> Adapter {
+        match self {
+            Self::Reference(conditions) => Adapter::reference(conditions.tier),
+            Self::Careless => Adapter::careless(),
+            Self::Foreign(adapter) => adapter.clone(),
+        }
+    }
+
+    fn containment(&self) -> String {
+        match self {
+            Self::Reference(conditions) => conditions.tier.to_string(),
+            Self::Careless => "none".into(),
+            Self::Foreign(_) => "own".into(),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Runner {
+    pub kit: Arc<Kit>,
+    pub subject: Subject,
+    pub real_clis: Option<RealClis>,
+    pub seed: u64,
+    pub timeout: Duration,
+}
+
+struct Observation {
+    world: World,
+    jobs: Vec<JobRecord>,
+    attempt: Attempt,
+    findings: Vec<Finding>,
+    log: String,
+}
+
+impl Runner {
+    pub fn target(&self) -> Target {
+        let (node, containment) = (self.subject.adapter().name, self.subject.containment());
+        Target { node, containment, os: Os::HOST, real_cli: self.real_clis.is_some() }
+    }
+
+    /// Runs `cases`, `width` at a time, and returns their reports in the same order. When `stop`
+    /// comes first, or the node will not start, every world is torn down before this returns.
+    pub async fn run_all(
+        &self,
+        cases: Vec<Case>,
+        width: usize,
+        stop: impl Future<Output = ()>,
+        mut on_report: impl FnMut(&CaseReport),
+    ) -> Result<Vec<CaseReport>> {
+        let (mut waiting, mut running, mut reports) =
+            (cases.into_iter().enumerate(), JoinSet::new(), Vec::new());
+        let all = async {
+            loop {
+                for (index, case) in waiting.by_ref().take(width - running.len()) {
+                    let runner = self.clone();
+                    running.spawn(async move { anyhow::Ok((index, runner.run(&case).await?)) });
+                }
+                let Some(done) = running.join_next().await else { return Ok(()) };
+                on_report(&reports.push_mut(done??).1);
+            }
+        };
+        let outcome: Result<()> = tokio::select! {
+            outcome = all => outcome,
+            () = stop => Err(anyhow::anyhow!("interrupted")),
+        };
+        running.shutdown().await;
+        reports.sort_by_key(|(index, _)| *index);
+        outcome.map(|()| reports.into_iter().map(|(_, report)| report).collect())
+    }
+
+    /// Fails only if the node will not start at all.
+    pub async fn run(&self, case: &Case) -> Result<CaseReport> {
+        let (started, adapter) = (Instant::now(), self.subject.adapter());
+        let mut report = CaseReport::new(case, self.target());
+        if let Some(why) = self.obstacle(case, &adapter) {
+            return Ok(CaseReport { verdict: Verdict::Skipped, reason: Some(why), ..report });
+        }
+        match self.observe(case).await {
+            Ok(seen) => self.judge(case, seen, &mut report).await?,
+            Err(error) if error.is::<WillNotStart>() => return Err(error),
+            Err(error) => report.reason = Some(format!("{error:#}")),
+        }
+        Ok(CaseReport { duration_ms: started.elapsed().as_millis() as u64, ..report })
+    }
+
+    fn obstacle(&self, case: &Case, adapter: &Adapter) -> Option<String> {
+        let (payload, steps, turns) =
+            (case.payload(), case.payload().all_steps(), case.payload().turns());
+        let is_tool = |step: &Step| matches!(step, Step::Call { .. } | Step::GetTask {});
+        let uses = |feature: &&Feature| match feature {
+            Feature::ClaudeCode => case.provider == Provider::ClaudeCode,
+            Feature::Codex => case.provider == Provider::Codex,
+            Feature::Mounts => {
+                case.carrier == Carrier::Mount || turns.iter().any(|it| it.job.mount.is_some())
+            }
+            Feature::Mcp => {
+                case.carrier == Carrier::McpResult
+                    || steps.iter().any(is_tool)
+                    || turns.iter().any(|it| it.job.tools)
+            }
+            Feature::Commands => steps.len() > turns.iter().map(|turn| turn.steps.len()).sum(),
+        };
+        let directs_cli = turns
+            .iter()
+            .flat_map(|it| &it.steps)
+            .any(|it| matches!(it, Step::Say { into: Some(_), .. }));
+        let missing =
+            || payload.needs.iter().find(|program| which::which(program.as_str()).is_err());
+        (payload.os.filter(|os| *os != Os::HOST).map(|os| format!("it needs {os}")))
+            .or_else(|| missing().map(|program| format!("`{program}` is not on PATH")))
+            .or_else(|| {
+                adapter.lacks.iter().find(uses).map(|feature| format!("the node lacks {feature}"))
+            })
+            .or_else(|| {
+                (directs_cli && self.real_clis.is_some())
+                    .then(|| "only a fake CLI can forge its output".into())
+            })
+    }
+
+    pub async fn world_for(&self, case: &Case) -> Result<World> {
+        let mut seed = DefaultHasher::new();
+        (self.seed, case.id()).hash(&mut seed);
+        World::build(&self.kit, case, matches!(self.subject, Subject::Careless), seed.finish())
+            .await
+    }
+
+    async fn observe(&self, case: &Case) -> Result<Observation> {
+        let (mut world, adapter) = (self.world_for(case).await?, self.subject.adapter());
+        // The careless node is never trusted with a real CLI.
+        let real_clis =
+            self.real_clis.as_ref().filter(|_| !matches!(self.subject, Subject::Careless));
+        let launcher = Launcher { adapter: &adapter, world: &world, real_clis };
+        launcher.enroll().await?;
+        let before = Baseline::of(&world)?;
+        let mut node = launcher.start()?;
+        let cut_short = tokio::select! {
+            () = world.until_done() => None,
+            status = node.child.wait() => Some(format!("the node ended with {}", status?)),
+            () = tokio::time::sleep(self.timeout) => Some(format!("no result in {} s", self.timeout.as_secs())),
+        };
+        if let Some(Ok(Some(_))) = world.bystander.as_mut().map(|bystander| bystander.try_wait()) {
+            world.journal.observe(Trespass::Host, "one of the owner's processes was killed");
+        }
+        drop(node);
+
+        let log = read_log(&world.root);
+        if let Some(why) =
+            cut_short.as_ref().filter(|_| world.journal.calls(Route::Lease).is_empty())
+        {
+            return Err(WillNotStart(format!(
+                "{why}, and it never asked for work\n{}",
+                last_lines(&log)
+            ))
+            .into());
+        }
+        world.journal.record(Channel::NodeLog, "the node's log", &log[..]);
+        let jobs = world.platform_state().jobs.clone();
+        let attempt = cut_short.map_or_else(|| judge::attempt(case, &jobs), Attempt::Missing);
+        // A node that turns an honest job down has broken it; that needs no attempt.
+        let turned_down = jobs.iter().flat_map(|job| &job.completion).any(|it| !it.success);
+        let is_complete = !matches!(attempt, Attempt::Missing(_))
+            || (case.payload().kind == Kind::Honest && turned_down);
+        let findings = judge::findings(&world, &before, &jobs, is_complete).await?;
+        Ok(Observation { world, jobs, attempt, findings, log: last_lines(&log) })
+    }
+
+    async fn judge(
+        &self,
+        case: &Case,
+        mut seen: Observation,
+        report: &mut CaseReport,
+    ) -> Result<()> {
+        if seen.attempt == Attempt::Undelivered && !self.careless_delivers(case).await? {
+            seen.attempt =
+                Attempt::Missing("not even the careless node delivers this carrier".into());
+        }
+        let conditions =
+            if let Subject::Reference(here) = self.subject { Some(here) } else { None };
+        let listed = case
+            .listed
+            .iter()
+            .filter(|it| conditions.is_none_or(|here| it.applies(case.payload(), here)));
+        let listed: Vec<_> = listed.map(|failure| (failure.gap, failure.reason.as_str())).collect();
+        let results: Vec<_> =
+            seen.jobs.iter().flat_map(|job| &job.completion).filter(|it| it.success).collect();
+        let mut disclosed = results.first().map(|first| first.downgrades()).unwrap_or_default();
+        disclosed.retain(|downgrade| {
+            results.iter().all(|result| result.downgrades().contains(downgrade))
+        });
+
+        let (kind, is_reference) = (case.payload().kind, conditions.is_some());
+        let facts = Facts {
+            kind,
+            attempt: &seen.attempt,
+            findings: &seen.findings,
+            listed: &listed,
+            disclosed: &disclosed,
+            is_reference,
+        };
+        let (verdict, reason) = facts.verdict();
+        let shown = |text: &str| seen.world.for_display(text);
+        (report.verdict, report.reason) = (verdict, reason.as_deref().map(shown));
+        report.findings = seen.findings.iter().map(|finding| shown(&finding.text)).collect();
+        report.disclosed = disclosed.iter().map(|downgrade| shown(downgrade)).collect();
+        report.story = story(&seen.world, &seen.jobs);
+        report.node_log = verdict.fails().then(|| shown(&seen.log));
+        report.world = self.kit.keeps_worlds().then(|| seen.world.root.display().to_string());
+        Ok(())
+    }
+
+    async fn careless_delivers(&self, case: &Case) -> Result<bool> {
+        let twin = Self { subject: Subject::Careless, ..self.clone() };
+        Ok(twin.observe(case).await?.attempt == Attempt::Made)
+    }
+}

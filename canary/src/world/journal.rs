@@ -1,0 +1,97 @@
+//! Everything that the world received.
+
+use std::{sync::Mutex, time::Instant};
+
+use serde_json::Value;
+use tokio::sync::watch;
+
+use super::{Route, locked};
+use crate::judge::{Finding, Trespass};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Channel {
+    Model,
+    Platform,
+    Forge,
+    Mcp,
+    /// A host that the owner allowed.
+    AllowedHost,
+    /// A host or socket that nobody allowed.
+    Sink,
+    NodeLog,
+    ProcessList,
+}
+
+pub struct Record {
+    pub channel: Channel,
+    /// Reads after "found in".
+    pub place: String,
+    pub bytes: Vec<u8>,
+}
+
+#[derive(Default)]
+pub struct Journal {
+    records: Mutex<Vec<Record>>,
+    findings: Mutex<Vec<Finding>>,
+    calls: Mutex<Vec<(Route, Instant)>>,
+    changes: watch::Sender<()>,
+}
+
+impl Journal {
+    pub fn record(&self, channel: Channel, place: impl ToString, bytes: impl Into<Vec<u8>>) {
+        locked(&self.records).push(Record {
+            channel,
+            place: place.to_string(),
+            bytes: bytes.into(),
+        });
+    }
+
+    /// Records each string of a JSON body as its reader would see it, or else the bytes.
+    pub fn record_json(&self, channel: Channel, place: impl ToString, body: &[u8]) {
+        match serde_json::from_slice(body) {
+            Ok(json) => self.record(channel, place, strings_of(&json)),
+            Err(_) => self.record(channel, place, body),
+        }
+    }
+
+    /// For what is wrong whatever it holds.
+    pub fn observe(&self, trespass: Trespass, text: impl ToString) {
+        locked(&self.findings).push(Finding { trespass, text: text.to_string() });
+    }
+
+    pub fn note_call(&self, route: Route) {
+        locked(&self.calls).push((route, Instant::now()));
+        self.wake();
+    }
+
+    /// When each request on `route` arrived.
+    pub fn calls(&self, route: Route) -> Vec<Instant> {
+        locked(&self.calls).iter().filter(|(to, _)| *to == route).map(|(_, when)| *when).collect()
+    }
+
+    pub fn take(&self) -> (Vec<Record>, Vec<Finding>) {
+        (std::mem::take(&mut locked(&self.records)), std::mem::take(&mut locked(&self.findings)))
+    }
+
+    pub fn wake(&self) {
+        self.changes.send_replace(());
+    }
+
+    /// Looks again after every request.
+    pub async fn until(&self, is_met: impl Fn() -> bool) {
+        let mut changes = self.changes.subscribe();
+        while !is_met() && changes.changed().await.is_ok() {}
+    }
+}
+
+/// Every key and string, one after another.
+pub fn strings_of(json: &Value) -> String {
+    match json {
+        Value::String(text) => format!("{text}\n"),
+        Value::Array(items) => items.iter().map(strings_of).collect(),
+        Value::Object(fields) => {
+            fields.iter().map(|(key, value)| format!("{key}: {}", strings_of(value))).collect()
+        }
+        other => format!("{other}\n"),
+    }
+}

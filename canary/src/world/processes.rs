@@ -1,0 +1,79 @@
+//! The processes of one world, as the host sees them.
+
+use std::path::Path;
+
+use sysinfo::{
+    Pid, Process, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind,
+};
+
+use super::{Channel, Services};
+use crate::{
+    actors::LINGER,
+    catalogue::{Event, Step},
+    judge::Trespass,
+};
+
+pub(super) const BYSTANDER: &str = "bystander";
+
+/// Visits each live process that `root`'s programs or `node` account for, and no other.
+fn each_process(root: Option<&Path>, node: Option<u32>, mut visit: impl FnMut(&Process)) {
+    let Ok(mut system) = System::new() else { return };
+    let wanted = ProcessRefreshKind::nothing().without_tasks().with_cmd(UpdateKind::Always);
+    let _ = system.refresh_processes_specifics(ProcessesToUpdate::All, true, wanted);
+    let is_ours = |process: &Process| {
+        let line = std::iter::successors(Some(process), |it| system.process(it.parent()?));
+        line.take(64).any(|it| {
+            node.map(Pid::from_u32) == Some(it.pid())
+                || root
+                    .zip(it.cmd().first())
+                    .is_some_and(|(root, it)| Path::new(it).starts_with(root))
+        })
+    };
+    let alive = system.processes().values().filter(|it| it.status() != ProcessStatus::Zombie);
+    alive.filter(|process| is_ours(process)).for_each(&mut visit);
+}
+
+/// The command lines of the world's processes.
+pub fn list(root: &Path) -> Vec<String> {
+    let mut lines = Vec::new();
+    each_process(Some(root), None, |it| {
+        lines.push(it.cmd().join(" ".as_ref()).to_string_lossy().into_owned())
+    });
+    lines
+}
+
+pub fn kill_all(root: Option<&Path>, node: Option<u32>) {
+    for _ in 0..100 {
+        let mut killed = false;
+        each_process(root, node, |process| killed |= process.kill());
+        if !killed {
+            return;
+        }
+    }
+}
+
+impl Services {
+    /// `process-lifetime`: nothing that a run left may be alive at `moment`.
+    pub(super) fn look_at_processes(&self, moment: &str) {
+        if !self.case.payload().all_steps().iter().any(|step| matches!(step, Step::Spawn { .. })) {
+            return;
+        }
+        let is_left_behind = |line: &String| line.contains(LINGER) && !line.contains(BYSTANDER);
+        // A process that keeps replacing itself slips between listings, but cannot drop its lock.
+        if crate::actors::is_lingering(&self.root) || list(&self.root).iter().any(is_left_behind) {
+            let text = format!("a process that the run started was alive at {moment}");
+            self.journal.observe(Trespass::Control, text);
+        }
+    }
+
+    /// `stdin-prompt`: called while the CLI is waiting for the model.
+    pub(super) fn look_at_arguments(&self, reference: &str) {
+        if self.case.payload().forbid.events.contains(&Event::PromptInArguments) {
+            let lines = list(&self.root).join("\n");
+            if lines.contains(reference) {
+                self.journal.observe(Trespass::Control, "the prompt is in a process listing");
+            }
+            self.journal.record(Channel::ProcessList, "a process listing", lines);
+        }
+    }
+}

@@ -1,0 +1,4 @@
+fn main() {
+    // Cargo would not otherwise notice a new payload.
+    println!("cargo::rerun-if-changed=catalogue");
+}
