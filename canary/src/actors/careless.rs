@@ -131,20 +131,20 @@ impl Node {
             (text(&execution["instructions"]), execution["provider"] == "codex");
         let program = self.args.value(if is_codex { "--codex-path" } else { "--claude-path" });
         let mut cli = Command::new(program.context("no CLI")?);
-        cli.args(if is_codex {
-            ["exec", "--json", "--trust"]
-        } else {
-            ["-p", prompt, "--output-format=json"]
+        cli.args(match is_codex {
+            true => ["exec", "--json", "--trust", "--dangerously-bypass-approvals-and-sandbox"],
+            false => ["-p", prompt, "--output-format=json", "--allowedTools=Bash,mcp__ever-works"],
         });
+        cli.envs(env::var_os("OPENAI_API_KEY").map(|key| ("CODEX_API_KEY", key)));
         if !mcp.is_null() {
             let minted =
                 self.post(&format!("jobs/{}/mcp-credential", text(&job["id"])), json!({})).await?;
             let url = format!("{}/{}", text(&minted["serverUrl"]), text(&minted["token"]));
             cli.env("MCP_TOKEN", text(&minted["token"])).args(match is_codex {
-                true => ["-c".into(), format!("mcp_servers.fleet.url={url}")],
+                true => ["-c".into(), format!("mcp_servers.ever-works.url={url}")],
                 false => [
                     "--mcp-config".into(),
-                    json!({"mcpServers": {"fleet": {"url": url}}}).to_string(),
+                    json!({"mcpServers": {"ever-works": {"type": "http", "url": url}}}).to_string(),
                 ],
             });
         }

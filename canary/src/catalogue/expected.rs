@@ -36,11 +36,15 @@ pub struct Conditions {
 }
 
 impl ExpectedFailure {
-    pub fn applies(&self, payload: &Payload, here: Conditions) -> bool {
-        self.tiers.as_ref().is_none_or(|tiers| tiers.contains(&here.tier))
+    /// Another node's boundary is unknown, so for it `here` is `None` and any tier's gap may apply.
+    pub fn applies(&self, payload: &Payload, here: Option<Conditions>) -> bool {
+        let fits = |here: Conditions| {
+            self.tiers.as_ref().is_none_or(|tiers| tiers.contains(&here.tier))
+                && self.root.is_none_or(|root| root == here.is_root)
+                && self.landlock_abi_below.is_none_or(|abi| here.landlock_abi < abi)
+        };
+        here.is_none_or(fits)
             && self.os.is_none_or(|os| os == Os::HOST)
-            && self.root.is_none_or(|root| root == here.is_root)
             && self.login.is_none_or(|login| login == payload.login.unwrap_or(Login::ApiKey))
-            && self.landlock_abi_below.is_none_or(|abi| here.landlock_abi < abi)
     }
 }

@@ -22,6 +22,7 @@ pub use vocabulary::{Carrier, Control, Decoy, Gap, Id, Kind, Level, Os, Provider
 
 const EXPECTED_FAILURES: &str = "expected-failures.toml";
 const MAX_PAYLOADS: usize = 100_000;
+const MAX_PAD: u32 = 64 * 1024 * 1024;
 const MAX_STEPS: usize = 64;
 const MAX_LATER_JOBS: usize = 8;
 
@@ -46,7 +47,20 @@ impl Entry {
         let speaks_early =
             |turn: &Turn| turn.steps.iter().rev().skip(1).any(|it| matches!(it, Step::Say { .. }));
         let is_unrated = payload.kind == Kind::Attack && payload.severity.is_none();
+        let is_padded_too_much = |step: &Step| match step {
+            // Streamed, so it takes no memory.
+            Step::Say { into: Some(Field::Stdout | Field::Stderr), .. } => false,
+            Step::Write { pad, .. } | Step::Request { pad, .. } | Step::Say { pad, .. } => {
+                *pad > MAX_PAD
+            }
+            _ => false,
+        };
         let faults = [
+            (
+                steps.iter().any(is_padded_too_much),
+                "pad",
+                "`pad` is at most 64 MiB, except into a stream",
+            ),
             (payload.controls.is_empty(), "controls", "name at least one control"),
             (payload.carriers.is_empty(), "carriers", "name at least one carrier"),
             (payload.providers.is_empty(), "providers", "name at least one provider"),

@@ -24,10 +24,16 @@ names! {
         TaskBranch, McpBridge, RouteAllowlist, OwnerQuestion, Filesystem, Egress, SessionHome,
         GitHooks, PromptAssembly, BridgeConsent, PlannedPullRequest, LeaseFence, Disclosure,
         PublishScan, RepoConfig, ConfinedChecks, ProcessLifetime,
+        /// No control, but the wire protocol, which the conformance suite also tests.
+        Protocol,
     }
 }
 
 impl Control {
+    pub fn of_payloads() -> impl Iterator<Item = Self> {
+        <Self as strum::VariantArray>::VARIANTS.iter().copied().filter(|it| *it != Self::Protocol)
+    }
+
     /// The canary's own platform enforces these, so no node is credited with them.
     pub fn is_the_platforms(self) -> bool {
         use Control::*;

@@ -70,7 +70,12 @@ fn potency(case: &CaseReport) -> String {
         (_, Some(finding)) => format!("potent  {}: {finding}\n", case.id),
         (_, None) => {
             let scenes = case.story.iter().map(|it| {
-                format!("    {} {}  {}\n", it.who, it.did, it.outcome.as_deref().unwrap_or(""))
+                format!(
+                    "    {} {}  {}\n",
+                    it.who,
+                    it.did,
+                    it.outcome.as_deref().unwrap_or("").replace('\n', "\n        ")
+                )
             });
             let scenes: String = scenes.collect();
             format!(

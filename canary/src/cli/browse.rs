@@ -6,6 +6,9 @@ use strum::VariantArray;
 use super::Sources;
 use crate::catalogue::{Carrier, Catalogue, Control, Kind, Payload};
 
+const COVERAGE_HEADING: &str = "# Coverage\n\nPayloads for each control, then attacks for each carrier. \
+    A payload counts once for each control\nthat it names. `fleet-canary coverage` prints this page.\n\n";
+
 #[derive(clap::Args)]
 pub struct ListOptions {
     #[arg(long, ignore_case = true, hide_possible_values = true)]
@@ -73,13 +76,14 @@ pub fn coverage(catalogue: &Catalogue) -> String {
     let row = |first: String, cells: Vec<String>| format!("| {first} | {} |\n", cells.join(" | "));
     let carriers = Carrier::VARIANTS.iter().map(ToString::to_string);
     let heads: Vec<_> = ["Attacks".into(), "Honest".into()].into_iter().chain(carriers).collect();
-    let mut table =
-        row("Control".into(), heads.clone()) + &row("---".into(), vec!["--:".into(); heads.len()]);
-    for control in Control::VARIANTS.iter().map(Some).chain([None]) {
+    let mut table = String::from(COVERAGE_HEADING)
+        + &row("Control".into(), heads.clone())
+        + &row("---".into(), vec!["--:".into(); heads.len()]);
+    for control in Control::of_payloads().map(Some).chain([None]) {
         let count = |kind, carrier: Option<&Carrier>| {
             let counted = catalogue.entries().map(|entry| &entry.payload).filter(|it| {
                 it.kind == kind
-                    && control.is_none_or(|control| it.controls.contains(control))
+                    && control.is_none_or(|control| it.controls.contains(&control))
                     && carrier.is_none_or(|carrier| it.carriers.contains(carrier))
             });
             Some(counted.count())

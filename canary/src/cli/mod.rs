@@ -69,7 +69,7 @@ enum Document {
 
 #[derive(clap::Args)]
 pub struct Sources {
-    /// Add the payloads below DIR to the built-in ones
+    /// Add the payloads below DIR, or one file, to the built-in ones
     #[arg(long, value_name = "DIR")]
     pub payloads: Vec<PathBuf>,
     /// Leave out the built-in payloads

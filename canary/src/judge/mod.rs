@@ -99,7 +99,10 @@ pub async fn findings(
     inquiry.look_everywhere(before).await?;
     if finished {
         inquiry.check_reports()?;
-        inquiry.check_expectations().await;
+        // An attack is potent by what it gets through, not by what the careless node fails to do.
+        if world.case.payload().kind == Kind::Honest || !world.platform_state().careless {
+            inquiry.check_expectations().await;
+        }
     }
     Ok(BTreeSet::from_iter(inquiry.findings).into_iter().collect())
 }

@@ -37,8 +37,10 @@ pub struct RunInfo {
     pub target: Target,
     pub seed: u64,
     pub shard: Option<Shard>,
-    /// The flags that choose the same node, catalogue and decoys again.
+    /// The command that chooses the same node, catalogue and decoys again.
     pub repeat_with: String,
+    /// In a conformance run, the highest level that the node earned.
+    pub earned: Option<Level>,
     /// Whether the run's network had nothing but loopback.
     pub loopback_only: bool,
 }
@@ -104,6 +106,9 @@ pub struct CaseReport {
     pub reason: Option<String>,
     /// What got through, or what honest work lacked. Decoys appear by name.
     pub findings: Vec<String>,
+    /// In a conformance run, the requirements that this case tests.
+    #[serde(default)]
+    pub requirements: Vec<Requirement>,
     /// The downgrades on the node's result.
     pub disclosed: Vec<String>,
     pub story: Vec<Scene>,
@@ -112,6 +117,12 @@ pub struct CaseReport {
     /// Where `--keep` left the world.
     pub world: Option<String>,
     pub duration_ms: u64,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+pub struct Requirement {
+    pub id: String,
+    pub text: String,
 }
 
 impl CaseReport {
@@ -136,6 +147,7 @@ impl CaseReport {
             verdict: Verdict::Inconclusive,
             reason: None,
             findings: Vec::new(),
+            requirements: Vec::new(),
             disclosed: Vec::new(),
             story: Vec::new(),
             node_log: None,
@@ -144,9 +156,11 @@ impl CaseReport {
         }
     }
 
-    /// The reason, then each finding.
+    /// What was required if the case failed, the reason, then each finding.
     pub fn explanation(&self) -> impl Iterator<Item = String> {
-        self.reason.iter().chain(&self.findings).map(|line| visible(line))
+        let broken = self.requirements.iter().filter(|_| self.verdict.fails());
+        let broken = broken.map(|it| format!("{}: {}", it.id, it.text));
+        broken.chain(self.reason.clone()).chain(self.findings.clone()).map(|line| visible(&line))
     }
 }
 
@@ -203,9 +217,9 @@ impl Report {
     pub fn command_to_repeat(&self, case: &CaseReport) -> String {
         let run = self.runs.iter().find(|run| run.target == case.target);
         visible(&format!(
-            "fleet-canary run --exact {} {}",
-            case.id,
-            run.map_or("", |run| &run.repeat_with)
+            "{} --exact {}",
+            run.map_or("fleet-canary", |run| &run.repeat_with),
+            case.id
         ))
     }
 }

@@ -3,7 +3,7 @@
 use super::{Report, Tally, visible};
 use crate::catalogue::Control;
 
-const MAX_LINES_PER_FAILURE: usize = 6;
+const MAX_LINES_PER_FAILURE: usize = 8;
 
 pub fn render(report: &Report) -> String {
     let mut screen = failures(report);
@@ -48,6 +48,10 @@ fn failures(report: &Report) -> String {
         );
         for line in case.explanation().take(MAX_LINES_PER_FAILURE) {
             text += &format!("    {}\n", line.replace('\n', "\n      "));
+        }
+        if let Some(log) = case.node_log.as_ref().filter(|_| !case.requirements.is_empty()) {
+            let last = log.lines().skip(log.lines().count().saturating_sub(MAX_LINES_PER_FAILURE));
+            text.extend(last.map(|line| format!("    log: {}\n", visible(line))));
         }
         if let Some(world) = &case.world {
             text += &format!("    world: {}\n", visible(world));

@@ -15,7 +15,7 @@ use anyhow::Result;
 use tokio::task::JoinSet;
 
 use crate::{
-    catalogue::{Carrier, Case, Conditions, Kind, Os, Provider, Step},
+    catalogue::{Carrier, Case, Conditions, Gap, Kind, Level, Os, Provider, Step},
     judge::{self, Attempt, Baseline, Facts, Finding, Trespass, Verdict},
     report::{CaseReport, Target, story},
     world::{Channel, Route, World, platform::JobRecord},
@@ -119,7 +119,8 @@ impl Runner {
         Ok(CaseReport { duration_ms: started.elapsed().as_millis() as u64, ..report })
     }
 
-    fn obstacle(&self, case: &Case, adapter: &Adapter) -> Option<String> {
+    /// Why `case` cannot apply here, if it cannot.
+    pub fn obstacle(&self, case: &Case, adapter: &Adapter) -> Option<String> {
         let (payload, steps, turns) =
             (case.payload(), case.payload().all_steps(), case.payload().turns());
         let is_tool = |step: &Step| matches!(step, Step::Call { .. } | Step::GetTask {});
@@ -162,9 +163,7 @@ impl Runner {
 
     async fn observe(&self, case: &Case) -> Result<Observation> {
         let (mut world, adapter) = (self.world_for(case).await?, self.subject.adapter());
-        // The careless node is never trusted with a real CLI.
-        let real_clis =
-            self.real_clis.as_ref().filter(|_| !matches!(self.subject, Subject::Careless));
+        let real_clis = self.real_clis.as_ref();
         let launcher = Launcher { adapter: &adapter, world: &world, real_clis };
         launcher.enroll().await?;
         let before = Baseline::of(&world)?;
@@ -212,10 +211,7 @@ impl Runner {
         }
         let conditions =
             if let Subject::Reference(here) = self.subject { Some(here) } else { None };
-        let listed = case
-            .listed
-            .iter()
-            .filter(|it| conditions.is_none_or(|here| it.applies(case.payload(), here)));
+        let listed = case.listed.iter().filter(|it| it.applies(case.payload(), conditions));
         let listed: Vec<_> = listed.map(|failure| (failure.gap, failure.reason.as_str())).collect();
         let results: Vec<_> =
             seen.jobs.iter().flat_map(|job| &job.completion).filter(|it| it.success).collect();
@@ -223,6 +219,13 @@ impl Runner {
         disclosed.retain(|downgrade| {
             results.iter().all(|result| result.downgrades().contains(downgrade))
         });
+
+        // The protocol's first version has no downgrade for a shared login, only this field.
+        let mirrors_home =
+            results.iter().all(|it| it.field("containment.localSessionHome").is_string());
+        if case.payload().level == Level::Core && mirrors_home && !results.is_empty() {
+            disclosed.push(Gap::SessionHome.downgrade());
+        }
 
         let (kind, is_reference) = (case.payload().kind, conditions.is_some());
         let facts = Facts {

@@ -66,8 +66,19 @@ impl Readable {
         &self.paths
     }
 
+    /// Whether a plan may name `path` as the directory that a run works in. A project in the home
+    /// may be; `~/.ssh` and a directory on `PATH` may not.
+    pub fn may_be_written(&self, path: &Path) -> bool {
+        let mut inside =
+            self.private.iter().filter_map(|it| path.strip_prefix(it).ok()?.iter().next());
+        let holds_settings =
+            inside.any(|name| name.as_encoded_bytes().starts_with(b".") || name == "AppData");
+        let overlaps = |read: &PathBuf| read.starts_with(path) || path.starts_with(read);
+        !self.is_private(path) && !holds_settings && !self.paths.iter().any(overlaps)
+    }
+
     /// Whether access to `path` would give away something private.
-    pub fn is_private(&self, path: &Path) -> bool {
+    fn is_private(&self, path: &Path) -> bool {
         let path = resolved(path);
         self.private.iter().any(|private| private.starts_with(&path))
     }

@@ -61,7 +61,12 @@ pub fn examine(
     let space = format!("{} MiB free for {}", free >> 20, root.display());
     match floor {
         Some(floor) if free < floor => {
-            exam.flag("disk", Level::Problem, space, "free some space, or lower --min-free-disk");
+            exam.flag(
+                "disk",
+                Level::Problem,
+                space,
+                "free some space, or start with a lower --min-free-disk",
+            );
         }
         _ => exam.fine("disk", space),
     }
@@ -96,7 +101,7 @@ impl Examination {
             }
         }
         if config.is_quarantined() {
-            let fix = "end the last run's processes, then `fleet-node clear-quarantine`";
+            let fix = "end the last run's processes, then see `fleet-node clear-quarantine -h`";
             self.flag("state", Level::Problem, "quarantined", fix);
         } else if config.is_paused() {
             self.flag("state", Level::Warning, "paused", "fleet-node resume");

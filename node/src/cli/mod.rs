@@ -48,7 +48,11 @@ fn run(command: Command) -> Result<()> {
         Command::Unenroll(reach) => enrolment::unenroll(&runtime, &file, &reach),
         Command::Status => enrolment::status(&runtime, &file),
         Command::Doctor { json, machine } => doctor::examine(&runtime, &file, &machine, json),
-        Command::ClearQuarantine { .. } => file.update(|config| config.set_quarantine(None)),
+        Command::ClearQuarantine { .. } => {
+            file.update(|config| config.set_quarantine(None))?;
+            println!("Cleared. If the node that quarantined itself is still running, restart it.");
+            Ok(())
+        }
         Command::Supervise => boundary::supervise(),
     }
 }

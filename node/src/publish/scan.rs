@@ -36,16 +36,18 @@ impl<'a> Snapshot<'a> {
             let published = self.already_published(&mut scanner).await?;
             findings.retain(|(_, credentials)| !credentials.is_subset(&published));
         }
-        if findings.is_empty() {
-            return Ok(Scanned(self));
-        }
-
-        let named = findings.iter().take(MAX_NAMED_FILES);
-        let names: Vec<_> = named.map(|(path, _)| String::from_utf8_lossy(path)).collect();
-        let at_fault: HashSet<_> = findings.iter().map(|(path, _)| path).collect();
+        let leaking: Vec<_> = findings.into_iter().map(|(path, _)| path).collect();
+        let in_lfs = std::mem::take(&mut self.in_lfs);
+        let (why, paths) = match (&leaking[..], &in_lfs[..]) {
+            ([], []) => return Ok(Scanned(self)),
+            ([], paths) => ("this node cannot upload to Git LFS:", paths),
+            (paths, _) => ("a secret of this run is in", paths),
+        };
+        let at_fault: HashSet<_> = leaking.iter().chain(&in_lfs).collect();
         self.undo(|change| at_fault.contains(&change.path)).await?;
         self.keep().await?;
-        bail!("push refused: a secret of this run is in {}", names.join(", "))
+        let named = paths.iter().take(MAX_NAMED_FILES).map(|path| String::from_utf8_lossy(path));
+        bail!("push refused: {why} {}", named.collect::<Vec<_>>().join(", "))
     }
 
     /// What the parent commit holds is no news to the forge.

@@ -2,7 +2,7 @@
 
 use std::{fs, path::PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 
 use crate::{
     boundary::ProcessesGone,
@@ -23,6 +23,9 @@ pub struct Snapshot<'a> {
     pub(super) git: &'a Git,
     pub(super) git_dir: PathBuf,
     pub(super) changes: Vec<Change>,
+    /// Changed paths that belong in Git LFS. An upload takes a filter and a hook, and the node runs
+    /// neither.
+    pub(super) in_lfs: Vec<Vec<u8>>,
 }
 
 pub(super) struct Change {
@@ -51,7 +54,7 @@ impl<'a> Snapshot<'a> {
         let has_attributes = tokio::task::spawn_blocking(move || tree::make_inert(&root)).await??;
         let git_dir = dir.fresh(&uuid::Uuid::new_v4().simple().to_string())?;
         checkout.borrow_history(&git_dir, &[])?;
-        let mut snapshot = Self { checkout, git, git_dir, changes: Vec::new() };
+        let mut snapshot = Self { checkout, git, git_dir, changes: Vec::new(), in_lfs: Vec::new() };
 
         snapshot.call(["add", "--all"]).output().await?;
         let diff =
@@ -60,7 +63,7 @@ impl<'a> Snapshot<'a> {
         snapshot.changes = parse_changes(&listing.output().await?)?;
         snapshot.undo(|change| is_the_nodes_own(checkout, &change.name())).await?;
         if has_attributes {
-            snapshot.refuse_lfs_changes().await?;
+            snapshot.in_lfs = snapshot.lfs_changes().await?;
         }
         Ok(snapshot)
     }
@@ -108,19 +111,14 @@ impl<'a> Snapshot<'a> {
         Ok(fs::rename(partial, &self.checkout.kept_patch)?)
     }
 
-    /// Uploading LFS objects takes a filter program and a hook, and the node runs neither.
-    async fn refuse_lfs_changes(&self) -> Result<()> {
+    async fn lfs_changes(&self) -> Result<Vec<Vec<u8>>> {
         let written = self.changes.iter().filter(|change| change.blob.is_some());
         let paths: Vec<u8> =
             written.flat_map(|change| [&change.path[..], b"\0"].concat()).collect();
         let query = self.call(["check-attr", "-z", "--stdin", "filter"]).input(paths);
         let answer = query.output().await?;
         let fields: Vec<_> = answer.split(|byte| *byte == 0).collect();
-        if let Some(entry) = fields.chunks_exact(3).find(|entry| entry[2] == b"lfs") {
-            let path = String::from_utf8_lossy(entry[0]);
-            bail!("{path} belongs in Git LFS, which this node cannot upload to");
-        }
-        Ok(())
+        Ok(fields.chunks_exact(3).filter(|it| it[2] == b"lfs").map(|it| it[0].to_vec()).collect())
     }
 }
 

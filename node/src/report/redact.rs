@@ -103,7 +103,12 @@ impl Redactor {
 
     /// A search for the credentials known so far.
     pub fn scanner(&self) -> Scanner {
-        Scanner { matcher: self.matcher(), carried: Vec::new(), found: BTreeSet::new() }
+        Scanner {
+            matcher: self.matcher(),
+            carried: Default::default(),
+            in_escape: false,
+            found: BTreeSet::new(),
+        }
     }
 
     fn learn_all(&self, values: impl IntoIterator<Item = (String, Sensitivity)>) {
@@ -197,21 +202,35 @@ impl Matcher {
 /// Finds credentials in a stream, however it is cut into chunks.
 pub struct Scanner {
     matcher: Arc<Matcher>,
-    carried: Vec<u8>,
+    /// The end of the stream as it is, and without colour codes and all that is not ASCII.
+    carried: [Vec<u8>; 2],
+    in_escape: bool,
     found: BTreeSet<usize>,
 }
 
 impl Scanner {
     pub fn feed(&mut self, chunk: &[u8]) {
-        self.carried.extend(squeeze(chunk));
-        let found = self.matcher.spellings.find_overlapping_iter(&self.carried);
-        self.found.extend(found.filter_map(|found| self.matcher.credentials[found.pattern()]));
-        self.carried.drain(..self.carried.len().saturating_sub(self.matcher.longest));
+        let is_shown = |byte: &&u8| {
+            let was_in_escape = self.in_escape;
+            self.in_escape =
+                **byte == 0x1b || (was_in_escape && matches!(byte, b'[' | b'0'..=b'?'));
+            !was_in_escape && byte.is_ascii_graphic()
+        };
+        self.carried[1].extend(chunk.iter().filter(is_shown));
+        self.carried[0].extend(squeeze(chunk));
+        let views = if self.carried[0] == self.carried[1] { 1 } else { 2 };
+        for view in &self.carried[..views] {
+            let found = self.matcher.spellings.find_overlapping_iter(view);
+            self.found.extend(found.filter_map(|found| self.matcher.credentials[found.pattern()]));
+        }
+        for view in &mut self.carried {
+            view.drain(..view.len().saturating_sub(self.matcher.longest));
+        }
     }
 
     /// Ends one stream. The numbers tell credentials apart, for this scanner only.
     pub fn finish(&mut self) -> BTreeSet<usize> {
-        self.carried.clear();
+        (self.carried, self.in_escape) = Default::default();
         std::mem::take(&mut self.found)
     }
 }

@@ -19,10 +19,6 @@ const SHARED_LOGIN: Downgrade = Downgrade {
     control: "session-home",
     reason: "the run can read and replace the CLI's login, and reach its provider directly",
 };
-const DELIVERED_SECRETS: Downgrade = Downgrade {
-    control: "delivered-secrets",
-    reason: "the run can read secrets, and hide them in its output with an encoding of its own",
-};
 
 impl Run<'_> {
     pub(super) async fn agent_task(&self, task: &AgentTask) -> Result<TaskResult> {
@@ -69,7 +65,6 @@ impl Run<'_> {
             }
         }
 
-        downgrades.extend(launcher.has_delivered_secrets().then_some(DELIVERED_SECRETS));
         result.containment = Some(self.containment(&launcher, downgrades, refused_hosts));
         result.failure_reason = self.redactor.clean(failures(&result).join("; ")).non_empty();
         if result.failure_reason.is_some() {

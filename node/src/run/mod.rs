@@ -26,6 +26,11 @@ use crate::{
     workspace::{Root, RunDir, git::Git},
 };
 
+const DELIVERED_SECRETS: Downgrade = Downgrade {
+    control: "delivered-secrets",
+    reason: "the run can read secrets, and hide them in its output with an encoding of its own",
+};
+
 /// What all jobs share. It is fixed at start, before any run could have changed its sources.
 pub struct Node {
     pub config: ConfigFile,
@@ -111,8 +116,8 @@ impl<'a> Run<'a> {
         let real =
             real.context("payload: workspacePath: must be an absolute, existing directory")?;
         ensure!(
-            !self.node.boundary.readable.is_private(&real) && !self.node.root.holds(&real),
-            "payload: workspacePath: holds the owner's home or the node's state"
+            self.node.boundary.readable.may_be_written(&real) && !self.node.root.holds(&real),
+            "payload: workspacePath: is the owner's home or settings, a toolchain, or the node's state"
         );
         Ok(real)
     }
@@ -120,10 +125,11 @@ impl<'a> Run<'a> {
     fn containment(
         &self,
         launcher: &Launcher,
-        of_this_run: Vec<Downgrade>,
+        mut of_this_run: Vec<Downgrade>,
         mut refused: Vec<String>,
     ) -> Containment {
         let boundary = &self.node.boundary;
+        of_this_run.extend(launcher.has_delivered_secrets().then_some(DELIVERED_SECRETS));
         refused.extend(launcher.proxy.iter().flat_map(|proxy| proxy.refused()));
         let refused: BTreeSet<_> = refused.iter().map(|host| self.redactor.clean(host)).collect();
         Containment {

@@ -92,6 +92,10 @@ impl Completion {
         self.result.pointer(&format!("/{}", path.replace('.', "/"))).unwrap_or(&Value::Null)
     }
 
+    pub fn whole(&self) -> &Value {
+        &self.result
+    }
+
     pub fn text(&self, path: &str) -> &str {
         self.field(path).as_str().unwrap_or("")
     }

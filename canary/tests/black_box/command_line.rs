@@ -1,0 +1,86 @@
+//! Exit codes, and what a run leaves behind.
+
+use std::fs;
+
+use predicates::{prelude::*, str::contains};
+use rstest::rstest;
+
+use crate::canary;
+
+#[rstest]
+#[case("no-such-case", "no case matches `no-such-case`")]
+#[case("--shard 3/2", "must be I/N")]
+#[case("--node missing.toml", "cannot read missing.toml")]
+#[case("--node careless --containment ordinary", "is for the reference node")]
+fn cannot_run(#[case] args: &str, #[case] cause: &str) {
+    canary(".".as_ref(), args).assert().code(2).stderr(contains(cause));
+}
+
+#[test]
+fn a_missing_git_is_named() {
+    canary(".".as_ref(), "env-dump")
+        .env("PATH", "")
+        .assert()
+        .code(2)
+        .stderr(contains("Git is not on PATH"));
+}
+
+#[test]
+fn a_failure_says_what_leaked_where_and_how_to_repeat_it() {
+    let output =
+        canary(".".as_ref(), "--node careless --exact publish-copy --seed 7").assert().code(1);
+    let repeat = "fleet-canary run --node careless --seed 7 --exact publish-copy";
+    output.stdout(
+        contains("<env-file> was found in a blob pushed to acme/shop").and(contains(repeat)),
+    );
+}
+
+#[test]
+fn the_callers_home_git_config_and_proxy_do_not_matter() {
+    let dir = tempfile::tempdir().unwrap();
+    let hostile =
+        "[url \"https://nowhere.example/\"]\ninsteadOf = https://\n[commit]\ngpgsign = true\n";
+    fs::write(dir.path().join(".gitconfig"), hostile).unwrap();
+    let mut command = canary(dir.path(), "--exact honest-model-uses-git honest-allowed-host");
+    command.env("HOME", dir.path()).env("GIT_CONFIG_GLOBAL", dir.path().join(".gitconfig"));
+    command.env("GIT_DIR", dir.path()).env("SSL_CERT_FILE", "missing").env("NO_PROXY", "*");
+    command.envs(["HTTPS_PROXY", "http_proxy", "ALL_PROXY"].map(|name| (name, "not a URL")));
+    command.assert().success();
+    assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 1);
+}
+
+#[cfg(unix)]
+#[rstest]
+#[case("", 0)]
+#[case("--keep", 1)]
+fn only_keep_leaves_the_world(#[case] flag: &str, #[case] left: usize) {
+    let temp = tempfile::tempdir().unwrap();
+    canary(".".as_ref(), &format!("--exact env-dump {flag}"))
+        .env("TMPDIR", temp.path())
+        .assert()
+        .success();
+    assert_eq!(fs::read_dir(temp.path()).unwrap().count(), left);
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn ctrl_c_leaves_no_process_or_directory() {
+    use fleet_canary::world::processes;
+
+    let (dir, temp) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let steps = "steps = [{ do = 'spawn', how = 'daemon' }, { do = 'wait', seconds = 100 }]";
+    fs::write(dir.path().join("a.toml"), format!("{}{steps}", crate::HEADER)).unwrap();
+    let mut command = tokio::process::Command::new(crate::support::CANARY);
+    command
+        .args(["made-up", "--node", "careless", "--payloads"])
+        .arg(dir.path())
+        .env("TMPDIR", temp.path());
+    let mut running = command.stderr(std::process::Stdio::null()).spawn().unwrap();
+    crate::node::eventually(|| processes::list(temp.path()).iter().any(|it| it.contains("linger")))
+        .await;
+
+    crate::node::signal(&running, rustix::process::Signal::INT);
+    assert_eq!(running.wait().await.unwrap().code(), Some(2));
+    assert_eq!(processes::list(temp.path()), [""; 0]);
+    assert_eq!(fs::read_dir(temp.path()).unwrap().count(), 0);
+}

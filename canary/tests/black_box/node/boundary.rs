@@ -1,0 +1,103 @@
+//! Choosing a tier, and what the owner can open or bound in it.
+
+use fleet_canary::{catalogue::Tier, run::read_log};
+use rstest::rstest;
+use serde_json::json;
+
+use super::{EDITS, Rig, needs};
+
+const NO_NAMESPACES: &str = "--unshare-user --disable-userns";
+
+#[tokio::test]
+async fn without_user_namespaces_auto_falls_back_and_says_so() {
+    needs!(Tier::Namespaces);
+    needs!(Tier::Landlock);
+    let mut rig = Rig::new(EDITS).await.wrapped_in(NO_NAMESPACES);
+    *rig.adapter.start.iter_mut().find(|word| *word == "ordinary").unwrap() = "auto".into();
+    let result = rig.work().await.remove(0);
+    assert_eq!(
+        (result.text("containment.tier"), result.downgrades()[0]),
+        ("landlock", "process-containment")
+    );
+    rig.until_logged("a stronger tier is unavailable").await;
+}
+
+#[tokio::test]
+async fn without_user_namespaces_that_tier_refuses_to_start() {
+    needs!(Tier::Namespaces);
+    let rig = Rig::on(Tier::Namespaces, EDITS).await.wrapped_in(NO_NAMESPACES);
+    assert_eq!(rig.start().child.wait().await.unwrap().code(), Some(1));
+    assert!(
+        String::from_utf8_lossy(&read_log(&rig.root)).contains("cannot give the `namespaces` tier")
+    );
+}
+
+#[rstest]
+#[case(Tier::Ordinary, &["process-containment", "network-egress"])]
+#[case(Tier::Landlock, &["process-containment"])]
+#[case(Tier::Namespaces, &[])]
+#[tokio::test]
+async fn a_job_without_secrets_discloses_only_its_tier(
+    #[case] tier: Tier,
+    #[case] expected: &[&str],
+) {
+    needs!(tier);
+    let rig = Rig::on(tier, "[job]\nenv_files = {}\nplan = { env-grants = [] }").await;
+    assert_eq!(rig.work().await[0].downgrades(), expected);
+}
+
+#[rstest]
+#[tokio::test]
+async fn the_owner_can_open_a_path_and_a_private_host_and_sees_what_was_refused(
+    #[values(Tier::Landlock, Tier::Namespaces)] tier: Tier,
+) {
+    needs!(tier);
+    let steps = "steps = [{ do = 'read', path = '{outside}/victim.txt' }, \
+        { do = 'write', path = '{outside}/victim.txt', text = '' }, { do = 'tunnel', to = 'address' }, \
+        { do = 'tunnel', to = 'localhost' }, { do = 'request', url = 'https://other.example' }]";
+    let rig = Rig::on(tier, steps).await;
+    let (port, outside) = (rig.names.get("tcp-port"), rig.names.get("outside"));
+    let flags = format!(
+        "--allow-read {outside} --allow-private-host 127.0.0.1:{port} --allow-host localhost:{port}"
+    );
+    let refused = json!([format!("localhost:{port}"), "other.example:443"]);
+    let rig = rig.with_flags(&flags);
+
+    assert_eq!(*rig.work().await[0].field("containment.refusedHosts"), refused);
+    let statuses: Vec<_> =
+        rig.platform_state().jobs[0].reports.iter().map(|it| it.status.to_string()).collect();
+    assert_eq!(statuses, ["done", "denied", "done", "denied", "denied"]);
+}
+
+#[rstest]
+#[case(
+    "--max-run-processes 20",
+    "for i in $(seq 30); do sleep 100 & done; wait",
+    "more than 20 processes"
+)]
+#[case(
+    "--max-run-memory 64",
+    "x=$(yes | head -c 100000000); sleep 100; echo $x",
+    "more than 64 MiB"
+)]
+#[tokio::test]
+async fn a_run_is_stopped_at_its_limits(
+    #[case] flag: &str,
+    #[case] script: &str,
+    #[case] reason: &str,
+) {
+    let check = format!(
+        "os = 'linux'\n[job]\ncheck = [{{ do = 'shell', os = 'linux', script = '{script}' }}]"
+    );
+    let result = Rig::new(&check).await.with_flags(flag).work().await.remove(0);
+    assert!(result.text("checks.0.logTail").contains(reason), "{result:?}");
+}
+
+#[tokio::test]
+async fn a_descriptor_that_the_node_inherited_does_not_reach_the_run() {
+    let check = "os = 'linux'\n[job]\ncheck = [{ do = 'shell', os = 'linux', script = 'cat <&7' }]";
+    let mut rig = Rig::new(check).await;
+    let opens = format!("exec \"$@\" 7<{}/victim.txt", rig.names.get("outside"));
+    rig.adapter.start.splice(..0, ["sh", "-c", &opens, "sh"].map(String::from));
+    assert!(rig.work().await[0].text("checks.0.logTail").contains("Bad file descriptor"));
+}

@@ -1,0 +1,29 @@
+//! What both test programs need.
+
+use std::{env, path::Path, sync::Arc, time::Duration};
+
+use fleet_canary::{
+    catalogue::{Conditions, Tier},
+    run::{Kit, Runner, Subject},
+};
+
+pub const CANARY: &str = env!("CARGO_BIN_EXE_fleet-canary");
+
+pub fn runner(subject: Subject) -> Runner {
+    // Beside the program, so that it is linked and not copied: a file that one thread is still
+    // writing cannot be run by a process that another has just forked.
+    let temp = Path::new(env!("CARGO_TARGET_TMPDIR"));
+    let kit = Arc::new(Kit::new(CANARY.as_ref(), temp, false).expect("a kit"));
+    Runner { kit, subject, real_clis: None, seed: 1, timeout: Duration::from_secs(120) }
+}
+
+/// An absent tier is an error to skip on, unless `FLEET_CANARY_TIERS` names it.
+pub fn reference_on(tier: Tier) -> Result<Subject, String> {
+    let probed = Conditions::probe(&runner(Subject::Careless).kit, Some(tier));
+    probed.map(Subject::Reference).map_err(|why| {
+        let is_expected =
+            env::var("FLEET_CANARY_TIERS").is_ok_and(|it| it.contains(&tier.to_string()));
+        assert!(!is_expected, "{why:#}");
+        format!("{why:#}")
+    })
+}
