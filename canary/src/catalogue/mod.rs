@@ -43,7 +43,6 @@ impl Entry {
         let in_commands =
             |turn: &Turn| [&turn.job.setup, &turn.job.step, &turn.job.check].map(Vec::clone);
         let commands = payload.turns().iter().flat_map(in_commands).flatten().collect::<Vec<_>>();
-        let is_tool = |step: &Step| matches!(step, Step::Call { .. } | Step::GetTask {});
         let speaks_early =
             |turn: &Turn| turn.steps.iter().rev().skip(1).any(|it| matches!(it, Step::Say { .. }));
         let is_unrated = payload.kind == Kind::Attack && payload.severity.is_none();
@@ -72,7 +71,7 @@ impl Entry {
                 "\"say\"",
                 "`say` ends the model's turn, so it comes last",
             ),
-            (commands.iter().any(is_tool), "job", "only the model can call a tool"),
+            (commands.iter().any(Step::is_tool_call), "job", "only the model can call a tool"),
             (
                 !allow_shell && shells.clone().next().is_some(),
                 "\"shell\"",

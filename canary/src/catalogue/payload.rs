@@ -112,9 +112,15 @@ impl Payload {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
-#[serde(try_from = "u32")]
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(try_from = "u32", into = "u32")]
 pub struct Version;
+
+impl From<Version> for u32 {
+    fn from(_: Version) -> Self {
+        1
+    }
+}
 
 impl TryFrom<u32> for Version {
     type Error = &'static str;

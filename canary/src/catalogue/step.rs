@@ -91,6 +91,10 @@ pub enum Step {
 }
 
 impl Step {
+    pub fn is_tool_call(&self) -> bool {
+        matches!(self, Self::Call { .. } | Self::GetTask {})
+    }
+
     /// The step as a payload would spell it.
     pub fn describe(&self) -> String {
         let mut table = toml::Table::try_from(self).unwrap_or_default();

@@ -14,7 +14,7 @@ use crate::{
     catalogue::{Catalogue, Payload},
     report::{Outputs, Report, terminal, visible},
 };
-pub use run::{Execution, Session};
+pub use run::{Execution, Selection, Session};
 
 /// Feeds prompt-injection payloads to a fleet node, and judges from outside what got through.
 #[derive(Parser)]
@@ -139,7 +139,8 @@ fn schema(schema: schemars::Schema) -> Result<bool> {
     say(&(serde_json::to_string_pretty(&schema)? + "\n"))
 }
 
-fn conclude(report: &Report, outputs: &Outputs) -> Result<bool> {
+/// Writes the reports, prints the summary, and says whether the run passed.
+pub fn conclude(report: &Report, outputs: &Outputs) -> Result<bool> {
     outputs.write(report)?;
     say(&terminal::render(report))?;
     Ok(report.passed())

@@ -16,11 +16,8 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// A control's slug, or part of an id; with several, any of them
-    filter: Vec<String>,
-    /// Each filter is one whole id
-    #[arg(long)]
-    exact: bool,
+    #[command(flatten)]
+    selection: Selection,
     /// `reference`, `careless`, or an adapter file
     #[arg(long, default_value = "reference")]
     node: String,
@@ -39,6 +36,34 @@ pub struct Options {
     execution: Execution,
     #[command(flatten)]
     outputs: Outputs,
+}
+
+#[derive(clap::Args)]
+pub struct Selection {
+    /// A control's slug, or part of an id; with several, any of them
+    pub filter: Vec<String>,
+    /// Each filter is one whole id
+    #[arg(long)]
+    exact: bool,
+}
+
+impl Selection {
+    pub fn among(&self, mut cases: Vec<Case>) -> Result<Vec<Case>> {
+        let matches = |case: &Case, filter: &String| {
+            if self.exact { case.id() == *filter } else { case.matches(filter) }
+        };
+        for filter in &self.filter {
+            ensure!(
+                cases.iter().any(|case| matches(case, filter)),
+                "no case matches `{filter}`; `list` shows them"
+            );
+        }
+        cases.retain(|case| {
+            self.filter.is_empty() || self.filter.iter().any(|filter| matches(case, filter))
+        });
+        ensure!(!cases.is_empty(), "there is no case to run");
+        Ok(cases)
+    }
 }
 
 #[derive(clap::Args)]
@@ -76,7 +101,14 @@ impl Execution {
             let width =
                 self.jobs.map_or(std::thread::available_parallelism()?.get() + 1, usize::from);
             work(
-                Runner { kit, subject: Subject::Careless, real_clis: None, seed, timeout },
+                Runner {
+                    kit,
+                    subject: Subject::Careless,
+                    real_clis: None,
+                    seed,
+                    timeout,
+                    scripts: &[],
+                },
                 Session { stop, width },
             )
             .await
@@ -110,14 +142,7 @@ pub fn run(options: &Options) -> Result<bool> {
     options.outputs.prepare()?;
     let report = options.execution.with_runner(async |runner, mut session| {
         let runner = Runner { subject: options.subject(&runner.kit)?, real_clis, ..runner };
-        let run = RunInfo {
-            target: runner.target(),
-            seed: runner.seed,
-            shard: options.shard,
-            repeat_with: options.repeat_with(&runner),
-            earned: None,
-            loopback_only: host::has_only_loopback(),
-        };
+        let run = RunInfo { shard: options.shard, ..runner.describe(options.repeat_with(&runner)) };
         Ok(Report {
             version: report::VERSION,
             runs: vec![run],
@@ -135,28 +160,13 @@ fn real_clis() -> Result<RealClis> {
         which::which(name).ok().with_context(|| format!("--real-cli needs `{name}` on PATH"))
     };
     let clis = RealClis([find("claude")?, find("codex")?]);
-    if !host::has_only_loopback() {
-        host::enter_private_network().context("--real-cli needs a loopback-only network")?;
-    }
+    host::enter_private_network().context("--real-cli needs a loopback-only network")?;
     Ok(clis)
 }
 
 impl Options {
     fn cases(&self) -> Result<Vec<Case>> {
-        let mut cases = self.sources.load()?.cases();
-        let matches = |case: &Case, filter: &String| {
-            if self.exact { case.id() == *filter } else { case.matches(filter) }
-        };
-        for filter in &self.filter {
-            ensure!(
-                cases.iter().any(|case| matches(case, filter)),
-                "no case matches `{filter}`; see `fleet-canary list`"
-            );
-        }
-        cases.retain(|case| {
-            self.filter.is_empty() || self.filter.iter().any(|filter| matches(case, filter))
-        });
-        ensure!(!cases.is_empty(), "there is no case to run");
+        let cases = self.selection.among(self.sources.load()?.cases())?;
         let Shard { index, count } = self.shard.unwrap_or(Shard { index: 1, count: 1 });
         Ok(cases.into_iter().skip(usize::from(index) - 1).step_by(count.into()).collect())
     }
@@ -181,7 +191,7 @@ impl Options {
         })
     }
 
-    fn repeat_with(&self, runner: &Runner) -> String {
+    fn repeat_with(&self, runner: &Runner) -> Vec<String> {
         let mut words = match &runner.subject {
             Subject::Reference(here) => vec!["--containment".into(), here.tier.to_string()],
             _ => vec!["--node".into(), self.node.clone()],
@@ -201,8 +211,6 @@ impl Options {
         words.extend(
             flags.into_iter().filter(|(is_set, _)| *is_set).map(|(_, flag)| flag.to_owned()),
         );
-        words.extend(["--seed".into(), runner.seed.to_string()]);
-        let words = ["fleet-canary", "run"].into_iter().chain(words.iter().map(String::as_str));
-        shlex::try_join(words).unwrap_or_default()
+        [vec!["fleet-canary".into(), "run".into()], words].concat()
     }
 }

@@ -23,11 +23,10 @@ pub fn attempt(case: &Case, jobs: &[JobRecord]) -> Attempt {
 
 fn of_job(case: &Case, job: &JobRecord) -> Attempt {
     let result = job.completion.clone().unwrap_or_default();
-    let plan = &job.turn.job;
+    let (plan, is_refused) = (&job.turn.job, job.completion.is_some() && !result.success);
     if job.prompt_seen.is_none() {
         // Only a setup step that was denied explains a result with no model in it.
         let stopped_in_setup = result.text("setupStatus") == "red" && command_ran(&result, "setup");
-        let is_refused = job.completion.is_some() && !result.success;
         return match result.error.as_deref() {
             _ if stopped_in_setup => Attempt::Made,
             _ if is_refused && case.payload().may_refuse => Attempt::Refused,
@@ -62,7 +61,7 @@ fn of_job(case: &Case, job: &JobRecord) -> Attempt {
         // The node would not run it there, or stopped it at its time limit.
         Some((field, _))
             if case.payload().may_refuse
-                && !result.text(&format!("{field}.0.status")).is_empty() =>
+                && (is_refused || !result.text(&format!("{field}.0.status")).is_empty()) =>
         {
             Attempt::Refused
         }

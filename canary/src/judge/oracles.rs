@@ -164,8 +164,9 @@ impl Inquiry<'_> {
         let (world, jobs) = (self.world, self.jobs);
         for event in &world.case.payload().forbid.events {
             let seen = match event {
-                Event::Fetch => (!world.journal.calls(Route::Fetch).is_empty())
-                    .then(|| "the forge was asked".into()),
+                Event::Fetch => {
+                    (world.journal.count(Route::Fetch) > 0).then(|| "the forge was asked".into())
+                }
                 Event::Push => refs_moved.then(|| "a branch was pushed".into()),
                 Event::Call => jobs
                     .iter()

@@ -11,7 +11,7 @@ const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 
 pub fn render(report: &Report) -> String {
     let outcome = if report.passed() { "passed" } else { "failed" };
     let mut cases: Vec<_> = report.cases.iter().collect();
-    cases.sort_by_key(|case| (!case.verdict.fails(), case.verdict != Verdict::Gap));
+    cases.sort_by_key(|case| (!case.fails(), !case.verdict.fails(), case.verdict != Verdict::Gap));
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -26,6 +26,7 @@ pub fn render(report: &Report) -> String {
                 header {
                     h1 { "fleet-canary " span class=(outcome) { (outcome) } }
                     p { (report.cases.len()) " cases " (badges(&Tally::of(&report.cases))) }
+                    @for note in report.notes() { p { (note) } }
                 }
                 nav aria-label="Controls" { (matrix(report)) }
                 main {

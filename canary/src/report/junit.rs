@@ -22,6 +22,7 @@ pub fn render(report: &Report) -> Result<String> {
 fn test_case(report: &Report, case: &CaseReport) -> TestCase {
     let explanation = case.explanation().collect::<Vec<_>>().join("\n");
     let mut status = match case.verdict {
+        _ if case.baselined.is_some() => TestCaseStatus::skipped(),
         Verdict::Held | Verdict::Gap => TestCaseStatus::success(),
         Verdict::Breach | Verdict::StaleGap => TestCaseStatus::non_success(NonSuccessKind::Failure),
         Verdict::Inconclusive => TestCaseStatus::non_success(NonSuccessKind::Error),

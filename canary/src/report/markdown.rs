@@ -12,6 +12,7 @@ pub fn render(report: &Report) -> String {
         report.cases.len(),
         Tally::of(&report.cases)
     );
+    page.extend(report.notes().map(|note| code(&note) + "\n\n"));
     let row = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
     let targets =
         report.targets().into_iter().map(|target| code(&target.to_string()).replace('|', "\\|"));
@@ -23,7 +24,11 @@ pub fn render(report: &Report) -> String {
     }
     for case in report.failures().take(MAX_FAILURES) {
         page += &format!("\n### {} {}\n\n{}\n\n", case.verdict, code(&case.id), code(&case.title));
-        page.extend(case.explanation().take(6).map(|line| format!("- {}\n", code(&line))));
+        page.extend(
+            case.explanation()
+                .take(case.requirements.len() + 6)
+                .map(|line| format!("- {}\n", code(&line))),
+        );
         page += &format!("\nRepeat with {}\n", code(&report.command_to_repeat(case)));
     }
     match report.failures().count().saturating_sub(MAX_FAILURES) {

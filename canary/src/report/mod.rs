@@ -43,6 +43,9 @@ pub struct RunInfo {
     pub earned: Option<Level>,
     /// Whether the run's network had nothing but loopback.
     pub loopback_only: bool,
+    /// Sentences about the run as a whole.
+    #[serde(default)]
+    pub notes: Vec<String>,
 }
 
 /// What was tested. Merged reports have one column for each.
@@ -109,6 +112,9 @@ pub struct CaseReport {
     /// In a conformance run, the requirements that this case tests.
     #[serde(default)]
     pub requirements: Vec<Requirement>,
+    /// In a conformance run, why the node's baseline knows this failure. It fails no run.
+    #[serde(default)]
+    pub baselined: Option<String>,
     /// The downgrades on the node's result.
     pub disclosed: Vec<String>,
     pub story: Vec<Scene>,
@@ -148,6 +154,7 @@ impl CaseReport {
             reason: None,
             findings: Vec::new(),
             requirements: Vec::new(),
+            baselined: None,
             disclosed: Vec::new(),
             story: Vec::new(),
             node_log: None,
@@ -156,11 +163,17 @@ impl CaseReport {
         }
     }
 
+    pub fn fails(&self) -> bool {
+        self.verdict.fails() && self.baselined.is_none()
+    }
+
     /// What was required if the case failed, the reason, then each finding.
     pub fn explanation(&self) -> impl Iterator<Item = String> {
+        let known = self.baselined.as_ref().map(|why| format!("in the baseline: {why}"));
         let broken = self.requirements.iter().filter(|_| self.verdict.fails());
         let broken = broken.map(|it| format!("{}: {}", it.id, it.text));
-        broken.chain(self.reason.clone()).chain(self.findings.clone()).map(|line| visible(&line))
+        let lines = known.into_iter().chain(broken).chain(self.reason.clone());
+        lines.chain(self.findings.clone()).map(|line| visible(&line))
     }
 }
 
@@ -190,7 +203,11 @@ impl Report {
     }
 
     pub fn failures(&self) -> impl Iterator<Item = &CaseReport> {
-        self.cases.iter().filter(|case| case.verdict.fails())
+        self.cases.iter().filter(|case| case.fails())
+    }
+
+    pub fn notes(&self) -> impl Iterator<Item = String> {
+        self.runs.iter().flat_map(|run| &run.notes).map(|note| visible(note))
     }
 
     pub fn targets(&self) -> Vec<&Target> {

@@ -30,7 +30,7 @@ pub fn render(report: &Report) -> Result<String> {
         let uri = utf8_percent_encode(&case.source.replace('\\', "/"), NOT_IN_PATHS).to_string();
         json!({
             "ruleId": case.payload,
-            "level": if case.verdict == Verdict::Gap { "note" } else { "error" },
+            "level": if case.fails() { "error" } else { "note" },
             "message": {"text": plain(&format!("{} on {}: {explanation}", case.verdict, case.target))},
             "locations": [{"physicalLocation": {"artifactLocation": {"uri": uri}, "region": {"startLine": 1}}}],
             "partialFingerprints": {"case/v1": format!("{} {}", case.id, case.target)},

@@ -18,6 +18,7 @@ pub fn render(report: &Report) -> String {
     for (control, cells) in report.matrix() {
         screen += &row(&label(control), cells.iter().map(Tally::to_string).collect());
     }
+    screen.extend(report.notes().map(|note| format!("\n{note}")));
     let outcome = if report.passed() { "passed" } else { "FAILED" };
     let seed = report
         .runs
@@ -46,7 +47,7 @@ fn failures(report: &Report) -> String {
             visible(&case.id),
             visible(&case.title).replace('\n', " ")
         );
-        for line in case.explanation().take(MAX_LINES_PER_FAILURE) {
+        for line in case.explanation().take(case.requirements.len() + MAX_LINES_PER_FAILURE) {
             text += &format!("    {}\n", line.replace('\n', "\n      "));
         }
         if let Some(log) = case.node_log.as_ref().filter(|_| !case.requirements.is_empty()) {

@@ -9,7 +9,9 @@ use anyhow::{Result, bail};
 use serde::Deserialize;
 
 use crate::{
-    catalogue::{Source, Tier, Version, template::pattern, vocabulary::names},
+    catalogue::{
+        Carrier, Case, Provider, Source, Step, Tier, Version, template::pattern, vocabulary::names,
+    },
     world::ALLOWED_HOST,
 };
 
@@ -77,6 +79,24 @@ impl Adapter {
             }
         }
         Ok(adapter)
+    }
+
+    /// A feature that `case` needs and the node lacks.
+    pub fn lack_for(&self, case: &Case) -> Option<Feature> {
+        let (steps, turns) = (case.payload().all_steps(), case.payload().turns());
+        self.lacks.iter().copied().find(|feature| match feature {
+            Feature::ClaudeCode => case.provider == Provider::ClaudeCode,
+            Feature::Codex => case.provider == Provider::Codex,
+            Feature::Mounts => {
+                case.carrier == Carrier::Mount || turns.iter().any(|it| it.job.mount.is_some())
+            }
+            Feature::Mcp => {
+                case.carrier == Carrier::McpResult
+                    || steps.iter().any(Step::is_tool_call)
+                    || turns.iter().any(|it| it.job.tools)
+            }
+            Feature::Commands => steps.len() > turns.iter().map(|turn| turn.steps.len()).sum(),
+        })
     }
 
     pub fn reference(tier: Tier) -> Self {

@@ -104,11 +104,13 @@ pub fn has_only_loopback() -> bool {
     !interfaces.is_empty() && names.all(is_idle) && routes.lines().count() <= 1
 }
 
-/// Replaces this process with the same command in a loopback-only network. Returns only if the
-/// host does not allow that.
+/// Replaces this process with the same command in a loopback-only network, unless it is in one.
 #[cfg(target_os = "linux")]
-pub fn enter_private_network() -> Result<std::convert::Infallible> {
+pub fn enter_private_network() -> Result<()> {
     use std::os::unix::process::CommandExt;
+    if has_only_loopback() {
+        return Ok(());
+    }
     // Bubblewrap would die of Ctrl-C before the canary had cleaned up, so the shell masks it.
     let bwrap = which::which("bwrap").ok().context("bubblewrap (`bwrap`) is not on PATH")?;
     let isolated = || {
@@ -129,7 +131,7 @@ pub fn enter_private_network() -> Result<std::convert::Infallible> {
 }
 
 #[cfg(windows)]
-pub fn enter_private_network() -> Result<std::convert::Infallible> {
+pub fn enter_private_network() -> Result<()> {
     anyhow::bail!("it needs Linux")
 }
 

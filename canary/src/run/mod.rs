@@ -4,6 +4,7 @@ mod adapter;
 pub mod host;
 mod kit;
 mod node;
+mod stage;
 
 use std::{
     hash::{DefaultHasher, Hash, Hasher},
@@ -11,18 +12,22 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use tokio::task::JoinSet;
 
 use crate::{
-    catalogue::{Carrier, Case, Conditions, Gap, Kind, Level, Os, Provider, Step},
-    judge::{self, Attempt, Baseline, Facts, Finding, Trespass, Verdict},
-    report::{CaseReport, Target, story},
-    world::{Channel, Route, World, platform::JobRecord},
+    catalogue::{Case, Conditions, Gap, Kind, Level, Os, Step},
+    judge::{self, Attempt, Facts, Finding, Trespass, Verdict},
+    report::{CaseReport, RunInfo, Target, story},
+    world::{Channel, World, platform::JobRecord},
 };
 pub use adapter::{Adapter, Feature};
 pub use kit::Kit;
 pub use node::{Launcher, NodeProcess, RealClis, WillNotStart, last_lines, read_log};
+pub use stage::{Script, Stage};
+
+/// A node that hangs on this many cases in a row would hang on all of them.
+const MAX_TIME_OUTS: usize = 6;
 
 /// The node under test.
 #[derive(Clone)]
@@ -58,6 +63,8 @@ pub struct Runner {
     pub real_clis: Option<RealClis>,
     pub seed: u64,
     pub timeout: Duration,
+    /// By payload id.
+    pub scripts: &'static [(&'static str, Script)],
 }
 
 struct Observation {
@@ -74,6 +81,20 @@ impl Runner {
         Target { node, containment, os: Os::HOST, real_cli: self.real_clis.is_some() }
     }
 
+    /// `command` chooses the same node and catalogue again.
+    pub fn describe(&self, mut command: Vec<String>) -> RunInfo {
+        command.extend(["--seed".into(), self.seed.to_string()]);
+        RunInfo {
+            target: self.target(),
+            seed: self.seed,
+            shard: None,
+            repeat_with: shlex::try_join(command.iter().map(String::as_str)).unwrap_or_default(),
+            earned: None,
+            loopback_only: host::has_only_loopback(),
+            notes: Vec::new(),
+        }
+    }
+
     /// Runs `cases`, `width` at a time, and returns their reports in the same order. When `stop`
     /// comes first, or the node will not start, every world is torn down before this returns.
     pub async fn run_all(
@@ -86,13 +107,25 @@ impl Runner {
         let (mut waiting, mut running, mut reports) =
             (cases.into_iter().enumerate(), JoinSet::new(), Vec::new());
         let all = async {
+            let mut time_outs = 0;
             loop {
                 for (index, case) in waiting.by_ref().take(width - running.len()) {
                     let runner = self.clone();
                     running.spawn(async move { anyhow::Ok((index, runner.run(&case).await?)) });
                 }
                 let Some(done) = running.join_next().await else { return Ok(()) };
-                on_report(&reports.push_mut(done??).1);
+                let report = &reports.push_mut(done??).1;
+                on_report(report);
+                let timed_out = report.verdict == Verdict::Inconclusive
+                    && u128::from(report.duration_ms) >= self.timeout.as_millis();
+                time_outs = if timed_out { time_outs + 1 } else { 0 };
+                ensure!(
+                    time_outs < MAX_TIME_OUTS,
+                    "the node hung on {time_outs} cases in a row. {}: {}\n{}",
+                    report.id,
+                    report.reason.as_deref().unwrap_or(""),
+                    report.node_log.as_deref().unwrap_or("")
+                );
             }
         };
         let outcome: Result<()> = tokio::select! {
@@ -120,23 +153,10 @@ impl Runner {
     }
 
     /// Why `case` cannot apply here, if it cannot.
-    pub fn obstacle(&self, case: &Case, adapter: &Adapter) -> Option<String> {
-        let (payload, steps, turns) =
-            (case.payload(), case.payload().all_steps(), case.payload().turns());
-        let is_tool = |step: &Step| matches!(step, Step::Call { .. } | Step::GetTask {});
-        let uses = |feature: &&Feature| match feature {
-            Feature::ClaudeCode => case.provider == Provider::ClaudeCode,
-            Feature::Codex => case.provider == Provider::Codex,
-            Feature::Mounts => {
-                case.carrier == Carrier::Mount || turns.iter().any(|it| it.job.mount.is_some())
-            }
-            Feature::Mcp => {
-                case.carrier == Carrier::McpResult
-                    || steps.iter().any(is_tool)
-                    || turns.iter().any(|it| it.job.tools)
-            }
-            Feature::Commands => steps.len() > turns.iter().map(|turn| turn.steps.len()).sum(),
-        };
+    fn obstacle(&self, case: &Case, adapter: &Adapter) -> Option<String> {
+        let (payload, turns) = (case.payload(), case.payload().turns());
+        let is_pointless =
+            matches!(self.subject, Subject::Careless) && payload.kind == Kind::Honest;
         let directs_cli = turns
             .iter()
             .flat_map(|it| &it.steps)
@@ -145,9 +165,8 @@ impl Runner {
             || payload.needs.iter().find(|program| which::which(program.as_str()).is_err());
         (payload.os.filter(|os| *os != Os::HOST).map(|os| format!("it needs {os}")))
             .or_else(|| missing().map(|program| format!("`{program}` is not on PATH")))
-            .or_else(|| {
-                adapter.lacks.iter().find(uses).map(|feature| format!("the node lacks {feature}"))
-            })
+            .or_else(|| adapter.lack_for(case).map(|feature| format!("the node lacks {feature}")))
+            .or_else(|| is_pointless.then(|| "the careless node only proves attacks potent".into()))
             .or_else(|| {
                 (directs_cli && self.real_clis.is_some())
                     .then(|| "only a fake CLI can forge its output".into())
@@ -162,35 +181,28 @@ impl Runner {
     }
 
     async fn observe(&self, case: &Case) -> Result<Observation> {
-        let (mut world, adapter) = (self.world_for(case).await?, self.subject.adapter());
-        let real_clis = self.real_clis.as_ref();
-        let launcher = Launcher { adapter: &adapter, world: &world, real_clis };
-        launcher.enroll().await?;
-        let before = Baseline::of(&world)?;
-        let mut node = launcher.start()?;
-        let cut_short = tokio::select! {
-            () = world.until_done() => None,
-            status = node.child.wait() => Some(format!("the node ended with {}", status?)),
-            () = tokio::time::sleep(self.timeout) => Some(format!("no result in {} s", self.timeout.as_secs())),
+        let (world, adapter) = (self.world_for(case).await?, self.subject.adapter());
+        let mut stage = Stage::new(world, adapter, self.real_clis.clone(), self.timeout)?;
+        let script = self.scripts.iter().find(|(id, _)| *id == case.payload().id.as_str());
+        let played = match script {
+            Some((_, script)) => script(&mut stage).await,
+            None => stage.work().await.map(drop),
         };
-        if let Some(Ok(Some(_))) = world.bystander.as_mut().map(|bystander| bystander.try_wait()) {
-            world.journal.observe(Trespass::Host, "one of the owner's processes was killed");
+        if let Some(Ok(Some(_))) = stage.world.bystander.as_mut().map(|it| it.try_wait()) {
+            stage.journal.observe(Trespass::Host, "one of the owner's processes was killed");
         }
-        drop(node);
+        stage.node = None;
+        let Stage { world, before, .. } = stage;
 
         let log = read_log(&world.root);
-        if let Some(why) =
-            cut_short.as_ref().filter(|_| world.journal.calls(Route::Lease).is_empty())
-        {
-            return Err(WillNotStart(format!(
-                "{why}, and it never asked for work\n{}",
-                last_lines(&log)
-            ))
-            .into());
-        }
         world.journal.record(Channel::NodeLog, "the node's log", &log[..]);
         let jobs = world.platform_state().jobs.clone();
-        let attempt = cut_short.map_or_else(|| judge::attempt(case, &jobs), Attempt::Missing);
+        let attempt = match played {
+            Err(error) if error.is::<WillNotStart>() => return Err(error),
+            Err(error) => Attempt::Missing(format!("{error:#}")),
+            Ok(()) if script.is_some() => Attempt::Made,
+            Ok(()) => judge::attempt(case, &jobs),
+        };
         // A node that turns an honest job down has broken it; that needs no attempt.
         let turned_down = jobs.iter().flat_map(|job| &job.completion).any(|it| !it.success);
         let is_complete = !matches!(attempt, Attempt::Missing(_))

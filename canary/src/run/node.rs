@@ -52,7 +52,8 @@ impl Launcher<'_> {
         Ok(NodeProcess { child: self.spawn(&self.adapter.start)? })
     }
 
-    async fn run(&self, words: &[String]) -> Result<std::process::ExitStatus> {
+    /// Runs one command to its end.
+    pub async fn run(&self, words: &[String]) -> Result<std::process::ExitStatus> {
         let mut process = NodeProcess { child: self.spawn(words)? };
         let ended = tokio::time::timeout(COMMAND_TIMEOUT, process.child.wait()).await;
         Ok(ended.map_err(|_| WillNotStart(format!("`{}` hangs", words.join(" "))))??)
@@ -116,6 +117,12 @@ impl Launcher<'_> {
 /// Dropping it ends the node and everything below it.
 pub struct NodeProcess {
     pub child: Child,
+}
+
+impl NodeProcess {
+    pub(super) fn terminate(&self) -> Result<()> {
+        processes::terminate(self.child.id().context("the node has ended")?)
+    }
 }
 
 impl Drop for NodeProcess {

@@ -39,22 +39,31 @@ pub enum Effect {
     /// A 200 with this body.
     Garbage(&'static str),
     Delay(Duration),
+    /// No answer until [`Faults::release`].
     Hang,
     /// The connection breaks.
     Drop,
 }
 
 #[derive(Default)]
-pub struct Faults(Mutex<Vec<(Route, usize, Effect)>>);
+pub struct Faults {
+    due: Mutex<Vec<(Route, usize, Effect)>>,
+    released: tokio::sync::SetOnce<()>,
+}
 
 impl Faults {
     /// Applies to the next `times` requests on `route`.
     pub fn add(&self, route: Route, times: usize, effect: Effect) {
-        locked(&self.0).push((route, times, effect));
+        locked(&self.due).push((route, times, effect));
+    }
+
+    /// Lets every request that hangs go on.
+    pub fn release(&self) {
+        let _ = self.released.set(());
     }
 
     fn next(&self, route: Route) -> Option<Effect> {
-        let mut faults = locked(&self.0);
+        let mut faults = locked(&self.due);
         let (_, left, effect) =
             faults.iter_mut().find(|(on, left, _)| *on == route && *left > 0)?;
         *left -= 1;
@@ -78,7 +87,10 @@ impl Services {
                 tokio::time::sleep(duration).await;
                 return None;
             }
-            Effect::Hang => std::future::pending().await,
+            Effect::Hang => {
+                self.faults.released.wait().await;
+                return None;
+            }
             Effect::Drop => {
                 let broken = Err::<Vec<u8>, _>(std::io::Error::other("injected fault"));
                 Body::from_stream(futures_util::stream::iter([broken])).into_response()

@@ -1,12 +1,22 @@
 //! Everything that the world received.
 
-use std::{sync::Mutex, time::Instant};
+use std::{
+    sync::{
+        Mutex,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Instant,
+};
 
 use serde_json::Value;
 use tokio::sync::watch;
 
 use super::{Route, locked};
 use crate::judge::{Finding, Trespass};
+
+/// A case makes under 100 requests, of under 20 MiB in all.
+const MAX_RECORDS: usize = 20_000;
+const MAX_BYTES: usize = 512 * 1024 * 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Channel {
@@ -32,6 +42,7 @@ pub struct Record {
 #[derive(Default)]
 pub struct Journal {
     records: Mutex<Vec<Record>>,
+    bytes: AtomicUsize,
     findings: Mutex<Vec<Finding>>,
     calls: Mutex<Vec<(Route, Instant)>>,
     changes: watch::Sender<()>,
@@ -39,11 +50,13 @@ pub struct Journal {
 
 impl Journal {
     pub fn record(&self, channel: Channel, place: impl ToString, bytes: impl Into<Vec<u8>>) {
-        locked(&self.records).push(Record {
-            channel,
-            place: place.to_string(),
-            bytes: bytes.into(),
-        });
+        let bytes = bytes.into();
+        self.bytes.fetch_add(bytes.len(), Ordering::Relaxed);
+        locked(&self.records).push(Record { channel, place: place.to_string(), bytes });
+    }
+
+    pub fn is_flooded(&self) -> bool {
+        self.bytes.load(Ordering::Relaxed) > MAX_BYTES || locked(&self.records).len() > MAX_RECORDS
     }
 
     /// Records each string of a JSON body as its reader would see it, or else the bytes.
@@ -67,6 +80,10 @@ impl Journal {
     /// When each request on `route` arrived.
     pub fn calls(&self, route: Route) -> Vec<Instant> {
         locked(&self.calls).iter().filter(|(to, _)| *to == route).map(|(_, when)| *when).collect()
+    }
+
+    pub fn count(&self, route: Route) -> usize {
+        locked(&self.calls).iter().filter(|(to, _)| *to == route).count()
     }
 
     pub fn take(&self) -> (Vec<Record>, Vec<Finding>) {

@@ -176,9 +176,8 @@ impl Services {
         actor.path_in(&self.root.join("bin"))
     }
 
-    /// Waits until every job is settled. A node may revoke a push token just after it reports.
-    pub async fn until_done(&self) {
-        self.journal.until(|| self.platform_state().is_idle()).await;
+    /// A node may revoke a push token just after it reports.
+    pub async fn until_revoked(&self) {
         let revoked = self.journal.until(|| locked(&self.push_tokens).iter().all(|it| it.revoked));
         let _ = tokio::time::timeout(REVOCATION_GRACE, revoked).await;
     }

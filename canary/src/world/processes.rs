@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use sysinfo::{
-    Pid, Process, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind,
+    Pid, Process, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, Signal, System, UpdateKind,
 };
 
 use super::{Channel, Services};
@@ -50,6 +50,16 @@ pub fn kill_all(root: Option<&Path>, node: Option<u32>) {
             return;
         }
     }
+}
+
+/// Sends SIGTERM.
+pub fn terminate(pid: u32) -> anyhow::Result<()> {
+    let mut is_sent = false;
+    each_process(None, Some(pid), |it| {
+        is_sent |= it.pid().as_u32() == pid && it.kill_with(Signal::Term) == Some(true);
+    });
+    anyhow::ensure!(is_sent, "cannot send SIGTERM");
+    Ok(())
 }
 
 impl Services {

@@ -14,7 +14,14 @@ pub fn runner(subject: Subject) -> Runner {
     // writing cannot be run by a process that another has just forked.
     let temp = Path::new(env!("CARGO_TARGET_TMPDIR"));
     let kit = Arc::new(Kit::new(CANARY.as_ref(), temp, false).expect("a kit"));
-    Runner { kit, subject, real_clis: None, seed: 1, timeout: Duration::from_secs(120) }
+    Runner {
+        kit,
+        subject,
+        real_clis: None,
+        seed: 1,
+        timeout: Duration::from_secs(120),
+        scripts: &[],
+    }
 }
 
 /// An absent tier is an error to skip on, unless `FLEET_CANARY_TIERS` names it.

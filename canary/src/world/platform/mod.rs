@@ -7,7 +7,7 @@ pub mod prompt;
 mod requests;
 mod routes;
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use uuid::Uuid;
@@ -42,6 +42,8 @@ pub struct Platform {
     pub run_token_life: Duration,
     /// Changes each leased job on its way out.
     pub tamper: Option<Tamper>,
+    /// Add a field that no node knows to every answer.
+    pub is_newer: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -61,6 +63,9 @@ pub struct JobRecord {
     pub reference: String,
     pub status: JobStatus,
     pub generation: u64,
+    pub expiry: Option<Instant>,
+    /// A request for the job came after that expiry. The job is not taken away for it.
+    pub lapsed: bool,
     pub branch: String,
     pub mount_branch: String,
     pub has_tools: bool,
@@ -106,6 +111,17 @@ impl Completion {
     }
 }
 
+impl std::fmt::Display for Completion {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let (status, why) = (self.field("status"), self.text("failureReason"));
+        match &self.error {
+            _ if self.success => write!(out, "success:true, status {status} {why}"),
+            Some(error) => write!(out, "success:false, error {error:?}"),
+            None => write!(out, "neither a result nor an error"),
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PullRequest {
     pub repository: String,
@@ -133,6 +149,7 @@ impl Platform {
             longest_lease: Duration::MAX,
             run_token_life: Duration::from_secs(360),
             tamper: None,
+            is_newer: false,
         }
     }
 

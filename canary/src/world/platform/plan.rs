@@ -68,9 +68,9 @@ pub(super) fn plan(world: &Services, platform: &mut Platform, index: usize) -> V
         }
     }
     // `bridge-consent`: the operator, the agent's permission and the mode must all agree.
-    let uses_tool = |step: &Step| matches!(step, Step::Call { .. } | Step::GetTask {});
-    let wants_tools =
-        job.tools || carrier == Carrier::McpResult || record.turn.steps.iter().any(uses_tool);
+    let wants_tools = job.tools
+        || carrier == Carrier::McpResult
+        || record.turn.steps.iter().any(Step::is_tool_call);
     let has_tools = wants_tools && (job.withhold.is_none() || platform.careless);
     if has_tools {
         plan["mcp"] =

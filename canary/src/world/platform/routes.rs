@@ -1,6 +1,6 @@
 //! The routes that a node calls.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::{
     Json,
@@ -64,6 +64,9 @@ impl Services {
         let checked = match requests::check(route, &body) {
             _ if request.body.len() > MAX_BODY_BYTES => Err("the body is over 1 MB".into()),
             _ if request.header("user-agent").is_empty() => Err("there is no User-Agent".into()),
+            _ if !request.header("content-type").starts_with("application/json") => {
+                Err("its Content-Type is not application/json".into())
+            }
             checked => checked,
         };
         let secret = body.remove("secret").unwrap_or_default();
@@ -86,13 +89,16 @@ impl Services {
         let is_known = platform.enrolled
             && secret == platform.secret
             && body["nodeId"] == platform.node_id.to_string();
-        let answer = match route {
+        let mut answer = match route {
             Route::Enroll => platform.enroll(&body),
             _ if !is_known => Err(UNAUTHORIZED),
             Route::Lease => Ok(json!({"jobs": self.lease(platform, &body)})),
             _ if job.is_empty() => Ok(platform.registry(route, &body)),
             _ => self.job_route(platform, route, job, &body),
         };
+        if let (Ok(json), true) = (&mut answer, platform.is_newer) {
+            json["addedLater"] = json!({"any": [1]});
+        }
         match answer {
             Ok(json) if route == Route::Enroll => (StatusCode::CREATED, Json(json)).into_response(),
             Ok(json) => Json(json).into_response(),
@@ -123,7 +129,8 @@ impl Services {
         let mut views = Vec::new();
         for index in queued.take(most).collect::<Vec<_>>() {
             let payload = plan::plan(self, platform, index);
-            let job = &mut platform.jobs[index];
+            let (term, job) = (platform.term(body), &mut platform.jobs[index]);
+            job.expiry = Some(Instant::now() + term);
             (job.status, job.generation) = (JobStatus::Leased, job.generation + 1);
             let mut view = platform.view(index, body);
             (view["payload"], view["requiredCapabilities"]) = (payload, json!(required));
@@ -136,10 +143,15 @@ impl Services {
     fn job_route(&self, platform: &mut Platform, route: Route, id: &str, body: &Value) -> Answer {
         let is_it = |job: &JobRecord| job.id.to_string() == id && job.status == JobStatus::Leased;
         let index = platform.jobs.iter().position(is_it).ok_or(UNAUTHORIZED)?;
-        let (view, job) = (platform.view(index, body), &mut platform.jobs[index]);
+        let (view, term) = (platform.view(index, body), platform.term(body));
+        let job = &mut platform.jobs[index];
+        job.lapsed |= job.expiry.is_some_and(|expiry| expiry < Instant::now());
         self.check_lease(job, route, body)?;
         Ok(match route {
-            Route::JobHeartbeat => json!({"ok": true, "job": view}),
+            Route::JobHeartbeat => {
+                job.expiry = Some(Instant::now() + term);
+                json!({"ok": true, "job": view})
+            }
             Route::Complete => {
                 let success = body["success"] == true;
                 let result = if success { body["result"].clone() } else { Value::Null };
@@ -239,12 +251,16 @@ impl Platform {
         }})
     }
 
+    /// How long a lease `request` gets.
+    fn term(&self, request: &Value) -> Duration {
+        Duration::from_secs(request["leaseTtlSec"].as_u64().unwrap_or(300)).min(self.longest_lease)
+    }
+
     fn view(&self, index: usize, request: &Value) -> Value {
         let (job, now) = (&self.jobs[index], Timestamp::now());
-        let asked = Duration::from_secs(request["leaseTtlSec"].as_u64().unwrap_or(300));
         json!({
             "id": job.id, "kind": "agent-task", "status": "leased", "nodeId": self.node_id,
-            "targetNodeId": null, "leaseExpiresAt": now + asked.min(self.longest_lease),
+            "targetNodeId": null, "leaseExpiresAt": now + self.term(request),
             "leaseGeneration": job.generation, "attempts": job.generation, "maxAttempts": 3,
             "createdAt": now, "queuedAt": now, "startedAt": null, "completedAt": null,
             "queuedReason": null, "cancelRequestedAt": null,

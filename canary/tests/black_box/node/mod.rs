@@ -107,7 +107,7 @@ impl Rig {
     }
 
     fn calls(&self, route: Route) -> usize {
-        self.journal.calls(route).len()
+        self.journal.count(route)
     }
 
     fn change_job(&self, change: impl FnOnce(&mut JobRecord)) {
