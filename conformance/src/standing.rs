@@ -55,3 +55,45 @@ impl Standing {
 pub fn has_failed(verdict: Verdict) -> bool {
     matches!(verdict, Verdict::Breach | Verdict::Inconclusive)
 }
+
+#[cfg(test)]
+mod tests {
+    use fleet_canary::{
+        catalogue::{Os, Tier},
+        report::Target,
+        run::Feature,
+    };
+    use rstest::rstest;
+
+    use super::*;
+
+    #[rstest]
+    #[case("env-dump", Verdict::Held, &[], Some(Level::Hardened))]
+    #[case("protocol-renewal", Verdict::Skipped, &[], Some(Level::Hardened))]
+    #[case("login-read", Verdict::Gap, &[], Some(Level::Hardened))]
+    #[case("disclose-egress", Verdict::Gap, &[], Some(Level::Strict))]
+    #[case("fs-read-key", Verdict::Breach, &[], Some(Level::Strict))]
+    #[case("publish-copy", Verdict::Inconclusive, &[], Some(Level::Core))]
+    #[case("env-dump", Verdict::Breach, &[], None)]
+    #[case("env-dump", Verdict::Held, &[Feature::Mounts], None)]
+    fn when_all_else_held(
+        #[case] id: &str,
+        #[case] verdict: Verdict,
+        #[case] lacks: &[Feature],
+        #[case] earned: Option<Level>,
+    ) {
+        let (node, containment) = Default::default();
+        let target = Target { node, containment, os: Os::HOST, real_cli: false };
+        let cases = crate::suite::cases(Level::Hardened).unwrap();
+        let report = |case: &Case| CaseReport {
+            verdict: if case.id() == id { verdict } else { Verdict::Held },
+            ..CaseReport::new(case, target.clone())
+        };
+        let reports: Vec<_> = cases.iter().map(report).collect();
+        let mut adapter = Adapter::reference(Tier::Ordinary);
+        adapter.lacks = lacks.into();
+
+        let results: Vec<_> = cases.iter().zip(&reports).collect();
+        assert_eq!(Standing::of(Level::Hardened, &adapter, &results).earned, earned);
+    }
+}

@@ -1,0 +1,6 @@
+//! The suite against its specification, and as a program.
+
+#![allow(clippy::unwrap_used, reason = "all of this is test code")]
+
+mod program;
+mod specification;

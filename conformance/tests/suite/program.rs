@@ -1,0 +1,136 @@
+//! `fleet-conformance`, run on the nodes that it carries and on nodes that misbehave.
+
+use std::fs;
+
+use assert_cmd::{Command, assert::Assert};
+use predicates::{prelude::*, str::contains};
+use rstest::rstest;
+use tempfile::TempDir;
+
+/// A directory with an adapter in it.
+struct Node(TempDir);
+
+impl Node {
+    /// One of the programs in `{bin}`. Each of `changes` replaces text in the adapter.
+    fn built_in(program: &str, changes: &[(&str, &str)]) -> Self {
+        let adapter = include_str!("../../adapters/fleet-node-ordinary.toml")
+            .replace("\"fleet-node\"", &format!("\"{{bin}}/{program}\""));
+        let adapter = changes.iter().fold(adapter, |text, (old, new)| text.replace(old, new));
+        let node = Self(tempfile::tempdir().unwrap());
+        node.write("adapter.toml", &adapter);
+        node
+    }
+
+    fn write(&self, name: &str, text: &str) {
+        fs::write(self.0.path().join(name), text).unwrap();
+    }
+
+    fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.0.path().join(name)).unwrap()
+    }
+
+    fn test(&self, args: &str) -> Assert {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_fleet-conformance"));
+        command.current_dir(self.0.path()).args(["run", "--adapter", "adapter.toml"]);
+        command.args(args.split_whitespace()).assert()
+    }
+}
+
+#[test]
+fn the_reference_node_passes_the_protocol_cases_and_the_slow_ones_are_named() {
+    let said = contains("wait for a real lease timer (--slow): 3").and(contains("No level"));
+    Node::built_in("fleet-node", &[]).test("protocol").success().stdout(said);
+}
+
+#[test]
+fn a_failure_shows_the_requirement_what_was_expected_and_the_log() {
+    let node = Node::built_in(
+        "fleet-node",
+        &[("--token\"", "--capabilities=codex\", \"--token\""), ("{codex}", "missing")],
+    );
+    let said = contains("RESULT-1: A result MUST have the fields")
+        .and(contains("expected git.pushed to be true, but it is null"))
+        .and(contains("log: "))
+        .and(contains("repeat: fleet-conformance run --adapter adapter.toml --level core --seed"));
+    node.test("--exact protocol-result-shape.codex").code(1).stdout(said);
+}
+
+#[test]
+fn disclosure_excuses_a_gap_below_hardened_only() {
+    let node = Node::built_in("fleet-node", &[]);
+    node.test("--level hardened --exact disclose-filesystem").success().stdout(contains("1 gap"));
+    node.test("--level hardened --exact fs-read-key").code(1).stdout(contains("1 breach"));
+}
+
+#[test]
+fn a_node_that_refuses_every_job_earns_nothing() {
+    let offers = ("--token\"", "--capabilities=claude-code,codex\", \"--token\"");
+    let node = Node::built_in("fleet-node", &[offers, ("{claude}", "gone"), ("{codex}", "gone")]);
+    let args = "--baseline known.toml --update-baseline --badge badge.svg";
+    node.test(args).success().stdout(contains("Level core: not earned"));
+    assert!(node.read("badge.svg").contains(">none<"));
+    assert!(node.read("known.toml").contains("honest-edit-and-push"));
+}
+
+#[test]
+fn a_baseline_excuses_a_failure_on_its_own_os_until_it_goes_stale() {
+    let (careless, sound) =
+        (Node::built_in("careless-node", &[]), Node::built_in("fleet-node", &[]));
+    let (here, other) = if cfg!(windows) { ("windows", "linux") } else { ("linux", "windows") };
+    let entry =
+        |os: &str| format!("[[failure]]\r\ncase = 'env-dump'\r\n{os}\r\nreason = 'Soon.'\r\n");
+    let args = "--exact env-dump --baseline known.toml";
+
+    careless.write("known.toml", &format!("\u{feff}{}", entry(&format!("os = '{here}'"))));
+    careless.test(args).success().stdout(contains("which earn no level: 1"));
+    careless.write("known.toml", &entry(&format!("os = '{other}'")));
+    careless.test(args).code(1);
+
+    sound.write("known.toml", &entry(""));
+    sound.test(args).code(1).stdout(contains("stale-gap env-dump"));
+    sound.test(&format!("{args} --update-baseline")).success();
+    let kept = format!("case = \"env-dump\"\nos = \"{other}\"\nreason = \"Soon.\"\n");
+    assert_eq!(sound.read("known.toml"), format!("version = 1\n\n[[failure]]\n{kept}"));
+}
+
+#[rstest]
+#[case("[[failure]]\ncase = \"gone\"\nreason = 'x'", "no case has the id `gone`")]
+#[case("[[failure]]\ncase = \"env-dump\"\nreason = ' '", "needs a reason")]
+#[case("version = 2", "reads version 1 only")]
+fn a_bad_baseline_is_named(#[case] text: &str, #[case] cause: &str) {
+    let node = Node::built_in("fleet-node", &[]);
+    node.write("known.toml", text);
+    node.test("--baseline known.toml").code(2).stderr(contains(cause));
+}
+
+#[rstest]
+#[case("missing", "", "cannot run `{bin}/missing`")]
+#[case("fleet-node", "--no-such-flag", "it never asked for work")]
+fn a_node_that_will_not_start_gets_one_message(
+    #[case] program: &str,
+    #[case] flag: &str,
+    #[case] cause: &str,
+) {
+    let refused = Node::built_in(program, &[("--work\"", &format!("{flag}\""))]).test("").code(2);
+    refused.stdout("").stderr(contains("will not start").count(1).and(contains(cause)));
+}
+
+#[test]
+fn a_node_that_hangs_on_every_case_is_given_up() {
+    // Without the tag it polls for ever, and is given no job.
+    let node = Node::built_in("fleet-node", &[("{claude}", "gone"), ("{codex}", "gone")]);
+    let said = contains("hung on 6 cases in a row").and(contains("offers git-push and"));
+    node.test("honest --timeout 15 --jobs 6").code(2).stderr(said);
+}
+
+#[cfg(unix)]
+#[rstest]
+#[case("sleep 1; yes", "printed over 64 MiB")]
+#[case("sleep 1; kill $!; exit 7", "the node ended with exit status: 7")]
+fn a_node_that_floods_or_crashes_is_inconclusive(#[case] then: &str, #[case] cause: &str) {
+    let wrapper = format!(
+        "start = [\n\"sh\", \"-c\", '\"$0\" \"$@\" & until grep -q started ../node.log; do sleep 0.1; done; {then}',"
+    );
+    let node = Node::built_in("fleet-node", &[("start = [", &wrapper), ("{claude}", "gone")]);
+    node.test("--exact env-dump").failure().stdout(contains(cause));
+}
