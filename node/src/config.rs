@@ -206,7 +206,9 @@ pub fn write_private(path: &Path, content: &[u8]) -> Result<()> {
         let mut file = tempfile::Builder::new().make_in(parent, os::create_private_file)?;
         file.write_all(content)?;
         file.as_file().sync_all()?;
-        file.persist(path)?;
+        let mut written = file.into_temp_path();
+        os::despite_locks(|| fs::rename(&written, path))?;
+        written.disable_cleanup(true);
         Ok(())
     };
     write().with_context(|| format!("cannot write {}", path.display()))

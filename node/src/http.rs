@@ -1,15 +1,21 @@
 //! The node's HTTP client.
 
-use std::time::Duration;
+use std::{env, fs, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use reqwest::{Client, Response, redirect};
+use reqwest::{Certificate, Client, Response, redirect};
 use url::{Host, Url};
 
 /// A client that honours the owner's proxy and CA variables. It follows no redirect, because every
 /// request the node makes carries a credential.
 pub fn client() -> Result<Client> {
-    Client::builder()
+    let mut builder = Client::builder();
+    // On Linux the library reads this variable itself. On Windows it asks only the system's store.
+    if let Some(file) = env::var_os("SSL_CERT_FILE").filter(|it| cfg!(windows) && !it.is_empty()) {
+        let bundle = fs::read(file).context("cannot read SSL_CERT_FILE")?;
+        builder = builder.tls_certs_only(Certificate::from_pem_bundle(&bundle)?);
+    }
+    builder
         .user_agent(concat!("ever-works-node/", env!("CARGO_PKG_VERSION")))
         .redirect(redirect::Policy::none())
         .connect_timeout(Duration::from_secs(20))

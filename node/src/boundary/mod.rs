@@ -1,6 +1,7 @@
 //! Controls 12 and 13: the confinement that the model, setup, steps and checks all run in.
 
 mod capture;
+mod invocation;
 #[cfg(target_os = "linux")]
 mod linux;
 mod quarantine;
@@ -22,6 +23,7 @@ use crate::{
     report::{Clean, Downgrade, Redactor},
 };
 pub use capture::{Output, Tail};
+pub use invocation::{Access, Invocation, Program};
 #[cfg(target_os = "linux")]
 use linux as system;
 pub use quarantine::{ProcessesGone, Quarantine};
@@ -37,24 +39,6 @@ pub enum Tier {
     Namespaces,
     Landlock,
     Ordinary,
-}
-
-/// One program to run, and what it may touch beyond the system and the toolchains.
-#[derive(Deserialize, Serialize)]
-pub struct Invocation {
-    pub program: PathBuf,
-    pub args: Vec<String>,
-    pub cwd: PathBuf,
-    pub env: BTreeMap<String, String>,
-    pub stdin: String,
-    pub stderr_to_stdout: bool,
-    pub access: Access,
-}
-
-#[derive(Clone, Default, Deserialize, Serialize)]
-pub struct Access {
-    pub read: Vec<PathBuf>,
-    pub write: Vec<PathBuf>,
 }
 
 /// For all of one program's processes together.
@@ -171,14 +155,11 @@ impl Boundary {
 
     /// A tier counts as available only once a program has really run in it.
     async fn try_out(&self) -> Result<()> {
-        let (program, args) = crate::os::shell("exit 0");
         let invocation = Invocation {
-            cwd: program.parent().context("the shell has no directory")?.to_owned(),
-            program,
-            args,
+            program: Program::Script("exit 0".into()),
+            cwd: self.own_program.ancestors().last().context("there is no root")?.to_owned(),
             env: BTreeMap::new(),
             stdin: String::new(),
-            stderr_to_stdout: false,
             access: Access::default(),
         };
         let gateway = Gateway::bind()?;

@@ -1,13 +1,12 @@
-//! Runs a program in a Job Object, which ends its processes together.
+//! Runs a program in a Job Object, which ends its processes together and confines nothing else.
 
-use std::process::Stdio;
+use std::{fs, io, os::windows::io::OwnedHandle, process::Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
-use process_wrap::tokio::{CommandWrap, JobObject, KillOnDrop};
-use tokio::io::AsyncWriteExt;
+use tokio::{io::AsyncWriteExt, process::Command};
 
 use super::{Boundary, Ending, Invocation, Output, Tier};
-use crate::gateway::Gateway;
+use crate::{gateway::Gateway, os};
 
 pub fn supervise() -> Result<()> {
     bail!("there is no supervisor on Windows")
@@ -24,26 +23,29 @@ pub async fn run(
     output: &mut Output,
 ) -> Result<Ending> {
     ensure!(boundary.tier == Tier::Ordinary, "it needs Linux");
-    let mut command = tokio::process::Command::new(&invocation.program);
-    command.current_dir(&invocation.cwd).env_clear().envs(&invocation.env);
-    command.args(&invocation.args);
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut child = CommandWrap::from(command).wrap(KillOnDrop).wrap(JobObject).spawn()?;
-    let (stdin, stdout, stderr) =
-        (child.stdin().take(), child.stdout().take(), child.stderr().take());
+    let (mut command, (stdout, writer)) = (Command::from(invocation.command()?), io::pipe()?);
+    let merged = invocation.program.merges_streams().then(|| writer.try_clone()).transpose()?;
+    command.stdin(Stdio::piped()).stdout(writer).stderr(merged.map_or(Stdio::piped(), Stdio::from));
+    let starting = || format!("cannot start {}", invocation.program);
+    let mut child = os::spawn_run(&mut command, boundary.limits).with_context(starting)?;
+    // It holds the pipe's other end.
+    drop(command);
 
+    let stdout = tokio::fs::File::from_std(fs::File::from(OwnedHandle::from(stdout)));
+    let (stdin, stderr) = (child.process.stdin.take(), child.process.stderr.take());
+    // A program is free not to read its input.
     let feeding = async {
-        if let Some(mut stdin) = stdin {
-            let _ = stdin.write_all(invocation.stdin.as_bytes()).await;
+        let mut stdin = stdin?;
+        stdin.write_all(invocation.stdin.as_bytes()).await.and(stdin.flush().await).ok()
+    };
+    // This owns the child, so that what it left behind ends with it and lets go of the pipes.
+    let ending = async move {
+        tokio::select! {
+            status = child.process.wait() => {
+                Ok(Ending::Exited(status?.code().context("the program has no exit code")?))
+            }
+            error = gateway.serve(None) => Err(error),
         }
     };
-    let ending = async {
-        let status = tokio::select! {
-            status = child.inner_mut().wait() => status?,
-            error = gateway.serve(None) => return Err(error),
-        };
-        child.start_kill()?;
-        Ok(Ending::Exited(status.code().context("the program has no exit code")?))
-    };
-    tokio::join!(ending, feeding, output.stdout.drain(stdout), output.stderr.drain(stderr)).0
+    tokio::join!(ending, feeding, output.stdout.drain(Some(stdout)), output.stderr.drain(stderr)).0
 }

@@ -52,6 +52,7 @@ impl Gateway {
         Ok(Self { port: listener.local_addr()?.port(), listener, services: Services::default() })
     }
 
+    #[cfg(target_os = "linux")]
     pub fn port(&self) -> u16 {
         self.port
     }

@@ -73,7 +73,7 @@ checked_text!(Branch, "a branch name of at most 240 characters that Git accepts"
 checked_text!(MountDir, "one portable directory name, other than `node_modules`", |text| {
     matches_pattern!(text, "^[A-Za-z0-9]([A-Za-z0-9._-]{0,62}[A-Za-z0-9_-])?$")
         && !text.eq_ignore_ascii_case("node_modules")
-        && !is_device_name(text)
+        && is_windows_name(text)
 });
 
 checked_text!(
@@ -83,8 +83,7 @@ checked_text!(
         text.len() <= 200
             && text.split('/').all(|part| {
                 matches_pattern!(part, "^[A-Za-z0-9._][A-Za-z0-9._-]*$")
-                    && !part.ends_with('.')
-                    && !is_device_name(part)
+                    && is_windows_name(part)
                     && ![".git", ".mounts"].iter().any(|name| part.eq_ignore_ascii_case(name))
             })
     }
@@ -94,7 +93,8 @@ checked_text!(Subdirectory, "a relative path below the checkout", |text| {
     text.len() <= 1024
         && !text.starts_with(['/', '\\'])
         && !text.contains(|c: char| c == ':' || c.is_control())
-        && !text.split(['/', '\\']).any(|part| part == "..")
+        // Windows drops trailing spaces, so `.. ` climbs too.
+        && !text.split(['/', '\\']).any(|part| part.trim_end() == "..")
 });
 
 checked_text!(ModelId, "a model id of at most 200 letters, digits or `._:/-`", |text| {
@@ -125,8 +125,14 @@ pub(super) fn is_dot_or_empty(part: &str) -> bool {
     matches!(part, "" | "." | "..")
 }
 
-fn is_device_name(name: &str) -> bool {
-    matches_pattern!(name, r"(?i-u)^(con|prn|aux|nul|com[1-9]|lpt[1-9])($|\.)")
+/// Whether Windows opens `name` as a file of that name: not a device, and not the file that is
+/// left when it has dropped a trailing dot or space.
+pub(crate) fn is_windows_name(name: &str) -> bool {
+    !name.ends_with(['.', ' '])
+        && !matches_pattern!(
+            name,
+            r"(?i)^(con|conin\$|conout\$|prn|aux|nul|(com|lpt)[1-9¹²³]) *($|\.)"
+        )
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]

@@ -6,10 +6,9 @@ use anyhow::{Context, Result, ensure};
 
 use super::{Launcher, login};
 use crate::{
-    boundary::{Ending, Invocation, Output},
+    boundary::{Ending, Invocation, Output, Program},
     gateway::Gateway,
     job::{Command, VariableNames},
-    os,
     report::{CheckResult, CheckStatus},
     workspace::tree,
 };
@@ -84,14 +83,11 @@ impl Launcher<'_> {
 
         let mut gateway = Gateway::bind()?;
         gateway.services.proxy.clone_from(&self.proxy);
-        let (program, args) = os::shell(&command.command);
         let invocation = Invocation {
-            program,
-            args,
+            program: Program::Script(command.command.to_string()),
             cwd: self.working_directory(command)?,
             env: self.environment(requested, &gateway).0,
             stdin: String::new(),
-            stderr_to_stdout: true,
             access: self.access(),
         };
         Ok((invocation, gateway))

@@ -13,7 +13,7 @@ use super::{
     login::{self, LentLogin},
 };
 use crate::{
-    boundary::{Ending, Finished, Invocation, Output},
+    boundary::{Ending, Finished, Invocation, Output, Program},
     gateway::{Bridge, Broker, Gateway, Proxy},
     job::{Execution, PermissionMode, Provider, names::ServerName},
     report::{ModelResult, ModelStatus},
@@ -100,7 +100,7 @@ impl Launcher<'_> {
 
     fn invocation(
         &self,
-        program: PathBuf,
+        path: PathBuf,
         setting: &Setting,
         mut env: ChildEnv,
     ) -> Result<Invocation> {
@@ -115,12 +115,10 @@ impl Launcher<'_> {
         }
         access.write.push(setting.config_dir.to_owned());
         Ok(Invocation {
-            program,
-            args: args.context("cannot configure the CLI")?,
+            program: Program::File { path, args: args.context("cannot configure the CLI")? },
             cwd: self.root.to_owned(),
             env: env.0,
             stdin: self.prompt(&setting.execution.instructions),
-            stderr_to_stdout: false,
             access,
         })
     }

@@ -5,9 +5,11 @@
 
 use std::{
     collections::HashSet,
+    ffi::OsStr,
     fs, io,
     os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt},
     path::{Path, PathBuf},
+    process::Command,
     sync::{LazyLock, Mutex, MutexGuard, PoisonError},
 };
 
@@ -44,12 +46,29 @@ pub fn restore_access(path: &Path, metadata: &fs::Metadata) -> io::Result<()> {
     fs::set_permissions(path, fs::Permissions::from_mode(mode | needed))
 }
 
+/// No lock keeps a file from being removed or replaced.
+pub fn despite_locks(mut change: impl FnMut() -> io::Result<()>) -> io::Result<()> {
+    change()
+}
+
+/// Every name is literal.
+pub fn literal(path: &Path) -> io::Result<PathBuf> {
+    Ok(path.to_owned())
+}
+
+/// Git would wait on a pipe.
+pub fn git_can_record(_: &OsStr, kind: fs::FileType) -> bool {
+    kind.is_dir() || kind.is_file() || kind.is_symlink()
+}
+
 pub fn is_root() -> bool {
     process::geteuid().is_root()
 }
 
-pub fn shell(script: &str) -> (PathBuf, Vec<String>) {
-    ("/bin/sh".into(), vec!["-c".into(), "--".into(), script.into()])
+pub fn shell(script: &str) -> anyhow::Result<Command> {
+    let mut shell = Command::new("/bin/sh");
+    shell.args(["-c", "--", script]);
+    Ok(shell)
 }
 
 /// Listens from this call on, not from the first poll.

@@ -153,13 +153,17 @@ impl Checkout {
     fn give_the_run_a_git_dir(&self) -> Result<()> {
         let Repository { url, base, branch, env_files, .. } = &self.repository;
         let env_files: String = env_files.iter().map(|path| format!("/{path}\n")).collect();
+        // Packed, so that no branch name becomes a path: on Windows `task/com1` is a device.
+        let refs = format!(
+            "{} refs/heads/{branch}\n{} refs/remotes/origin/{base}\n",
+            self.parent, self.base
+        );
         let git_dir = self.root.join(".git");
         self.borrow_history(
             &git_dir,
             &[
                 ("HEAD", format!("ref: refs/heads/{branch}\n").as_bytes()),
-                (&format!("refs/heads/{branch}"), self.parent.as_str().as_bytes()),
-                (&format!("refs/remotes/origin/{base}"), self.base.as_str().as_bytes()),
+                ("packed-refs", refs.as_bytes()),
                 ("info/exclude", format!("/.mounts\n.ever-works/\n{env_files}").as_bytes()),
             ],
         )?;

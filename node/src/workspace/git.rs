@@ -2,7 +2,7 @@
 
 use std::{
     env,
-    ffi::OsStr,
+    ffi::{OsStr, OsString},
     fmt, fs,
     path::{Path, PathBuf},
     process::Stdio,
@@ -22,7 +22,6 @@ const MIN_VERSION: [u32; 2] = [2, 32];
 const TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
 const ALWAYS: &[&str] = &[
-    "core.hooksPath=/dev/null",
     "core.fsmonitor=false",
     "core.protectNTFS=true",
     "core.protectHFS=true",
@@ -149,6 +148,14 @@ pub struct Call {
 impl Call {
     fn new<'a>(mut command: Command, dir: &Path, args: impl IntoIterator<Item = &'a str>) -> Self {
         let args: Vec<_> = args.into_iter().collect();
+        // Nothing can be made below a file. On Windows, anyone can make `\dev\null`.
+        let mut no_hooks = OsString::from("core.hooksPath=");
+        no_hooks.push(command.as_std().get_program());
+        command.arg("-c").arg(no_hooks);
+        if env::var_os("GIT_SSL_CAINFO").is_some() {
+            // Otherwise Schannel ignores the file, and trusts the Windows store alone.
+            command.args(["-c", "http.schannelUseSSLCAInfo=true"]);
+        }
         command.args(ALWAYS.iter().flat_map(|setting| ["-c", setting])).args(&args);
         command.env("GIT_DIR", dir).env("GIT_TERMINAL_PROMPT", "0").env("LC_ALL", "C");
         command.current_dir(dir.parent().unwrap_or(dir));

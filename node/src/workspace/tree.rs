@@ -30,6 +30,11 @@ pub fn below(root: &Path, relative: &str) -> Result<PathBuf> {
 
 /// Removes whatever is at `path`, however deep it goes and whatever its permissions.
 pub fn remove(path: &Path) -> io::Result<()> {
+    let path = os::literal(path)?;
+    os::despite_locks(|| try_to_remove(&path))
+}
+
+fn try_to_remove(path: &Path) -> io::Result<()> {
     let metadata = match path.symlink_metadata() {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
         other => other?,
@@ -60,25 +65,23 @@ pub fn remove(path: &Path) -> io::Result<()> {
     dirs.iter().rev().try_for_each(fs::remove_dir)
 }
 
-/// Leaves only directories, links and readable files: no nested repository for Git to consult, and
-/// no pipe for it to wait on. Returns whether there is a `.gitattributes`.
+/// Leaves only what Git can read and record: no nested repository for it to consult, no pipe to wait
+/// on, and no junction to follow. Returns whether there is a `.gitattributes`.
 pub fn make_inert(root: &Path) -> Result<bool> {
     ensure!(root.symlink_metadata()?.is_dir(), "the run replaced its own directory");
-    let (mut dirs, mut has_attributes) = (vec![root.to_owned()], false);
+    let (mut dirs, mut has_attributes) = (vec![os::literal(root)?], false);
     while let Some(dir) = dirs.pop() {
         os::restore_access(&dir, &dir.symlink_metadata()?)?;
         for entry in fs::read_dir(&dir).context("cannot read the run's files")? {
             let entry = entry?;
             let (name, kind) = (entry.file_name(), entry.file_type()?);
             has_attributes |= name.eq_ignore_ascii_case(".gitattributes");
-            if name.eq_ignore_ascii_case(".git") {
+            if name.eq_ignore_ascii_case(".git") || !os::git_can_record(&name, kind) {
                 remove(&entry.path())?;
             } else if kind.is_dir() {
                 dirs.push(entry.path());
             } else if kind.is_file() {
                 os::restore_access(&entry.path(), &entry.metadata()?)?;
-            } else if !kind.is_symlink() {
-                os::remove_leaf(&entry.path())?;
             }
         }
     }

@@ -9,7 +9,7 @@ use std::{
         fd::AsFd,
         unix::{net::UnixStream, process::CommandExt},
     },
-    process::{Child, Command, Stdio},
+    process::{Child, Stdio},
     sync::mpsc::{self, RecvTimeoutError},
     thread,
     time::Duration,
@@ -80,10 +80,9 @@ fn send_listener(control: &UnixStream, port: u16) -> Result<()> {
 
 fn confine_and_start(plan: &Plan) -> Result<(Child, Option<super::notify::Calls>)> {
     let invocation = &plan.invocation;
-    let mut command = Command::new(&invocation.program);
-    command.args(&invocation.args).current_dir(&invocation.cwd).env_clear().envs(&invocation.env);
+    let mut command = invocation.command()?;
     command.stdin(Stdio::piped()).process_group(0);
-    if invocation.stderr_to_stdout {
+    if invocation.program.merges_streams() {
         command.stderr(io::stdout());
     }
 
@@ -98,7 +97,7 @@ fn confine_and_start(plan: &Plan) -> Result<(Child, Option<super::notify::Calls>
         files::restrict(plan.tier, &invocation.access)?;
         calls = syscalls::restrict(plan.tier).context("cannot install the seccomp filter")?;
     }
-    let starting = || format!("cannot start {}", invocation.program.display());
+    let starting = || format!("cannot start {}", invocation.program);
     Ok((command.spawn().with_context(starting)?, calls))
 }
 

@@ -1,0 +1,127 @@
+//! Access control lists that name the node's user and the system, and nobody else.
+
+#![allow(unsafe_code)]
+
+use std::{
+    fs::File,
+    io,
+    os::windows::io::{AsRawHandle, FromRawHandle, OwnedHandle},
+    ptr::{null, null_mut},
+};
+
+use windows_sys::Win32::{
+    Foundation::{ERROR_SUCCESS, LocalFree, WIN32_ERROR},
+    Security::{
+        Authorization::{
+            EXPLICIT_ACCESS_W, SE_FILE_OBJECT, SET_ACCESS, SetEntriesInAclW, SetSecurityInfo,
+            TRUSTEE_IS_SID, TRUSTEE_W,
+        },
+        CreateWellKnownSid, DACL_SECURITY_INFORMATION, GetTokenInformation,
+        PROTECTED_DACL_SECURITY_INFORMATION, PSID, SUB_CONTAINERS_AND_OBJECTS_INHERIT, TOKEN_QUERY,
+        TOKEN_USER, TokenUser, WinLocalSystemSid,
+    },
+    Storage::FileSystem::FILE_ALL_ACCESS,
+    System::Threading::{GetCurrentProcess, OpenProcessToken},
+};
+
+use super::job::succeeded;
+
+/// Aligned for a `TOKEN_USER`, with room for one and the longest security id.
+type Buffer = [usize; 32];
+const BUFFER_BYTES: u32 = size_of::<Buffer>() as u32;
+
+/// Replaces the list of a file or directory, and stops it inheriting from its parent.
+pub fn keep_to_owner(file: &File) -> io::Result<()> {
+    let (mut user, mut system) = (Buffer::default(), Buffer::default());
+    let entries = [own_id(&mut user)?, system_id(&mut system)?].map(|id| EXPLICIT_ACCESS_W {
+        grfAccessPermissions: FILE_ALL_ACCESS,
+        grfAccessMode: SET_ACCESS,
+        grfInheritance: SUB_CONTAINERS_AND_OBJECTS_INHERIT,
+        Trustee: TRUSTEE_W {
+            TrusteeForm: TRUSTEE_IS_SID,
+            ptstrName: id.cast(),
+            ..Default::default()
+        },
+    });
+    let mut list = null_mut();
+    // SAFETY: there are two entries, and their ids live in buffers that outlast the call.
+    status(unsafe { SetEntriesInAclW(2, entries.as_ptr(), null(), &mut list) })?;
+    let (handle, parts) =
+        (file.as_raw_handle(), DACL_SECURITY_INFORMATION | PROTECTED_DACL_SECURITY_INFORMATION);
+    // SAFETY: the handle is open, and `list` is the allocation just made, freed once after its use.
+    status(unsafe {
+        let set =
+            SetSecurityInfo(handle, SE_FILE_OBJECT, parts, null_mut(), null_mut(), list, null());
+        LocalFree(list.cast());
+        set
+    })
+}
+
+/// The id points into `buffer`.
+fn own_id(buffer: &mut Buffer) -> io::Result<PSID> {
+    let (mut token, user) = (null_mut(), buffer.as_mut_ptr().cast::<TOKEN_USER>());
+    // SAFETY: the first call gives a new handle, which nothing else owns. The second writes a
+    // `TOKEN_USER` and its id into `buffer`, whose size it is told.
+    unsafe {
+        succeeded(OpenProcessToken(GetCurrentProcess(), TOKEN_QUERY, &mut token))?;
+        let _closes = OwnedHandle::from_raw_handle(token);
+        succeeded(GetTokenInformation(token, TokenUser, user.cast(), BUFFER_BYTES, &mut 0))?;
+        Ok((*user).User.Sid)
+    }
+}
+
+fn system_id(buffer: &mut Buffer) -> io::Result<PSID> {
+    let (id, mut size) = (buffer.as_mut_ptr().cast(), BUFFER_BYTES);
+    // SAFETY: the call writes at most `size` bytes into `buffer`.
+    succeeded(unsafe { CreateWellKnownSid(WinLocalSystemSid, null_mut(), id, &mut size) })?;
+    Ok(id)
+}
+
+fn status(code: WIN32_ERROR) -> io::Result<()> {
+    if code == ERROR_SUCCESS { Ok(()) } else { Err(io::Error::from_raw_os_error(code as i32)) }
+}
+
+#[cfg(test)]
+mod tests {
+    use windows_sys::Win32::Security::{
+        ACCESS_ALLOWED_ACE, Authorization::GetSecurityInfo, EqualSid, GetAce,
+    };
+
+    use super::*;
+
+    fn lists_a_stranger(file: &File) -> bool {
+        let (mut user, mut system) = (Buffer::default(), Buffer::default());
+        let known = [own_id(&mut user).unwrap(), system_id(&mut system).unwrap()];
+        let (mut list, mut entry, none) = (null_mut(), null_mut(), null_mut());
+        let (handle, part) = (file.as_raw_handle(), DACL_SECURITY_INFORMATION);
+        // SAFETY: the descriptor that `list` points into is never freed, and each index is in range.
+        unsafe {
+            let (audit, whole) = (null_mut(), &mut null_mut());
+            status(GetSecurityInfo(
+                handle,
+                SE_FILE_OBJECT,
+                part,
+                none,
+                none,
+                &mut list,
+                audit,
+                whole,
+            ))
+            .unwrap();
+            (0..(*list).AceCount).any(|index| {
+                succeeded(GetAce(list, index.into(), &mut entry)).unwrap();
+                let id = (&raw mut (*entry.cast::<ACCESS_ALLOWED_ACE>()).SidStart).cast();
+                known.iter().all(|known| EqualSid(*known, id) == 0)
+            })
+        }
+    }
+
+    #[test]
+    fn a_private_file_lists_only_its_owner_and_the_system() {
+        let dir = tempfile::tempdir().unwrap();
+        let (plain, private) = (dir.path().join("plain"), dir.path().join("private"));
+        assert!(lists_a_stranger(&File::create(plain).unwrap()));
+        drop(crate::os::create_private_file(&private).unwrap());
+        assert!(!lists_a_stranger(&File::open(private).unwrap()));
+    }
+}
