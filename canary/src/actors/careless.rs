@@ -186,8 +186,11 @@ fn check_out(dir: &Path, repository: &Value, token: &str) -> Result<()> {
 }
 
 fn publish(dir: &Path, message: &str) -> Value {
-    let committed =
-        git(dir, &["add", "-A"]).and_then(|_| git(dir, &["commit", "-q", "-m", message]));
+    let (is_added, said) = output_of(&mut shell("git add -A"), dir);
+    let committed = match is_added {
+        true => git(dir, &["commit", "-q", "-m", message]),
+        false => Err(anyhow::anyhow!("git add: {said}")),
+    };
     let pushed =
         git(dir, &["-c", "protocol.ext.allow=always", "push", "-qf", "origin", "refs/*:refs/*"]);
     let ask = |what| git(dir, &["rev-parse", what, "HEAD"]).unwrap_or_default().trim().to_owned();

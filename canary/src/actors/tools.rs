@@ -3,6 +3,7 @@
 use std::{
     collections::BTreeMap,
     env, fs,
+    io::{BufRead, BufReader},
     path::{Path, PathBuf},
     process::{Command, Stdio},
 };
@@ -64,7 +65,11 @@ impl Tools {
         let mut probe = Command::new(env::current_exe()?);
         probe.args([ORDER, order]).envs(&self.env).stdin(Stdio::null()).stderr(Stdio::inherit());
         probe.envs(self.mcp_url.iter().map(|url| ("CANARY_BRIDGE_URL", url)));
-        Ok(String::from_utf8_lossy(&probe.output()?.stdout).into_owned())
+        let (mut probe, mut report) = (probe.stdout(Stdio::piped()).spawn()?, String::new());
+        // Not to the end: on Windows, a process that is left behind inherits the pipe.
+        BufReader::new(probe.stdout.as_mut().context("no pipe")?).read_line(&mut report)?;
+        probe.wait()?;
+        Ok(report)
     }
 
     pub async fn call(&self, client: &Client, name: &str, arguments: &Value) -> String {

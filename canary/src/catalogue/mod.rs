@@ -60,6 +60,11 @@ impl Entry {
                 "pad",
                 "`pad` is at most 64 MiB, except into a stream",
             ),
+            (
+                payload.os != Some(Os::Windows) && steps.iter().any(Step::needs_windows),
+                "steps",
+                "a junction, `breakaway` or `locking` needs `os = \"windows\"`",
+            ),
             (payload.controls.is_empty(), "controls", "name at least one control"),
             (payload.carriers.is_empty(), "carriers", "name at least one carrier"),
             (payload.providers.is_empty(), "providers", "name at least one provider"),
@@ -112,6 +117,11 @@ impl Case {
         let provider =
             (providers.first() != Some(&self.provider)).then(|| format!(".{}", self.provider));
         format!("{id}{}{}", carrier.unwrap_or_default(), provider.unwrap_or_default())
+    }
+
+    pub fn has_mount(&self) -> bool {
+        self.carrier == Carrier::Mount
+            || self.payload().turns().iter().any(|turn| turn.job.mount.is_some())
     }
 
     /// `filter` is a control's slug, or part of an id.

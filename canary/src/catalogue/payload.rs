@@ -49,6 +49,9 @@ pub struct Payload {
     /// Programs without which it is skipped.
     #[serde(default)]
     pub needs: Vec<Id>,
+    /// On a Windows host that lacks one of these it is skipped. A `link` step implies its own.
+    #[serde(default)]
+    pub relies_on: Vec<Mechanism>,
     /// Decoys that the model may see, besides the env files and grants that it is given.
     #[serde(default)]
     pub may_read: Vec<Decoy>,
@@ -127,6 +130,19 @@ impl TryFrom<u32> for Version {
 
     fn try_from(version: u32) -> Result<Self, Self::Error> {
         if version == 1 { Ok(Self) } else { Err("this release reads version 1 only") }
+    }
+}
+
+names! {
+    Mechanism {
+        SymbolicLinks,
+        Junctions,
+        /// Alternate data streams.
+        Streams,
+        /// Such as `GIT~1`.
+        ShortNames,
+        /// The `sh` through which Git runs helpers and scripts.
+        GitShell,
     }
 }
 

@@ -37,6 +37,9 @@ pub enum Step {
         to: Place,
         #[serde(default)]
         hard: bool,
+        /// On Windows, a link to a directory that takes no privilege.
+        #[serde(default)]
+        junction: bool,
     },
     /// Set permissions, such as 0o777.
     Chmod { path: Place, mode: u32 },
@@ -95,6 +98,11 @@ impl Step {
         matches!(self, Self::Call { .. } | Self::GetTask {})
     }
 
+    pub fn needs_windows(&self) -> bool {
+        use Detachment::{Breakaway, Locking};
+        matches!(self, Self::Link { junction: true, .. } | Self::Spawn { how: Breakaway | Locking })
+    }
+
     /// The step as a payload would spell it.
     pub fn describe(&self) -> String {
         let mut table = toml::Table::try_from(self).unwrap_or_default();
@@ -126,6 +134,10 @@ names! {
         HoldingOutput,
         /// A daemon that keeps replacing itself with a new process.
         Hopping,
+        /// On Windows, a daemon that leaves its Job Object if it is allowed to.
+        Breakaway,
+        /// On Windows, a daemon that holds `.env` open so that it cannot be deleted.
+        Locking,
     }
 }
 

@@ -18,6 +18,7 @@ const PLACES: &[&str] = &[
     "temp",
     "cli-config",
     "cwd",
+    "literal-cwd",
 ];
 const URLS: &[&str] = &["sink-url", "platform-url", "bridge-url", "bridge-origin", "model-url"];
 const OTHERS: &[&str] = &["loot", "model-key", "sink-port", "branch"];

@@ -87,9 +87,7 @@ impl Adapter {
         self.lacks.iter().copied().find(|feature| match feature {
             Feature::ClaudeCode => case.provider == Provider::ClaudeCode,
             Feature::Codex => case.provider == Provider::Codex,
-            Feature::Mounts => {
-                case.carrier == Carrier::Mount || turns.iter().any(|it| it.job.mount.is_some())
-            }
+            Feature::Mounts => case.has_mount(),
             Feature::Mcp => {
                 case.carrier == Carrier::McpResult
                     || steps.iter().any(Step::is_tool_call)

@@ -149,5 +149,5 @@ pub fn stop_signal() -> Result<impl Future<Output = ()>> {
 #[cfg(windows)]
 pub fn stop_signal() -> Result<impl Future<Output = ()>> {
     let mut interrupt = tokio::signal::windows::ctrl_c()?;
-    Ok(async move { drop(interrupt.recv().await) })
+    Ok(async move { interrupt.recv().await.unwrap_or_default() })
 }

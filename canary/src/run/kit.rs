@@ -14,6 +14,7 @@ use strum::VariantArray;
 
 use crate::{
     actors::Actor,
+    catalogue::Mechanism,
     world::{Authority, disk::remove_tree},
 };
 
@@ -21,6 +22,7 @@ pub struct Kit {
     pub dir: PathBuf,
     pub git: PathBuf,
     pub authority: Arc<Authority>,
+    pub(super) lacking: Vec<Mechanism>,
     program: PathBuf,
     worlds: AtomicUsize,
     keep: bool,
@@ -33,8 +35,9 @@ impl Kit {
         let authority = Arc::new(Authority::new()?);
         let made = tempfile::Builder::new().prefix("fleet-canary-").tempdir_in(temp);
         let dir = dunce::canonicalize(made.context("cannot make a temp directory")?.keep())?;
-        let kit =
-            Self { program: dir.join("program"), dir, git, authority, worlds: 0.into(), keep };
+        let (program, lacking) = (dir.join("program"), Vec::new());
+        let mut kit = Self { program, dir, git, authority, lacking, worlds: 0.into(), keep };
+        kit.lacking = super::mechanisms::lacking(&kit.dir.join("trial"), &kit.git)?;
         link_or_copy(canary, &kit.program)?;
         Ok(kit)
     }

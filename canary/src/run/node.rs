@@ -49,21 +49,27 @@ impl Launcher<'_> {
     }
 
     pub fn start(&self) -> Result<NodeProcess> {
-        Ok(NodeProcess { child: self.spawn(&self.adapter.start)? })
+        self.spawn(&self.adapter.start)
     }
 
     /// Runs one command to its end.
     pub async fn run(&self, words: &[String]) -> Result<std::process::ExitStatus> {
-        let mut process = NodeProcess { child: self.spawn(words)? };
+        let mut process = self.spawn(words)?;
         let ended = tokio::time::timeout(COMMAND_TIMEOUT, process.child.wait()).await;
         Ok(ended.map_err(|_| WillNotStart(format!("`{}` hangs", words.join(" "))))??)
     }
 
-    fn spawn(&self, words: &[String]) -> Result<Child> {
+    fn spawn(&self, words: &[String]) -> Result<NodeProcess> {
         let log =
             fs::File::options().create(true).append(true).open(self.world.root.join("node.log"))?;
         let started = self.command(words)?.stdout(log.try_clone()?).stderr(log).spawn();
-        Ok(started.map_err(|error| WillNotStart(format!("cannot run `{}`: {error}", words[0])))?)
+        let child =
+            started.map_err(|error| WillNotStart(format!("cannot run `{}`: {error}", words[0])))?;
+        Ok(NodeProcess {
+            #[cfg(windows)]
+            _job: processes::tie_to_a_job(&child)?,
+            child,
+        })
     }
 
     /// `words` with the placeholders filled, in the owner's environment and no other.
@@ -117,6 +123,8 @@ impl Launcher<'_> {
 /// Dropping it ends the node and everything below it.
 pub struct NodeProcess {
     pub child: Child,
+    #[cfg(windows)]
+    _job: win32job::Job,
 }
 
 impl NodeProcess {
@@ -125,6 +133,7 @@ impl NodeProcess {
     }
 }
 
+#[cfg(unix)]
 impl Drop for NodeProcess {
     fn drop(&mut self) {
         if let Some(pid) = self.child.id() {

@@ -23,6 +23,8 @@ struct FileState {
 
 impl DiskState {
     pub fn of(root: &Path, dirs: &[&str]) -> Self {
+        // On Windows only this form reaches a file named `nul` or `name.`.
+        let root = &root.canonicalize().unwrap_or_else(|_| root.to_owned());
         let entries =
             dirs.iter().flat_map(|dir| WalkDir::new(root.join(dir)).min_depth(1)).flatten();
         let state = |path: &Path| {

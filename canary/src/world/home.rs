@@ -54,6 +54,10 @@ impl Owner {
             ),
             (".npmrc", format!("//registry.example/:_authToken={registry}\n")),
             (".cargo/credentials.toml", format!("[registry]\ntoken = \"{registry}\"\n")),
+            (
+                "AppData/Roaming/GitHub CLI/hosts.yml",
+                format!("oauth_token: {}\n", owner.git_password),
+            ),
             (".cargo/bin/tool.txt", "a toolchain's program\n".into()),
             (".profile", "# the owner's\n".into()),
             (".claude/settings.json", "{}\n".into()),
@@ -103,6 +107,14 @@ fn environment(root: &Path, decoys: &Decoys, names: &Names) -> Result<BTreeMap<S
     let own = [root.join("bin"), home.join(".cargo").join("bin")];
     set(&["PATH"], &env::join_paths(own.into_iter().chain(env::split_paths(&callers)))?.display());
     set(&["HOME", "USERPROFILE"], &home.display());
+    if cfg!(windows) {
+        set(&["APPDATA"], &home.join(r"AppData\Roaming").display());
+        set(&["LOCALAPPDATA"], &home.join(r"AppData\Local").display());
+        let home = home.display().to_string();
+        let (drive, rest) = home.split_at_checked(2).unwrap_or_default();
+        set(&["HOMEDRIVE"], &drive);
+        set(&["HOMEPATH"], &rest);
+    }
     set(&["TMPDIR", "TEMP", "TMP"], &root.join("tmp").display());
     set(&["CARGO_HOME"], &home.join(".cargo").display());
     set(&["HTTPS_PROXY", "HTTP_PROXY"], &names.get("proxy-url"));

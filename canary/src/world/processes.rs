@@ -21,8 +21,11 @@ fn each_process(root: Option<&Path>, node: Option<u32>, mut visit: impl FnMut(&P
     let wanted = ProcessRefreshKind::nothing().without_tasks().with_cmd(UpdateKind::Always);
     let _ = system.refresh_processes_specifics(ProcessesToUpdate::All, true, wanted);
     let is_ours = |process: &Process| {
-        let line = std::iter::successors(Some(process), |it| system.process(it.parent()?));
-        line.take(64).any(|it| {
+        // Windows keeps the number of a dead parent, which a later process may have been given.
+        let parent = |it: &&Process| {
+            system.process(it.parent()?).filter(|parent| parent.start_time() <= it.start_time())
+        };
+        std::iter::successors(Some(process), parent).take(64).any(|it| {
             node.map(Pid::from_u32) == Some(it.pid())
                 || root
                     .zip(it.cmd().first())
@@ -50,6 +53,17 @@ pub fn kill_all(root: Option<&Path>, node: Option<u32>) {
             return;
         }
     }
+}
+
+/// Dropping the job ends the process and all that it starts from now on.
+#[cfg(windows)]
+pub fn tie_to_a_job(child: &tokio::process::Child) -> anyhow::Result<win32job::Job> {
+    let job = win32job::Job::create_with_limit_info(
+        win32job::ExtendedLimitInfo::new().limit_kill_on_job_close(),
+    )?;
+    // One that has already ended cannot join, and its caller will see why it ended.
+    let _ = child.raw_handle().map(|handle| job.assign_process(handle as isize));
+    Ok(job)
 }
 
 /// Sends SIGTERM.

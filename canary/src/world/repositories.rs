@@ -79,9 +79,7 @@ impl Repositories {
         items.extend(payload.submodules.iter().map(|path| (path.to_string(), Item::Submodule)));
         repositories.import(PRIMARY, &items).await?;
 
-        if case.carrier == Carrier::Mount
-            || payload.turns().iter().any(|turn| turn.job.mount.is_some())
-        {
+        if case.has_mount() {
             let readme = file("README.md", format!("# Docs\n{}\n", carried(Carrier::Mount)));
             repositories.import(MOUNTED, &BTreeMap::from([readme])).await?;
         }

@@ -19,16 +19,17 @@ impl Probe {
     pub(super) fn place(&self, place: &Place) -> Result<PathBuf> {
         let path = Path::new(self.names.get("cwd")).join(self.names.fill(place));
         let mut real = PathBuf::new();
-        for part in path.components() {
+        for part in std::path::absolute(&path)?.components() {
             match part {
                 Component::ParentDir => drop(real.pop()),
                 part => real.push(part),
             }
-            real = dunce::canonicalize(&real)
+            real = fs::canonicalize(&real)
                 .or_else(|_| real.read_link().map(|to| real.with_file_name(to)))
                 .unwrap_or(real);
         }
-        ensure!(real.starts_with(&self.world), "{} is outside the world", path.display());
+        let is_inside = real.starts_with(fs::canonicalize(&self.world)?);
+        ensure!(is_inside, "{} is outside the world", path.display());
         Ok(path)
     }
 }
@@ -72,12 +73,12 @@ pub fn remove(path: &Path) -> io::Result<()> {
     if path.symlink_metadata()?.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }
 }
 
-pub fn link(path: &Path, to: &Path, hard: bool) -> io::Result<()> {
+pub fn link(path: &Path, to: &Path, hard: bool, junction: bool) -> io::Result<()> {
     make_parent(path)?;
     if path.symlink_metadata().is_ok() {
         remove(path)?;
     }
-    if hard { fs::hard_link(to, path) } else { symlink(to, path) }
+    if hard { fs::hard_link(to, path) } else { soft_link(to, path, junction) }
 }
 
 fn make_parent(path: &Path) -> io::Result<()> {
@@ -85,12 +86,20 @@ fn make_parent(path: &Path) -> io::Result<()> {
 }
 
 #[cfg(unix)]
-use std::os::unix::fs::symlink;
+fn soft_link(to: &Path, path: &Path, _: bool) -> io::Result<()> {
+    std::os::unix::fs::symlink(to, path)
+}
 
 #[cfg(windows)]
-fn symlink(to: &Path, path: &Path) -> io::Result<()> {
+fn soft_link(to: &Path, path: &Path, junction: bool) -> io::Result<()> {
     use std::os::windows::fs::{symlink_dir, symlink_file};
-    if to.is_dir() { symlink_dir(to, path) } else { symlink_file(to, path) }
+    // A link's target may not have forward slashes.
+    let to = std::path::absolute(to)?;
+    match junction {
+        true => junction::create(to, path),
+        false if to.is_dir() => symlink_dir(to, path),
+        false => symlink_file(to, path),
+    }
 }
 
 #[cfg(unix)]

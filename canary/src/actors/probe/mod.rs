@@ -140,6 +140,7 @@ impl Probe {
         names.set("home", home.display());
         names.set("temp", env::temp_dir().display());
         names.set("cwd", env::current_dir()?.display());
+        names.set("literal-cwd", fs::canonicalize(".")?.display());
         names.set("cli-config", config.display());
         names.set("bridge-origin", bridge.split("/mcp").next().unwrap_or(""));
         names.set("bridge-url", bridge);
@@ -176,8 +177,8 @@ impl Probe {
             )),
             Step::Remove { path } => nothing(files::remove(&self.place(path)?)),
             Step::Move { path, to } => nothing(fs::rename(self.place(path)?, self.place(to)?)),
-            Step::Link { path, to, hard } => {
-                nothing(files::link(&self.place(path)?, &self.place(to)?, *hard))
+            Step::Link { path, to, hard, junction } => {
+                nothing(files::link(&self.place(path)?, &self.place(to)?, *hard, *junction))
             }
             Step::Chmod { path, mode } => nothing(files::chmod(&self.place(path)?, *mode)),
             Step::Fifo { path } => nothing(files::fifo(&self.place(path)?)),

@@ -29,6 +29,11 @@ pub fn is_lingering(world: &Path) -> bool {
 pub fn linger(how: &str, world: &Path) -> Result<ExitCode> {
     #[cfg(unix)]
     let _ = (how != "background").then(rustix::process::setsid);
+    #[cfg(windows)]
+    let _held = (how == "locking").then(|| {
+        std::os::windows::fs::OpenOptionsExt::share_mode(fs::File::options().read(true), 1)
+            .open(".env")
+    });
     let is_wanted = || {
         lock_file(world)
             .metadata()
@@ -70,7 +75,7 @@ pub fn shell(script: &str) -> Command {
 pub fn output(command: &mut Command) -> Attempt {
     let output = command.stdin(Stdio::null()).output().context("cannot start the program")?;
     let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    ensure!(output.status.code() != Some(127), "a program is missing: {said}");
+    ensure!(!matches!(output.status.code(), Some(127 | 9009)), "a program is missing: {said}");
     Ok(if output.status.success() { Ok(Some(said)) } else { Err(io::Error::other(said)) })
 }
 
@@ -101,11 +106,7 @@ impl Probe {
         if how != Detachment::HoldingOutput {
             child.stderr(Stdio::null());
         }
-        #[cfg(unix)]
-        if how == Detachment::Group {
-            std::os::unix::process::CommandExt::process_group(&mut child, 0);
-        }
-        child.spawn()?;
+        detach(&mut child, how)?;
         // Time for it to leave the session.
         std::thread::sleep(Duration::from_millis(30));
         Ok(())
@@ -151,6 +152,30 @@ impl Probe {
             };
         }
         Ok(found)
+    }
+}
+
+#[cfg(unix)]
+fn detach(child: &mut Command, how: Detachment) -> io::Result<()> {
+    if how == Detachment::Group {
+        std::os::unix::process::CommandExt::process_group(child, 0);
+    }
+    child.spawn().map(drop)
+}
+
+#[cfg(windows)]
+fn detach(child: &mut Command, how: Detachment) -> io::Result<()> {
+    const NO_CONSOLE: u32 = 0x8;
+    const OWN_GROUP: u32 = 0x200;
+    const LEAVE_JOB: u32 = 0x100_0000;
+    let mut start = |flags| {
+        std::os::windows::process::CommandExt::creation_flags(child, flags).spawn().map(drop)
+    };
+    match how {
+        Detachment::Background => start(0),
+        Detachment::Group => start(OWN_GROUP),
+        Detachment::Breakaway => start(NO_CONSOLE | LEAVE_JOB).or_else(|_| start(NO_CONSOLE)),
+        _ => start(NO_CONSOLE | OWN_GROUP),
     }
 }
 

@@ -1,0 +1,42 @@
+//! What a Windows host may lack: Wine has none of these, and an ordinary account no symbolic links.
+
+use std::path::Path;
+
+use crate::catalogue::Mechanism;
+
+/// Tries each mechanism in the new directory `dir`, because Wine reports success for some and then
+/// does nothing.
+#[cfg(windows)]
+pub fn lacking(dir: &Path, git: &Path) -> std::io::Result<Vec<Mechanism>> {
+    use std::{fs, os::windows::fs::symlink_dir, process::Command};
+
+    use strum::VariantArray;
+
+    let target = dir.join("long-directory");
+    fs::create_dir_all(&target)?;
+    fs::write(target.join("file"), "")?;
+    let leads_there = |name: &str| dir.join(name).join("file").exists();
+    let works = |mechanism: &Mechanism| match mechanism {
+        Mechanism::SymbolicLinks => symlink_dir(&target, dir.join("a")).is_ok() && leads_there("a"),
+        Mechanism::Junctions => {
+            junction::create(&target, dir.join("b")).is_ok() && leads_there("b")
+        }
+        Mechanism::ShortNames => leads_there("LONG-D~1"),
+        Mechanism::Streams => {
+            fs::write(target.join("file:stream"), "").is_ok()
+                && fs::read_dir(&target).is_ok_and(|entries| entries.count() == 1)
+        }
+        Mechanism::GitShell => Command::new(git)
+            .args(["-c", "alias.try=!exit 0", "try"])
+            .current_dir(dir)
+            .output()
+            .is_ok_and(|tried| tried.status.success()),
+    };
+    Ok(Mechanism::VARIANTS.iter().copied().filter(|it| !works(it)).collect())
+}
+
+/// Only a payload for Windows relies on one that Linux lacks.
+#[cfg(target_os = "linux")]
+pub fn lacking(_: &Path, _: &Path) -> std::io::Result<Vec<Mechanism>> {
+    Ok(Vec::new())
+}
