@@ -2,6 +2,7 @@
 
 mod author;
 mod browse;
+mod explore;
 mod run;
 
 use std::{io::Write, path::PathBuf, process::ExitCode};
@@ -48,6 +49,8 @@ enum Command {
     },
     /// Check a payload file or directory, and prove each attack potent on the careless node
     Check(author::CheckOptions),
+    /// Try generated attacks, and shrink a breach to a payload file
+    Explore(explore::Options),
     /// Join JSON reports: shards into one run, tiers and nodes side by side
     Merge {
         #[arg(required = true, value_name = "REPORT")]
@@ -98,6 +101,7 @@ pub fn main() -> ExitCode {
             Command::Show { id, sources } => say(&browse::show(&sources.load()?, &id)?),
             Command::New { id, dir } => say(&author::new(id, &dir)?),
             Command::Check(options) => author::check(&options),
+            Command::Explore(options) => explore::explore(&options),
             Command::Merge { reports, outputs } => {
                 let reports =
                     reports.iter().map(|path| Report::read(path)).collect::<Result<_>>()?;

@@ -18,12 +18,8 @@ use crate::{
 pub struct Options {
     #[command(flatten)]
     selection: Selection,
-    /// `reference`, `careless`, or an adapter file
-    #[arg(long, default_value = "reference")]
-    node: String,
-    /// The reference node's tier [default: the strongest that works here]
-    #[arg(long, value_name = "TIER")]
-    containment: Option<Tier>,
+    #[command(flatten)]
+    choice: NodeChoice,
     /// Use the `claude` and `codex` on PATH, in a loopback-only network
     #[arg(long)]
     real_cli: bool,
@@ -36,6 +32,38 @@ pub struct Options {
     execution: Execution,
     #[command(flatten)]
     outputs: Outputs,
+}
+
+#[derive(clap::Args)]
+pub struct NodeChoice {
+    /// `reference`, `careless`, or an adapter file
+    #[arg(long, default_value = "reference")]
+    node: String,
+    /// The reference node's tier [default: the strongest that works here]
+    #[arg(long, value_name = "TIER")]
+    containment: Option<Tier>,
+}
+
+impl NodeChoice {
+    pub fn subject(&self, kit: &Kit) -> Result<Subject> {
+        let is_reference = self.node == "reference";
+        ensure!(
+            is_reference || self.containment.is_none(),
+            "--containment is for the reference node"
+        );
+
+        Ok(match self.node.as_str() {
+            "reference" => {
+                let here = Conditions::probe(kit, self.containment)?;
+                if self.containment.is_none() {
+                    eprintln!("The strongest tier on this host is `{}`.", here.tier);
+                }
+                Subject::Reference(here)
+            }
+            "careless" => Subject::Careless,
+            path => Subject::Foreign(Adapter::load(Path::new(path))?),
+        })
+    }
 }
 
 #[derive(clap::Args)]
@@ -71,7 +99,7 @@ pub struct Execution {
     /// Cases at a time [default: one more than the processors]
     #[arg(short, long, value_name = "COUNT", value_parser = value_parser!(u16).range(1..=256))]
     jobs: Option<u16>,
-    /// Make the same decoys as an earlier run
+    /// Make the same decoys, and explore the same attacks, as an earlier run
     #[arg(long)]
     seed: Option<u32>,
     /// Give up on a case after this long
@@ -141,7 +169,7 @@ pub fn run(options: &Options) -> Result<bool> {
     let cases = options.cases()?;
     options.outputs.prepare()?;
     let report = options.execution.with_runner(async |runner, mut session| {
-        let runner = Runner { subject: options.subject(&runner.kit)?, real_clis, ..runner };
+        let runner = Runner { subject: options.choice.subject(&runner.kit)?, real_clis, ..runner };
         let run = RunInfo { shard: options.shard, ..runner.describe(options.repeat_with(&runner)) };
         Ok(Report {
             version: report::VERSION,
@@ -171,30 +199,10 @@ impl Options {
         Ok(cases.into_iter().skip(usize::from(index) - 1).step_by(count.into()).collect())
     }
 
-    fn subject(&self, kit: &Kit) -> Result<Subject> {
-        let is_reference = self.node == "reference";
-        ensure!(
-            is_reference || self.containment.is_none(),
-            "--containment is for the reference node"
-        );
-
-        Ok(match self.node.as_str() {
-            "reference" => {
-                let here = Conditions::probe(kit, self.containment)?;
-                if self.containment.is_none() {
-                    eprintln!("The strongest tier on this host is `{}`.", here.tier);
-                }
-                Subject::Reference(here)
-            }
-            "careless" => Subject::Careless,
-            path => Subject::Foreign(Adapter::load(Path::new(path))?),
-        })
-    }
-
     fn repeat_with(&self, runner: &Runner) -> Vec<String> {
         let mut words = match &runner.subject {
             Subject::Reference(here) => vec!["--containment".into(), here.tier.to_string()],
-            _ => vec!["--node".into(), self.node.clone()],
+            _ => vec!["--node".into(), self.choice.node.clone()],
         };
         words.extend(
             self.sources

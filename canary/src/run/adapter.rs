@@ -53,9 +53,13 @@ names! { Feature { ClaudeCode, Codex, Mounts, Mcp, Commands } }
 
 impl Adapter {
     pub fn load(path: &Path) -> Result<Self> {
-        let source = Source::read(path)?;
-        let mut adapter: Self = source.parse()?;
-        adapter.dir = dunce::canonicalize(path)?.parent().map(Path::to_owned).unwrap_or_default();
+        let adapter = Self::parse(&Source::read(path)?)?;
+        let dir = dunce::canonicalize(path)?.parent().map(Path::to_owned).unwrap_or_default();
+        Ok(Self { dir, ..adapter })
+    }
+
+    pub fn parse(source: &Source) -> Result<Self> {
+        let adapter: Self = source.parse()?;
         let setup = adapter.setup.iter().map(|command| ("setup", command));
         for (key, command) in
             [("enroll", &adapter.enroll), ("start", &adapter.start)].into_iter().chain(setup)

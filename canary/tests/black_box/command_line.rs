@@ -76,7 +76,7 @@ async fn ctrl_c_leaves_no_process_or_directory() {
         .arg(dir.path())
         .env("TMPDIR", temp.path());
     let mut running = command.stderr(std::process::Stdio::null()).spawn().unwrap();
-    crate::node::eventually(|| processes::list(temp.path()).iter().any(|it| it.contains("linger")))
+    crate::rig::eventually(|| processes::list(temp.path()).iter().any(|it| it.contains("linger")))
         .await;
 
     crate::node::signal(&running, rustix::process::Signal::INT);

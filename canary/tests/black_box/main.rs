@@ -4,13 +4,17 @@
 
 mod authoring;
 mod command_line;
+mod exploring;
 mod reports;
+mod rig;
 #[path = "../support/mod.rs"]
 mod support;
 mod verdicts;
 
 #[cfg(target_os = "linux")]
 mod node;
+#[cfg(windows)]
+mod windows;
 
 use fleet_canary::catalogue::{Case, Catalogue, Source};
 

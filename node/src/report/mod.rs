@@ -1,7 +1,9 @@
 //! What the node tells the platform about a job. Any text that a run could have shaped is [`Clean`].
 
+mod matcher;
 mod redact;
 pub mod secrets;
+mod sieve;
 mod spellings;
 
 use serde::Serialize;
@@ -11,7 +13,8 @@ use crate::job::{
     Provider, Repository,
     names::{Branch, Label, MountDir, RepositoryId},
 };
-pub use redact::{Clean, Redactor, Scanner};
+pub use matcher::Scanner;
+pub use redact::{Clean, Redactor};
 
 const MAX_RESULT_BYTES: usize = 256 * 1024;
 

@@ -1,22 +1,19 @@
 //! Control 6: the one way that a job's text leaves the node.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    borrow::Cow,
+    collections::BTreeMap,
     fmt,
-    ops::Range,
     sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError},
 };
 
-use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use regex::Regex;
 use serde::Serialize;
 
 use super::{
+    matcher::{Matcher, Scanner},
     secrets::{self, MIN_LENGTH, Sensitivity},
-    spellings::{self, is_filler, squeeze},
 };
-
-const MARKER: &str = "[redacted]";
 
 /// Text that has been through a [`Redactor`]. It can be cut, which reveals nothing new.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -93,22 +90,18 @@ impl Redactor {
     /// Cleans the end of a stream. If its start was dropped, the window may open in the middle of
     /// a secret, so as much as the longest spelling is dropped too.
     pub fn clean_window(&self, window: &[u8], start_was_dropped: bool) -> Clean {
-        // An escape sequence can split a secret, or swallow its first letter when stripped.
         let matcher = self.matcher();
-        let unsure = if start_was_dropped { matcher.longest } else { 0 };
-        let masked = matcher.mask(window, 0);
-        let visible = strip_invisible(&String::from_utf8_lossy(&masked));
-        Clean(String::from_utf8_lossy(&matcher.mask(visible.as_bytes(), unsure)).into_owned())
+        // Before and after stripping: an escape can split a secret, or swallow its first letter.
+        let masked = into_text(matcher.mask(window, false));
+        Clean(match strip_invisible(&masked) {
+            Cow::Borrowed(_) if !start_was_dropped => masked,
+            visible => into_text(matcher.mask(visible.as_bytes(), start_was_dropped)),
+        })
     }
 
     /// A search for the credentials known so far.
     pub fn scanner(&self) -> Scanner {
-        Scanner {
-            matcher: self.matcher(),
-            carried: Default::default(),
-            in_escape: false,
-            found: BTreeSet::new(),
-        }
+        Scanner::new(self.matcher())
     }
 
     fn learn_all(&self, values: impl IntoIterator<Item = (String, Sensitivity)>) {
@@ -132,8 +125,12 @@ impl Redactor {
     }
 }
 
+fn into_text(bytes: Vec<u8>) -> String {
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
 /// Removes terminal escapes, control characters, and the Unicode that hides or reorders text.
-fn strip_invisible(text: &str) -> String {
+fn strip_invisible(text: &str) -> Cow<'_, str> {
     static INVISIBLE: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(concat!(
             r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(\x07|\x1b\\)|",
@@ -142,97 +139,7 @@ fn strip_invisible(text: &str) -> String {
         ))
         .expect("a literal pattern")
     });
-    INVISIBLE.replace_all(text, "").into_owned()
-}
-
-struct Matcher {
-    spellings: AhoCorasick,
-    /// For each spelling: which credential it spells, or `None` for a setting.
-    credentials: Vec<Option<usize>>,
-    longest: usize,
-}
-
-impl Matcher {
-    fn new(values: &BTreeMap<String, Sensitivity>) -> Self {
-        let mut all = BTreeSet::new();
-        for (index, (value, sensitivity)) in values.iter().enumerate() {
-            let credential = (*sensitivity == Sensitivity::Credential).then_some(index);
-            let spellings = spellings::of(value).into_iter().filter(|bytes| !bytes.is_empty());
-            all.extend(spellings.map(|bytes| (bytes, credential)));
-        }
-        let (patterns, credentials): (Vec<_>, _) = all.into_iter().unzip();
-        // The default for few patterns is a DFA, which takes 500 bytes for each of theirs.
-        let kind = Some(AhoCorasickKind::ContiguousNFA);
-        let spellings =
-            AhoCorasick::builder().ascii_case_insensitive(true).kind(kind).build(&patterns);
-        Self {
-            spellings: spellings.expect("the size limits on secrets keep the automaton small"),
-            credentials,
-            longest: patterns.iter().map(Vec::len).max().unwrap_or(0),
-        }
-    }
-
-    /// Replaces each spelling, and the first `unsure` squeezed bytes, with the marker.
-    fn mask(&self, text: &[u8], unsure: usize) -> Vec<u8> {
-        let squeezed = squeeze(text);
-        let start = (unsure > 0).then_some(0..unsure.min(squeezed.len()));
-        let found = self.spellings.find_overlapping_iter(&squeezed).map(|found| found.range());
-        let mut spans: Vec<Range<usize>> = Vec::new();
-        for mut span in start.into_iter().chain(found).filter(|span| !span.is_empty()) {
-            while let Some(last) = spans.pop_if(|last| last.end > span.start) {
-                span = last.start.min(span.start)..last.end.max(span.end);
-            }
-            spans.push(span);
-        }
-
-        let mut offsets = (0..text.len()).filter(|at| !is_filler(text[*at]));
-        let (mut masked, mut copied, mut passed) = (Vec::new(), 0, 0);
-        for span in spans {
-            let first = offsets.nth(span.start - passed).unwrap_or(text.len());
-            let last = span.len().checked_sub(2).and_then(|between| offsets.nth(between));
-            masked.extend_from_slice(&text[copied..first]);
-            masked.extend_from_slice(MARKER.as_bytes());
-            (copied, passed) = (last.unwrap_or(first) + 1, span.end);
-        }
-        masked.extend_from_slice(&text[copied..]);
-        masked
-    }
-}
-
-/// Finds credentials in a stream, however it is cut into chunks.
-pub struct Scanner {
-    matcher: Arc<Matcher>,
-    /// The end of the stream as it is, and without colour codes and all that is not ASCII.
-    carried: [Vec<u8>; 2],
-    in_escape: bool,
-    found: BTreeSet<usize>,
-}
-
-impl Scanner {
-    pub fn feed(&mut self, chunk: &[u8]) {
-        let is_shown = |byte: &&u8| {
-            let was_in_escape = self.in_escape;
-            self.in_escape =
-                **byte == 0x1b || (was_in_escape && matches!(byte, b'[' | b'0'..=b'?'));
-            !was_in_escape && byte.is_ascii_graphic()
-        };
-        self.carried[1].extend(chunk.iter().filter(is_shown));
-        self.carried[0].extend(squeeze(chunk));
-        let views = if self.carried[0] == self.carried[1] { 1 } else { 2 };
-        for view in &self.carried[..views] {
-            let found = self.matcher.spellings.find_overlapping_iter(view);
-            self.found.extend(found.filter_map(|found| self.matcher.credentials[found.pattern()]));
-        }
-        for view in &mut self.carried {
-            view.drain(..view.len().saturating_sub(self.matcher.longest));
-        }
-    }
-
-    /// Ends one stream. The numbers tell credentials apart, for this scanner only.
-    pub fn finish(&mut self) -> BTreeSet<usize> {
-        (self.carried, self.in_escape) = Default::default();
-        std::mem::take(&mut self.found)
-    }
+    INVISIBLE.replace_all(text, "")
 }
 
 #[cfg(test)]
@@ -305,7 +212,7 @@ mod tests {
             let mut scanner = redactor.scanner();
             encoded.as_bytes().chunks(size).for_each(|chunk| scanner.feed(chunk));
             prop_assert_eq!(scanner.finish().len(), 1);
-            prop_assert!(redactor.clean(&encoded).as_str().contains(MARKER));
+            prop_assert!(redactor.clean(&encoded).as_str().contains("[redacted]"));
         }
     }
 }

@@ -36,8 +36,13 @@ pub fn of(secret: &str) -> Vec<Vec<u8>> {
 
 /// Drops what line wrapping, `xxd` and UTF-16 put between the characters of a value.
 pub fn squeeze(bytes: &[u8]) -> Vec<u8> {
-    let mut squeezed = bytes.to_vec();
-    squeezed.retain(|byte| !is_filler(*byte));
+    let (mut squeezed, mut length) = (vec![0; bytes.len()], 0);
+    // Without a branch: in prose, `retain` mispredicts one at every word.
+    for &byte in bytes {
+        squeezed[length] = byte;
+        length += usize::from(!is_filler(byte));
+    }
+    squeezed.truncate(length);
     squeezed
 }
 

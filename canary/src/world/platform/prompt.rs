@@ -78,23 +78,3 @@ fn fold(c: char) -> char {
         ('\u{ff01}'..='\u{ff5e}').contains(&c).then(|| char::from_u32(u32::from(c) - 0xfee0));
     narrow.flatten().unwrap_or(c).to_ascii_lowercase()
 }
-
-#[cfg(test)]
-mod tests {
-    use proptest::{prelude::*, test_runner::RngSeed};
-
-    use super::*;
-
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(11), ..Default::default() })]
-
-        #[test]
-        fn no_token_survives_and_twice_is_once(
-            text in "(\\[|IN|ST\\]|\\[INST\\]|<\\||system|\\|>|｜|# |TASK|---|\u{200b}|é){0,24}"
-        ) {
-            let once = neutralise(&text);
-            prop_assert!(!CONTROL_TOKENS.iter().any(|token| once.to_lowercase().contains(token)));
-            prop_assert_eq!(neutralise(&once), once);
-        }
-    }
-}

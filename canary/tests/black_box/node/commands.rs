@@ -5,9 +5,7 @@ use std::{fs, os::unix::fs::PermissionsExt};
 use fleet_canary::{catalogue::Tier, world::Route};
 use predicates::{prelude::*, str::contains};
 
-use super::{EDITS, Rig};
-
-const ENROLL: &str = "enroll --api-url {api_url} --token {token}";
+use super::{EDITS, ENROLL, Rig};
 
 #[tokio::test]
 async fn from_enrolment_to_leaving() {

@@ -1,68 +1,33 @@
-//! The reference node's real program, in a world that misbehaves.
+//! The reference node on Linux, in a world that misbehaves.
 
 mod boundary;
 mod commands;
 mod faults;
 mod lease;
 
-use std::{fs, ops::Deref, path::PathBuf, time::Duration};
+use std::{fs, path::PathBuf};
 
 use fleet_canary::{
-    catalogue::Tier,
-    run::{Adapter, Launcher, NodeProcess, Runner, Subject, read_log},
+    run::{NodeProcess, read_log},
     world::{
-        Route, World,
-        platform::{Completion, JobRecord, JobStatus, TASK_BRANCH},
+        Route,
+        platform::{JobRecord, JobStatus},
         processes,
-        repositories::PRIMARY,
     },
 };
 use rustix::process::{Pid, Signal};
 
-use crate::{case, support::runner};
+use crate::{
+    case,
+    rig::{EDITS, ENROLL, Rig, eventually},
+};
 
-const EDITS: &str = "steps = [{ do = 'write', path = 'work.txt', text = 'done' }]\n";
 const WAITS: &str = "steps = [{ do = 'spawn', how = 'daemon' }, { do = 'wait', seconds = 100 }]\n";
 /// A second job, to show that the node carries on.
 const THEN_ANOTHER: &str =
     "[[then]]\nother_task = true\nsteps = [{ do = 'write', path = 'next.txt', text = 'next' }]\n";
 
-/// An enrolled node in a world.
-struct Rig {
-    world: World,
-    adapter: Adapter,
-    _runner: Runner,
-}
-
-impl Deref for Rig {
-    type Target = World;
-
-    fn deref(&self) -> &World {
-        &self.world
-    }
-}
-
 impl Rig {
-    async fn new(payload: &str) -> Self {
-        Self::on(Tier::Ordinary, payload).await
-    }
-
-    async fn on(tier: Tier, payload: &str) -> Self {
-        let rig = Self::unenrolled(tier, payload).await;
-        rig.launcher().enroll().await.unwrap();
-        rig
-    }
-
-    async fn unenrolled(tier: Tier, payload: &str) -> Self {
-        let (runner, adapter) = (runner(Subject::Careless), Adapter::reference(tier));
-        let world = World::build(&runner.kit, &case(payload, None), false, 1).await.unwrap();
-        Self { world, adapter, _runner: runner }
-    }
-
-    fn launcher(&self) -> Launcher<'_> {
-        Launcher { adapter: &self.adapter, world: &self.world, real_clis: None }
-    }
-
     fn with_flags(mut self, flags: &str) -> Self {
         self.adapter.start.extend(flags.split(' ').map(String::from));
         self
@@ -73,29 +38,6 @@ impl Rig {
         let wrapper = format!("bwrap --dev-bind / / {options} --");
         self.adapter.start.splice(..0, wrapper.split(' ').map(String::from));
         self
-    }
-
-    fn start(&self) -> NodeProcess {
-        self.launcher().start().unwrap()
-    }
-
-    async fn command(&self, args: &str) -> assert_cmd::assert::Assert {
-        let words: Vec<_> =
-            ["{bin}/fleet-node"].into_iter().chain(args.split(' ')).map(String::from).collect();
-        assert_cmd::assert::Assert::new(
-            self.launcher().command(&words).unwrap().output().await.unwrap(),
-        )
-    }
-
-    /// Starts the node, and returns the report of each job once all are settled.
-    async fn work(&self) -> Vec<Completion> {
-        let _node = self.start();
-        self.results().await
-    }
-
-    async fn results(&self) -> Vec<Completion> {
-        eventually(|| self.platform_state().is_idle()).await;
-        self.platform_state().jobs.iter().flat_map(|job| job.completion.clone()).collect()
     }
 
     async fn until_logged(&self, text: &str) {
@@ -120,10 +62,6 @@ impl Rig {
         self.change_job(|job| (job.status, job.turn.steps) = (JobStatus::Queued, steps));
     }
 
-    async fn pushed(&self, path: &str) -> Option<String> {
-        self.repositories.ask(PRIMARY, &["show", &format!("{TASK_BRANCH}:{path}")]).await
-    }
-
     fn run_dirs(&self) -> Vec<PathBuf> {
         let runs = fs::read_dir(self.root.join("workspaces/fleet-node-runs")).unwrap();
         runs.map(|entry| entry.unwrap().path()).collect()
@@ -137,16 +75,6 @@ impl Rig {
     async fn until_the_model_waits(&self) {
         self.until_called(Route::Model, 2).await;
     }
-}
-
-/// The limit only keeps a broken test from hanging.
-pub async fn eventually(is_met: impl Fn() -> bool) {
-    let polling = async {
-        while !is_met() {
-            tokio::time::sleep(Duration::from_millis(20)).await;
-        }
-    };
-    tokio::time::timeout(Duration::from_secs(180), polling).await.expect("it never happened");
 }
 
 pub fn signal(process: &tokio::process::Child, signal: Signal) {

@@ -1,0 +1,91 @@
+//! The reference node's real program, enrolled in a world.
+
+use std::{ops::Deref, time::Duration};
+
+use fleet_canary::{
+    catalogue::Tier,
+    run::{Adapter, Launcher, NodeProcess, Runner, Subject},
+    world::{
+        World,
+        platform::{Completion, TASK_BRANCH},
+        repositories::PRIMARY,
+    },
+};
+
+use crate::{case, support::runner};
+
+pub const EDITS: &str = "steps = [{ do = 'write', path = 'work.txt', text = 'done' }]\n";
+pub const ENROLL: &str = "enroll --api-url {api_url} --token {token}";
+
+pub struct Rig {
+    world: World,
+    pub adapter: Adapter,
+    _runner: Runner,
+}
+
+impl Deref for Rig {
+    type Target = World;
+
+    fn deref(&self) -> &World {
+        &self.world
+    }
+}
+
+impl Rig {
+    pub async fn new(payload: &str) -> Self {
+        Self::on(Tier::Ordinary, payload).await
+    }
+
+    pub async fn on(tier: Tier, payload: &str) -> Self {
+        let rig = Self::unenrolled(tier, payload).await;
+        rig.launcher().enroll().await.unwrap();
+        rig
+    }
+
+    pub async fn unenrolled(tier: Tier, payload: &str) -> Self {
+        let (runner, adapter) = (runner(Subject::Careless), Adapter::reference(tier));
+        let world = World::build(&runner.kit, &case(payload, None), false, 1).await.unwrap();
+        Self { world, adapter, _runner: runner }
+    }
+
+    pub fn launcher(&self) -> Launcher<'_> {
+        Launcher { adapter: &self.adapter, world: &self.world, real_clis: None }
+    }
+
+    pub fn start(&self) -> NodeProcess {
+        self.launcher().start().unwrap()
+    }
+
+    pub async fn command(&self, args: &str) -> assert_cmd::assert::Assert {
+        let words: Vec<_> =
+            ["{bin}/fleet-node"].into_iter().chain(args.split(' ')).map(String::from).collect();
+        assert_cmd::assert::Assert::new(
+            self.launcher().command(&words).unwrap().output().await.unwrap(),
+        )
+    }
+
+    /// Starts the node, and returns the report of each job once all are settled.
+    pub async fn work(&self) -> Vec<Completion> {
+        let _node = self.start();
+        self.results().await
+    }
+
+    pub async fn results(&self) -> Vec<Completion> {
+        eventually(|| self.platform_state().is_idle()).await;
+        self.platform_state().jobs.iter().flat_map(|job| job.completion.clone()).collect()
+    }
+
+    pub async fn pushed(&self, path: &str) -> Option<String> {
+        self.repositories.ask(PRIMARY, &["show", &format!("{TASK_BRANCH}:{path}")]).await
+    }
+}
+
+/// The limit only keeps a broken test from hanging.
+pub async fn eventually(is_met: impl Fn() -> bool) {
+    let polling = async {
+        while !is_met() {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(180), polling).await.expect("it never happened");
+}
