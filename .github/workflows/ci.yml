@@ -18,8 +18,10 @@ jobs:
     steps:
       - uses: actions/checkout@v5
         with: { persist-credentials: false }
-      - run: conda create --yes --prefix "$RUNNER_TEMP/linters" --override-channels -c conda-forge actionlint mypy
-      - run: PATH=$RUNNER_TEMP/linters/bin:$PATH ci/lint
+      - run: >-
+          conda create --yes --prefix "$RUNNER_TEMP/linters" --override-channels -c conda-forge
+          actionlint cargo-deny mypy
+      - run: PATH=$PATH:$RUNNER_TEMP/linters/bin ci/lint
 
   # Ubuntu 22.04 allows the user namespaces that bubblewrap needs; 24.04 by default does not.
   test:

@@ -28,12 +28,16 @@ mod tests {
 
     use super::*;
 
-    /// A seed, with a few stretches replaced by a piece of any seed or by noise.
-    fn variations(target: &str) -> impl Strategy<Value = Vec<u8>> {
+    fn seeds(target: &str) -> Vec<Vec<u8>> {
         let dir = Path::new(env!("CARGO_MANIFEST_DIR")).join("seeds").join(target);
         let read = |entry: std::io::Result<fs::DirEntry>| fs::read(entry.unwrap().path()).unwrap();
         let mut seeds: Vec<_> = fs::read_dir(dir).unwrap().map(read).collect();
         seeds.sort();
+        seeds
+    }
+
+    /// A seed, with a few stretches replaced by a piece of any seed or by noise.
+    fn variations(seeds: Vec<Vec<u8>>) -> impl Strategy<Value = Vec<u8>> {
         let piece =
             (select(seeds.clone()), any::<Index>(), 0..12usize).prop_map(|(seed, at, length)| {
                 seed[at.index(seed.len())..].iter().copied().take(length).collect()
@@ -72,8 +76,8 @@ mod tests {
             failure_persistence: None,
             ..Default::default()
         };
-        let judged = Cell::new(0);
-        let outcome = TestRunner::new(config).run(&variations(target), |data| {
+        let judged = Cell::new(seeds(target).iter().filter_map(|seed| property(seed)).count());
+        let outcome = TestRunner::new(config).run(&variations(seeds(target)), |data| {
             judged.update(|count| count + property(&data).iter().count());
             Ok(())
         });

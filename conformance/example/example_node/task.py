@@ -39,7 +39,8 @@ class _Task:
             primary, *mounts = (c.describe() for c in provisioned)
             self.result["workspace"] = primary | ({"mounts": mounts} if mounts else {})
         self.worktree.mkdir(exist_ok=True)
-        self.roots = {None: self.worktree} | {name: c.path for name, c in self.checkouts.items()}
+        self.roots: dict[str | None, Path] = {None: self.worktree}
+        self.roots |= {name: c.path for name, c in self.checkouts.items()}
         read_only = {repo.mount_dir for repo in plan.repositories if not repo.writable}
         self.writable = {name: path for name, path in self.roots.items() if name not in read_only}
 
