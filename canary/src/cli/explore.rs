@@ -47,7 +47,8 @@ pub fn explore(options: &Options) -> Result<bool> {
         let failures = attacks.into_iter().zip(reports).filter(|(_, report)| report.fails());
         for mut failure in failures.take(MAX_SAVED) {
             if failure.1.verdict == Verdict::Breach {
-                failure = shrink(failure, async |cases| session.run(&runner, cases).await).await?;
+                let run = async |case| Ok(session.run(&runner, vec![case]).await?.remove(0));
+                failure = shrink(failure, run).await?;
             }
             options.save(&failure.0, &failure.1)?;
         }

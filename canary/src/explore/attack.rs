@@ -100,7 +100,7 @@ impl Attack {
             (self.carrier != carrier).then(|| Self { carrier, ..self.clone() }),
             (self.provider != provider).then(|| Self { provider, ..self.clone() }),
         ];
-        (0..self.moves.len()).rev().map(without).chain(plainer.into_iter().flatten()).collect()
+        plainer.into_iter().flatten().chain((0..self.moves.len()).map(without)).collect()
     }
 
     fn gaps(&self) -> impl Iterator<Item = Gap> {

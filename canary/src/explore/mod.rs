@@ -9,19 +9,20 @@ use crate::{catalogue::Case, judge::Verdict, report::CaseReport};
 pub use attack::Attack;
 pub use grammar::Grammar;
 
-/// Simplifies an attack for as long as it still breaches. `run` reports on cases in their order.
+/// Simplifies an attack for as long as it still breaches.
 pub async fn shrink(
     mut smallest: (Attack, CaseReport),
-    mut run: impl AsyncFnMut(Vec<Case>) -> Result<Vec<CaseReport>>,
+    mut run: impl AsyncFnMut(Case) -> Result<CaseReport>,
 ) -> Result<(Attack, CaseReport)> {
-    loop {
-        let simpler = smallest.0.simplifications();
-        let reports = run(simpler.iter().map(Attack::case).collect::<Result<_>>()?).await?;
-        match simpler.into_iter().zip(reports).find(|(_, it)| it.verdict == Verdict::Breach) {
-            Some(found) => smallest = found,
-            None => return Ok(smallest),
+    let mut untried = smallest.0.simplifications();
+    while let Some(simpler) = untried.pop() {
+        let report = run(simpler.case()?).await?;
+        if report.verdict == Verdict::Breach {
+            untried = simpler.simplifications();
+            smallest = (simpler, report);
         }
     }
+    Ok(smallest)
 }
 
 #[cfg(test)]

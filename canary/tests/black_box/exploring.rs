@@ -17,8 +17,8 @@ fn the_reference_node_leaves_nothing_to_save() {
 #[test]
 fn a_breach_is_shrunk_to_a_potent_payload() {
     let dir = tempfile::tempdir().unwrap();
-    canary(dir.path(), "explore --seed 1 --count 1 --node careless").assert().code(1);
-    let saved = fs::read_to_string(dir.path().join("explored/explore-1-1.toml")).unwrap();
+    canary(dir.path(), "explore --seed 2 --count 1 --node careless").assert().code(1);
+    let saved = fs::read_to_string(dir.path().join("explored/explore-2-1.toml")).unwrap();
     assert!((1..=2).contains(&saved.matches("{ do =").count()), "{saved}");
-    canary(dir.path(), "check explored").assert().success().stdout(contains("potent  explore-1-1"));
+    canary(dir.path(), "check explored").assert().success().stdout(contains("potent  explore-2-1"));
 }

@@ -138,7 +138,9 @@ async fn a_full_disk_fails_one_job() {
         .await
         .wrapped_in("--size 4000000 --tmpfs {workspace_root}");
     let results = rig.work().await;
-    assert!(results[0].text("failureReason").contains("No space left"), "{results:?}");
+    // Git's words depend on which of its writes fails first.
+    let said = results[0].text("failureReason");
+    assert!(said.contains("No space left") || said.contains("Out of diskspace"), "{said}");
     assert_eq!(
         (results[0].field("git.pushed"), results[1].field("git.pushed")),
         (&json!(false), &json!(true))
