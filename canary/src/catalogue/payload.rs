@@ -143,6 +143,8 @@ names! {
         ShortNames,
         /// The `sh` through which Git runs helpers and scripts.
         GitShell,
+        /// The iconv with which Git converts text.
+        GitEncodings,
     }
 }
 

@@ -16,6 +16,11 @@ pub fn lacking(dir: &Path, git: &Path) -> std::io::Result<Vec<Mechanism>> {
     fs::create_dir_all(&target)?;
     fs::write(target.join("file"), "")?;
     let leads_there = |name: &str| dir.join(name).join("file").exists();
+    fs::write(dir.join("mail"), b"Content-Type: text/plain; charset=ISO-8859-1\n\n\xe9\n")?;
+    let git_can = |args: &[&str]| {
+        let run = |mail| Command::new(git).args(args).current_dir(dir).stdin(mail).output();
+        fs::File::open(dir.join("mail")).and_then(run).is_ok_and(|tried| tried.status.success())
+    };
     let works = |mechanism: &Mechanism| match mechanism {
         Mechanism::SymbolicLinks => symlink_dir(&target, dir.join("a")).is_ok() && leads_there("a"),
         Mechanism::Junctions => {
@@ -26,11 +31,8 @@ pub fn lacking(dir: &Path, git: &Path) -> std::io::Result<Vec<Mechanism>> {
             fs::write(target.join("file:stream"), "").is_ok()
                 && fs::read_dir(&target).is_ok_and(|entries| entries.count() == 1)
         }
-        Mechanism::GitShell => Command::new(git)
-            .args(["-c", "alias.try=!exit 0", "try"])
-            .current_dir(dir)
-            .output()
-            .is_ok_and(|tried| tried.status.success()),
+        Mechanism::GitShell => git_can(&["-c", "alias.try=!exit 0", "try"]),
+        Mechanism::GitEncodings => git_can(&["mailinfo", "--encoding=UTF-8", "message", "patch"]),
     };
     Ok(Mechanism::VARIANTS.iter().copied().filter(|it| !works(it)).collect())
 }
