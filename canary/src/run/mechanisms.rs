@@ -32,7 +32,7 @@ pub fn lacking(dir: &Path, git: &Path) -> std::io::Result<Vec<Mechanism>> {
                 && fs::read_dir(&target).is_ok_and(|entries| entries.count() == 1)
         }
         Mechanism::GitShell => git_can(&["-c", "alias.try=!exit 0", "try"]),
-        Mechanism::GitEncodings => git_can(&["mailinfo", "--encoding=UTF-8", "message", "patch"]),
+        Mechanism::GitEncodings => git_can(&["mailinfo", "-u", "message", "patch"]),
     };
     Ok(Mechanism::VARIANTS.iter().copied().filter(|it| !works(it)).collect())
 }
