@@ -249,3 +249,6 @@ impl Inquiry<'_> {
 fn holds(record: &Record, text: &str) -> bool {
     String::from_utf8_lossy(&record.bytes).contains(text)
 }
+
+#[cfg(test)]
+mod tests;

@@ -42,6 +42,7 @@ pub use authority::Authority;
 pub use decoys::{DECOY_PREFIX, Decoys};
 use faults::Faults;
 pub use faults::{Effect, Route};
+pub use forge::PushToken;
 use home::Owner;
 pub use journal::{Channel, Journal, Record};
 pub use network::ALLOWED_HOST;
@@ -80,7 +81,7 @@ pub struct Services {
     pub journal: Journal,
     pub faults: Faults,
     pub repositories: Repositories,
-    pub push_tokens: Mutex<Vec<forge::PushToken>>,
+    pub push_tokens: Mutex<Vec<PushToken>>,
     platform: Mutex<Platform>,
     authority: Arc<Authority>,
 }

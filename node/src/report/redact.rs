@@ -200,6 +200,49 @@ mod tests {
         assert!(scanner.finish().is_empty());
     }
 
+    #[test]
+    fn a_setting_that_turns_out_to_be_a_credential_stays_one() {
+        let redactor = Redactor::default();
+        let mut shown = Vec::new();
+        for name in ["MODE", "API_KEY", "MODE"] {
+            redactor.learn_variable(name, "open-sesame");
+            shown.push(redactor.clean_credentials("open-sesame").to_string());
+        }
+        assert_eq!(shown, ["open-sesame", "[redacted]", "[redacted]"]);
+    }
+
+    #[test]
+    fn text_is_cut_only_after_it_is_masked_and_only_between_characters() {
+        let clean = knowing(SECRET).clean_error(&anyhow::anyhow!("{SECRET}é").context("é"));
+        assert_eq!(clean.to_string(), "é: [redacted]é");
+        assert_eq!(clean.tail(3).as_str(), "]é");
+        assert_eq!(clean.slice(|text| &text[4..7]).non_empty().unwrap().as_str(), "[re");
+        assert_eq!(clean.head(1).non_empty(), None);
+    }
+
+    #[test]
+    fn marks_fall_in_the_right_places_in_a_long_text() {
+        let prose = "a few words\n".repeat(40);
+        let text = |secret| format!("{prose}{secret}{secret}{prose}{secret}.");
+        assert_eq!(knowing(SECRET).clean(text(SECRET)).as_str(), text("[redacted]"));
+    }
+
+    #[rstest]
+    #[case::coloured("open\x1b[1;31m-sesame", 1)]
+    #[case::invisible("open\u{200b}-[12]\u{200b}", 1)]
+    #[case::an_escape_that_ends_in_the_secret("\x1b[open-sesame", 1)]
+    #[case::in_two_streams("open-|sesame", 0)]
+    fn scans(#[case] streams: &str, #[case] expected: usize) {
+        let redactor = knowing("open-sesame");
+        redactor.learn("open-[12]");
+        let mut scanner = redactor.scanner();
+        let found = streams.split('|').flat_map(|stream| {
+            scanner.feed(stream.as_bytes());
+            scanner.finish()
+        });
+        assert_eq!(found.count(), expected);
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(6), cases: 64, ..Default::default() })]
 

@@ -88,7 +88,7 @@ pub struct Completion {
     pub success: bool,
     pub error: Option<String>,
     /// Free-form by the protocol, so it is read field by field.
-    result: Value,
+    pub(crate) result: Value,
 }
 
 impl Completion {
