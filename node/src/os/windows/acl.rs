@@ -13,12 +13,12 @@ use windows_sys::Win32::{
     Foundation::{ERROR_SUCCESS, LocalFree, WIN32_ERROR},
     Security::{
         Authorization::{
-            EXPLICIT_ACCESS_W, SE_FILE_OBJECT, SET_ACCESS, SetEntriesInAclW, SetSecurityInfo,
-            TRUSTEE_IS_SID, TRUSTEE_W,
+            EXPLICIT_ACCESS_W, SET_ACCESS, SetEntriesInAclW, TRUSTEE_IS_SID, TRUSTEE_W,
         },
         CreateWellKnownSid, DACL_SECURITY_INFORMATION, GetTokenInformation,
-        PROTECTED_DACL_SECURITY_INFORMATION, PSID, SUB_CONTAINERS_AND_OBJECTS_INHERIT, TOKEN_QUERY,
-        TOKEN_USER, TokenUser, WinLocalSystemSid,
+        PROTECTED_DACL_SECURITY_INFORMATION, PSID, SE_DACL_PRESENT, SE_DACL_PROTECTED,
+        SECURITY_DESCRIPTOR, SUB_CONTAINERS_AND_OBJECTS_INHERIT, SetKernelObjectSecurity,
+        TOKEN_QUERY, TOKEN_USER, TokenUser, WinLocalSystemSid,
     },
     Storage::FileSystem::FILE_ALL_ACCESS,
     System::Threading::{GetCurrentProcess, OpenProcessToken},
@@ -30,7 +30,7 @@ use super::job::succeeded;
 type Buffer = [usize; 32];
 const BUFFER_BYTES: u32 = size_of::<Buffer>() as u32;
 
-/// Replaces the list of a file or directory, and stops it inheriting from its parent.
+/// Replaces the list of a file or an empty directory, and stops it inheriting from its parent.
 pub fn keep_to_owner(file: &File) -> io::Result<()> {
     let (mut user, mut system) = (Buffer::default(), Buffer::default());
     let entries = [own_id(&mut user)?, system_id(&mut system)?].map(|id| EXPLICIT_ACCESS_W {
@@ -46,15 +46,21 @@ pub fn keep_to_owner(file: &File) -> io::Result<()> {
     let mut list = null_mut();
     // SAFETY: there are two entries, and their ids live in buffers that outlast the call.
     status(unsafe { SetEntriesInAclW(2, entries.as_ptr(), null(), &mut list) })?;
+    let mut descriptor = SECURITY_DESCRIPTOR {
+        Revision: 1,
+        Control: SE_DACL_PRESENT | SE_DACL_PROTECTED,
+        Dacl: list,
+        ..Default::default()
+    };
     let (handle, parts) =
         (file.as_raw_handle(), DACL_SECURITY_INFORMATION | PROTECTED_DACL_SECURITY_INFORMATION);
+    // Not `SetSecurityInfo`: there are no children to update, and Wine's adds the parent's entries.
     // SAFETY: the handle is open, and `list` is the allocation just made, freed once after its use.
-    status(unsafe {
-        let set =
-            SetSecurityInfo(handle, SE_FILE_OBJECT, parts, null_mut(), null_mut(), list, null());
+    unsafe {
+        let set = succeeded(SetKernelObjectSecurity(handle, parts, (&raw mut descriptor).cast()));
         LocalFree(list.cast());
         set
-    })
+    }
 }
 
 /// The id points into `buffer`.
@@ -84,7 +90,9 @@ fn status(code: WIN32_ERROR) -> io::Result<()> {
 #[cfg(test)]
 mod tests {
     use windows_sys::Win32::Security::{
-        ACCESS_ALLOWED_ACE, Authorization::GetSecurityInfo, EqualSid, GetAce,
+        ACCESS_ALLOWED_ACE,
+        Authorization::{GetSecurityInfo, SE_FILE_OBJECT},
+        EqualSid, GetAce,
     };
 
     use super::*;
