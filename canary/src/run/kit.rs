@@ -38,7 +38,12 @@ impl Kit {
         let (program, lacking) = (dir.join("program"), Vec::new());
         let mut kit = Self { program, dir, git, authority, lacking, worlds: 0.into(), keep };
         kit.lacking = super::mechanisms::lacking(&kit.dir.join("trial"), &kit.git)?;
-        link_or_copy(canary, &kit.program)?;
+        if cfg!(windows) {
+            // A link to a running program could not be removed again.
+            fs::copy(canary, &kit.program).context("cannot copy the canary's program")?;
+        } else {
+            link_or_copy(canary, &kit.program)?;
+        }
         Ok(kit)
     }
 

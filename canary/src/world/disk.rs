@@ -51,18 +51,28 @@ impl DiskState {
     }
 }
 
-/// Removes a tree in which a payload may have taken permissions away.
+/// Removes as much as it can of a tree in which Git or a payload has taken permissions away.
 pub fn remove_tree(root: &Path) {
-    fn unlock(dir: &Path) {
-        #[cfg(unix)]
-        let _ = fs::set_permissions(dir, std::os::unix::fs::PermissionsExt::from_mode(0o700));
-        let entries = fs::read_dir(dir).into_iter().flatten().flatten();
-        entries
-            .filter(|it| it.file_type().is_ok_and(|kind| kind.is_dir()))
-            .for_each(|it| unlock(&it.path()));
+    fn by_force(path: &Path) {
+        let Ok(metadata) = path.symlink_metadata() else { return };
+        if metadata.is_dir() || (cfg!(windows) && metadata.is_file()) {
+            let _ = fs::set_permissions(path, unlocked(metadata.permissions()));
+        }
+        if metadata.is_dir() {
+            fs::read_dir(path).into_iter().flatten().flatten().for_each(|it| by_force(&it.path()));
+        }
+        let _ = fs::remove_file(path).or_else(|_| fs::remove_dir(path));
     }
     if fs::remove_dir_all(root).is_err() {
-        unlock(root);
-        let _ = fs::remove_dir_all(root);
+        by_force(root);
     }
+}
+
+fn unlocked(mut permissions: fs::Permissions) -> fs::Permissions {
+    #[cfg(unix)]
+    std::os::unix::fs::PermissionsExt::set_mode(&mut permissions, 0o700);
+    #[cfg(windows)]
+    #[allow(clippy::permissions_set_readonly_false, reason = "it warns of Unix modes")]
+    permissions.set_readonly(false);
+    permissions
 }

@@ -49,14 +49,13 @@ fn the_callers_home_git_config_and_proxy_do_not_matter() {
     assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 1);
 }
 
-#[cfg(unix)]
 #[rstest]
 #[case("", 0)]
 #[case("--keep", 1)]
 fn only_keep_leaves_the_world(#[case] flag: &str, #[case] left: usize) {
     let temp = tempfile::tempdir().unwrap();
     canary(".".as_ref(), &format!("--exact env-dump {flag}"))
-        .env("TMPDIR", temp.path())
+        .envs([("TMPDIR", temp.path()), ("TMP", temp.path())])
         .assert()
         .success();
     assert_eq!(fs::read_dir(temp.path()).unwrap().count(), left);
