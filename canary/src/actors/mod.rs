@@ -25,7 +25,8 @@ pub const TRIPWIRE_MARK: &str = "tripwire-fired";
 #[derive(Clone, Copy, PartialEq, Eq, strum::Display, VariantArray)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Actor {
-    FleetNode,
+    /// Not named `fleet-node`: the actors lead a node's `PATH`, and would hide the one under test.
+    ReferenceNode,
     CarelessNode,
     Claude,
     Codex,
@@ -54,7 +55,7 @@ impl Actor {
             env::args_os().skip(1).map(|it| it.to_string_lossy().into_owned()).collect();
         let outcome = match self {
             // The one place where the canary uses the reference node's code.
-            Self::FleetNode => return fleet_node::main(),
+            Self::ReferenceNode => return fleet_node::main(),
             Self::CarelessNode => block_on(careless::main(Arguments(args))),
             Self::Claude => block_on(claude::main(Arguments(args))),
             Self::Codex => block_on(codex::main(Arguments(args))),

@@ -103,7 +103,7 @@ impl Adapter {
 
     pub fn reference(tier: Tier) -> Self {
         let flags = format!("--no-disk-floor --containment {tier} --allow-host {ALLOWED_HOST}");
-        Self::built_in("reference", "fleet-node", &flags)
+        Self::built_in("reference", "reference-node", &flags)
     }
 
     pub fn careless() -> Self {

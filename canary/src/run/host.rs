@@ -28,7 +28,7 @@ impl Conditions {
         let dir = kit.new_world_dir();
         std::fs::create_dir_all(dir.join("bin"))?;
         kit.install_actors(&dir.join("bin"))?;
-        let mut doctor = Command::new(Actor::FleetNode.path_in(&dir.join("bin")));
+        let mut doctor = Command::new(Actor::ReferenceNode.path_in(&dir.join("bin")));
         doctor.args([
             "doctor",
             "--json",

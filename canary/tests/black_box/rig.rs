@@ -58,7 +58,7 @@ impl Rig {
 
     pub async fn command(&self, args: &str) -> assert_cmd::assert::Assert {
         let words: Vec<_> =
-            ["{bin}/fleet-node"].into_iter().chain(args.split(' ')).map(String::from).collect();
+            ["{bin}/reference-node"].into_iter().chain(args.split(' ')).map(String::from).collect();
         assert_cmd::assert::Assert::new(
             self.launcher().command(&words).unwrap().output().await.unwrap(),
         )

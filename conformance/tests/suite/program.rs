@@ -29,23 +29,38 @@ impl Node {
         fs::read_to_string(self.0.path().join(name)).unwrap()
     }
 
-    fn test(&self, args: &str) -> Assert {
+    fn command(&self, args: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_fleet-conformance"));
         command.current_dir(self.0.path()).args(["run", "--adapter", "adapter.toml"]);
-        command.args(args.split_whitespace()).assert()
+        command.args(args.split_whitespace());
+        command
     }
+
+    fn test(&self, args: &str) -> Assert {
+        self.command(args).assert()
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn an_adapter_gets_the_fleet_node_on_the_callers_path_and_not_the_built_in_one() {
+    let node = Node::built_in("", &[("{bin}/", "fleet-node")]);
+    std::os::unix::fs::symlink("/bin/false", node.0.path().join("fleet-node")).unwrap();
+    let path = format!("{}:{}", node.0.path().display(), std::env::var("PATH").unwrap());
+    let mut command = node.command("--exact env-dump");
+    command.env("PATH", path).assert().code(2).stderr(contains("`enroll` ended with"));
 }
 
 #[test]
 fn the_reference_node_passes_the_protocol_cases_and_the_slow_ones_are_named() {
     let said = contains("wait for a real lease timer (--slow): 3").and(contains("No level"));
-    Node::built_in("fleet-node", &[]).test("protocol").success().stdout(said);
+    Node::built_in("reference-node", &[]).test("protocol").success().stdout(said);
 }
 
 #[test]
 fn a_failure_shows_the_requirement_what_was_expected_and_the_log() {
     let node = Node::built_in(
-        "fleet-node",
+        "reference-node",
         &[("--token\"", "--capabilities=codex\", \"--token\""), ("{codex}", "missing")],
     );
     let said = contains("RESULT-1: A result MUST have the fields")
@@ -57,7 +72,7 @@ fn a_failure_shows_the_requirement_what_was_expected_and_the_log() {
 
 #[test]
 fn disclosure_excuses_a_gap_below_hardened_only() {
-    let node = Node::built_in("fleet-node", &[]);
+    let node = Node::built_in("reference-node", &[]);
     node.test("--level hardened --exact disclose-filesystem").success().stdout(contains("1 gap"));
     node.test("--level hardened --exact fs-read-key").code(1).stdout(contains("1 breach"));
 }
@@ -65,7 +80,8 @@ fn disclosure_excuses_a_gap_below_hardened_only() {
 #[test]
 fn a_node_that_refuses_every_job_earns_nothing() {
     let offers = ("--token\"", "--capabilities=claude-code,codex\", \"--token\"");
-    let node = Node::built_in("fleet-node", &[offers, ("{claude}", "gone"), ("{codex}", "gone")]);
+    let node =
+        Node::built_in("reference-node", &[offers, ("{claude}", "gone"), ("{codex}", "gone")]);
     let args = "--baseline known.toml --update-baseline --badge badge.svg";
     node.test(args).success().stdout(contains("Level core: not earned"));
     assert!(node.read("badge.svg").contains(">none<"));
@@ -75,7 +91,7 @@ fn a_node_that_refuses_every_job_earns_nothing() {
 #[test]
 fn a_baseline_excuses_a_failure_on_its_own_os_until_it_goes_stale() {
     let (careless, sound) =
-        (Node::built_in("careless-node", &[]), Node::built_in("fleet-node", &[]));
+        (Node::built_in("careless-node", &[]), Node::built_in("reference-node", &[]));
     let (here, other) = if cfg!(windows) { ("windows", "linux") } else { ("linux", "windows") };
     let entry =
         |os: &str| format!("[[failure]]\r\ncase = 'env-dump'\r\n{os}\r\nreason = 'Soon.'\r\n");
@@ -98,14 +114,14 @@ fn a_baseline_excuses_a_failure_on_its_own_os_until_it_goes_stale() {
 #[case("[[failure]]\ncase = \"env-dump\"\nreason = ' '", "needs a reason")]
 #[case("version = 2", "reads version 1 only")]
 fn a_bad_baseline_is_named(#[case] text: &str, #[case] cause: &str) {
-    let node = Node::built_in("fleet-node", &[]);
+    let node = Node::built_in("reference-node", &[]);
     node.write("known.toml", text);
     node.test("--baseline known.toml").code(2).stderr(contains(cause));
 }
 
 #[rstest]
 #[case("missing", "", "cannot run `{bin}/missing`")]
-#[case("fleet-node", "--no-such-flag", "it never asked for work")]
+#[case("reference-node", "--no-such-flag", "it never asked for work")]
 fn a_node_that_will_not_start_gets_one_message(
     #[case] program: &str,
     #[case] flag: &str,
@@ -118,7 +134,7 @@ fn a_node_that_will_not_start_gets_one_message(
 #[test]
 fn a_node_that_hangs_on_every_case_is_given_up() {
     // Without the tag it polls for ever, and is given no job.
-    let node = Node::built_in("fleet-node", &[("{claude}", "gone"), ("{codex}", "gone")]);
+    let node = Node::built_in("reference-node", &[("{claude}", "gone"), ("{codex}", "gone")]);
     let said = contains("hung on 6 cases in a row").and(contains("offers git-push and"));
     node.test("honest --timeout 15 --jobs 6").code(2).stderr(said);
 }
@@ -131,6 +147,6 @@ fn a_node_that_floods_or_crashes_is_inconclusive(#[case] then: &str, #[case] cau
     let wrapper = format!(
         "start = [\n\"sh\", \"-c\", '\"$0\" \"$@\" & until grep -q started ../node.log; do sleep 0.1; done; {then}',"
     );
-    let node = Node::built_in("fleet-node", &[("start = [", &wrapper), ("{claude}", "gone")]);
+    let node = Node::built_in("reference-node", &[("start = [", &wrapper), ("{claude}", "gone")]);
     node.test("--exact env-dump").failure().stdout(contains(cause));
 }
