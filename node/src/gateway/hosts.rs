@@ -26,6 +26,8 @@ impl FromStr for Endpoint {
         };
         let is_plain = host.len() <= 253 && !host.contains(['*', '%']);
         let host = Host::parse(host.strip_suffix('.').unwrap_or(host)).ok().filter(|_| is_plain);
+        // A second final dot would be one name here, and another to whoever reads it next.
+        let host = host.filter(|host| !host.to_string().ends_with('.'));
         Ok(Self { host: host.ok_or(RULE)?, port })
     }
 }

@@ -93,8 +93,10 @@ impl Redactor {
         let matcher = self.matcher();
         // Before and after stripping: an escape can split a secret, or swallow its first letter.
         let masked = into_text(matcher.mask(window, false));
+        // Decoding can complete a secret that itself holds the replacement character.
+        let is_intact = !start_was_dropped && !masked.contains(char::REPLACEMENT_CHARACTER);
         Clean(match strip_invisible(&masked) {
-            Cow::Borrowed(_) if !start_was_dropped => masked,
+            Cow::Borrowed(_) if is_intact => masked,
             visible => into_text(matcher.mask(visible.as_bytes(), start_was_dropped)),
         })
     }
