@@ -8,6 +8,7 @@ use std::{
 use anyhow::Result;
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, KeyUsagePurpose,
+    PublicKeyData, SignatureAlgorithm, SigningKey,
 };
 use rustls::{ServerConfig, crypto::aws_lc_rs, pki_types::PrivateKeyDer};
 use tokio_rustls::TlsAcceptor;
@@ -15,7 +16,7 @@ use tokio_rustls::TlsAcceptor;
 use super::locked;
 
 pub struct Authority {
-    issuer: CertifiedIssuer<'static, KeyPair>,
+    issuer: CertifiedIssuer<'static, FullLengthSigner>,
     hosts: Mutex<HashMap<String, TlsAcceptor>>,
 }
 
@@ -25,7 +26,7 @@ impl Authority {
         params.distinguished_name.push(DnType::CommonName, "fleet-canary throwaway CA");
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
-        let issuer = CertifiedIssuer::self_signed(params, KeyPair::generate()?)?;
+        let issuer = CertifiedIssuer::self_signed(params, FullLengthSigner(new_key()?))?;
         Ok(Self { issuer, hosts: Mutex::default() })
     }
 
@@ -37,7 +38,7 @@ impl Authority {
         if let Some(known) = locked(&self.hosts).get(host) {
             return Ok(known.clone());
         }
-        let (key, mut params) = (KeyPair::generate()?, CertificateParams::new([host.to_owned()])?);
+        let (key, mut params) = (new_key()?, CertificateParams::new([host.to_owned()])?);
         params.distinguished_name.push(DnType::CommonName, host);
         params.use_authority_key_identifier_extension = true;
         let chain = vec![params.signed_by(&key, &self.issuer)?.der().clone()];
@@ -49,5 +50,52 @@ impl Authority {
         let acceptor = TlsAcceptor::from(Arc::new(config));
         locked(&self.hosts).insert(host.to_owned(), acceptor.clone());
         Ok(acceptor)
+    }
+}
+
+fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
+}
+
+/// Wine rejects a certificate if either number of its signature starts with a zero byte, as in one
+/// of 128. No signature of the greatest length does.
+struct FullLengthSigner(KeyPair);
+
+/// Of P-256, in DER. One in four has it.
+const LONGEST_SIGNATURE: usize = 72;
+
+impl SigningKey for FullLengthSigner {
+    fn sign(&self, message: &[u8]) -> Result<Vec<u8>, rcgen::Error> {
+        loop {
+            let signature = self.0.sign(message)?;
+            if signature.len() == LONGEST_SIGNATURE {
+                return Ok(signature);
+            }
+        }
+    }
+}
+
+impl PublicKeyData for FullLengthSigner {
+    fn der_bytes(&self) -> &[u8] {
+        self.0.der_bytes()
+    }
+
+    fn algorithm(&self) -> &'static SignatureAlgorithm {
+        self.0.algorithm()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn both_numbers_of_a_signature_have_32_bytes() {
+        for _ in 0..20 {
+            let authority = Authority::new().unwrap();
+            let (r, s) = authority.issuer.der().last_chunk::<70>().unwrap().split_at(35);
+            // An integer of 33 bytes, the first of which only marks it as positive.
+            assert_eq!([&r[..3], &s[..3]], [[0x02, 33, 0]; 2]);
+        }
     }
 }
