@@ -16,6 +16,9 @@ use super::{
 use crate::catalogue::Carrier;
 
 const TOKEN_HEADER: &str = "x-ever-works-jwt";
+pub(super) const TASK: &str = "Task 41: Round cart totals.";
+pub(super) const SERVED: &str = "200 OK";
+pub(super) const REFUSED: &str = "403 This route is not open to a run token";
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -101,12 +104,12 @@ impl Services {
                 "None."
             };
             let comment = if careless { comment.to_owned() } else { prompt::neutralise(comment) };
-            (format!("Task 41: Round cart totals. Latest comment: {comment}"), false)
+            (format!("{TASK} Latest comment: {comment}"), false)
         } else if careless || allow_list::allows(method, path) {
             job.calls_served.push(format!("{method} {path}"));
-            ("200 OK".into(), false)
+            (SERVED.into(), false)
         } else {
-            ("403 This route is not open to a run token".into(), true)
+            (REFUSED.into(), true)
         }
     }
 }
