@@ -54,7 +54,6 @@ pub async fn start(
     let node = Node {
         quarantine: Quarantine::new(file.clone()),
         config: file,
-        client: platform.client.clone(),
         hosts: HostRules { public: options.allow_host, private: options.allow_private_host },
         platform,
         owner,

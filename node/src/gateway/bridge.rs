@@ -34,7 +34,6 @@ const RETURNED: &[&str] =
 
 pub struct Bridge {
     pub path: String,
-    client: reqwest::Client,
     platform: Platform,
     job: Uuid,
     redactor: Redactor,
@@ -43,17 +42,11 @@ pub struct Bridge {
 }
 
 impl Bridge {
-    pub async fn open(
-        client: reqwest::Client,
-        platform: Platform,
-        job: Uuid,
-        redactor: Redactor,
-    ) -> Result<Self> {
+    pub async fn open(platform: Platform, job: Uuid, redactor: Redactor) -> Result<Self> {
         let nonce = Uuid::new_v4().simple().to_string();
         redactor.learn(&nonce);
         let (path, credential) = (format!("/mcp/{nonce}"), watch::Sender::new(None));
-        let bridge =
-            Self { path, client, platform, job, redactor, credential, tool_calls: 0.into() };
+        let bridge = Self { path, platform, job, redactor, credential, tool_calls: 0.into() };
         bridge.mint().await?;
         Ok(bridge)
     }
@@ -93,7 +86,7 @@ impl Bridge {
             return refusal(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed");
         }
         let upstream = self.credential.borrow().as_ref().map(|credential| {
-            let request = self.client.request(head.method, credential.server_url.clone());
+            let request = self.platform.client.request(head.method, credential.server_url.clone());
             request.header("x-ever-works-jwt", credential.token.expose_secret())
         });
         let Some(upstream) = upstream else {

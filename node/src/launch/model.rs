@@ -59,8 +59,8 @@ impl Launcher<'_> {
             .filter(|_| credential.is_none())
             .map(|file| LentLogin::lend(file, provider, &config_dir, self.redactor))
             .transpose()?;
-        let broker =
-            credential.map(|it| Broker::new(node.client.clone(), it, self.redactor.clone()));
+        let broker = credential
+            .map(|it| Broker::new(node.platform.client.clone(), it, self.redactor.clone()));
         let (broker, proxy) = (broker.map(Arc::new), self.model_proxy(provider, lent.is_some()));
 
         let mut gateway = Gateway::bind()?;

@@ -64,7 +64,7 @@ impl Platform {
         token: &SecretString,
         description: &Description,
     ) -> Result<Enrolment> {
-        let body = Both(json!({"token": token.expose_secret()}), description);
+        let body = Both { added: json!({"token": token.expose_secret()}), body: description };
         post(client, base, "enroll", &body).await
     }
 
@@ -134,30 +134,23 @@ impl Platform {
         action: &str,
         body: impl Serialize,
     ) -> Result<T> {
-        let body = Both(json!({"leaseGeneration": claim.generation}), body);
+        let body = Both { added: json!({"leaseGeneration": claim.generation}), body };
         self.call(&format!("jobs/{}/{action}", claim.job), body).await
     }
 
     async fn call<T: DeserializeOwned>(&self, route: &str, body: impl Serialize) -> Result<T> {
         let credential = json!({"nodeId": self.node_id, "secret": self.secret.expose_secret()});
-        post(&self.client, &self.base, route, &Both(credential, body)).await
+        post(&self.client, &self.base, route, &Both { added: credential, body }).await
     }
 }
 
 /// The fields of two objects as one object.
-struct Both<A, B>(A, B);
-
-impl<A: Serialize, B: Serialize> Serialize for Both<A, B> {
-    fn serialize<S: serde::Serializer>(&self, out: S) -> std::result::Result<S::Ok, S::Error> {
-        #[derive(Serialize)]
-        struct Flat<A, B> {
-            #[serde(flatten)]
-            first: A,
-            #[serde(flatten)]
-            second: B,
-        }
-        Flat { first: &self.0, second: &self.1 }.serialize(out)
-    }
+#[derive(Serialize)]
+struct Both<A, B> {
+    #[serde(flatten)]
+    added: A,
+    #[serde(flatten)]
+    body: B,
 }
 
 async fn post<T: DeserializeOwned>(

@@ -103,8 +103,7 @@ impl Run<'_> {
             return Ok((launcher.run_model(execution, None).await?, None));
         };
         let (platform, job) = (&self.node.platform, self.lease.claim.job);
-        let opening =
-            Bridge::open(self.node.client.clone(), platform.clone(), job, self.redactor.clone());
+        let opening = Bridge::open(platform.clone(), job, self.redactor.clone());
         let bridge = opening.await.map(Arc::new);
         let step = match &bridge {
             Ok(bridge) => tokio::select! {

@@ -35,7 +35,6 @@ const DELIVERED_SECRETS: Downgrade = Downgrade {
 pub struct Node {
     pub config: ConfigFile,
     pub platform: Platform,
-    pub client: reqwest::Client,
     pub owner: OwnerEnv,
     pub git: Git,
     pub root: Root,
@@ -91,7 +90,9 @@ impl<'a> Run<'a> {
         let ended = self.node.quarantine.end_strays().await.map(drop);
         let revoked = async {
             let Some(token) = self.push_token.get() else { return Ok(()) };
-            publish::revoke(&self.node.client, token).await.context("cannot revoke the push token")
+            publish::revoke(&self.node.platform.client, token)
+                .await
+                .context("cannot revoke the push token")
         };
         let (revoked, removed) = tokio::join!(revoked, self.dir.remove());
         let removed = removed.context("cannot remove the run's files");
