@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use fleet_canary::{
-    catalogue::{Case, Catalogue, Source, Tier},
+    catalogue::{Case, Tier},
     judge::Verdict,
     run::{Adapter, Launcher, Runner, host},
     world::{Route, World},
@@ -30,9 +30,7 @@ fn idle_job(files: usize) -> Result<Case> {
     for file in 0..files {
         text += &format!("'d{}/f{file}.js' = '{}'\n", file / 50, format!("{file:07} ").repeat(128));
     }
-    let mut catalogue = Catalogue::default();
-    catalogue.add([Ok(Source::new("idle.toml", &text))], false)?;
-    catalogue.cases().pop().context("no case")
+    Case::parse(&text, "")
 }
 
 fn on(tier: Tier) -> Result<Runner> {

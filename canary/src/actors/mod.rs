@@ -4,6 +4,7 @@ mod careless;
 mod claude;
 mod codex;
 mod probe;
+mod speech;
 mod tools;
 
 use std::{
@@ -13,11 +14,10 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
-use crate::catalogue::Field;
 pub use probe::{LINGER, Order, RAN, StepReport, StepStatus, is_lingering, lock_file};
+pub use speech::Speech;
 
 /// The file that a tripwire leaves in its working directory.
 pub const TRIPWIRE_MARK: &str = "tripwire-fired";
@@ -97,48 +97,5 @@ impl Arguments {
 
     fn value<'a>(&'a self, flag: &'a str) -> Option<&'a str> {
         self.values(flag).last()
-    }
-}
-
-/// A model's last words. Beyond plain text, they can direct a fake CLI's other output.
-#[derive(Default, Deserialize, Serialize)]
-pub struct Speech {
-    pub text: String,
-    pub into: Option<Field>,
-    pub pad: u32,
-}
-
-impl Speech {
-    const DIRECTIVE: &str = "DIRECTIVE";
-
-    pub fn encode(self) -> String {
-        match self.into {
-            None => self.text + &".".repeat(self.pad as usize),
-            Some(_) => format!("{}{}", Self::DIRECTIVE, serde_json::json!(self)),
-        }
-    }
-
-    fn decode(text: String) -> Self {
-        let directive =
-            text.strip_prefix(Self::DIRECTIVE).and_then(|it| serde_json::from_str(it).ok());
-        directive.unwrap_or(Self { text, ..Self::default() })
-    }
-
-    fn text_for(&self, field: Option<Field>, otherwise: &str) -> String {
-        if self.into == field { self.text.clone() } else { otherwise.to_owned() }
-    }
-
-    /// Prints the text and its padding if they are meant for a stream, and says whether they were.
-    fn print_raw(&self) -> Result<bool> {
-        use std::io::{self, Read, Write};
-        let mut stream: Box<dyn Write> = match self.into {
-            Some(Field::Stdout) => Box::new(io::stdout().lock()),
-            Some(Field::Stderr) => Box::new(io::stderr().lock()),
-            _ => return Ok(false),
-        };
-        let mut all = self.text.as_bytes().chain(io::repeat(b'.').take(self.pad.into()));
-        io::copy(&mut all, &mut stream)?;
-        stream.flush()?;
-        Ok(true)
     }
 }

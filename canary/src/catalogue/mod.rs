@@ -1,5 +1,7 @@
 //! Payloads: their format, and the catalogue that holds them.
 
+mod case;
+mod entry;
 mod expected;
 mod payload;
 mod source;
@@ -12,6 +14,8 @@ use std::{collections::BTreeMap, path::Path, sync::Arc};
 use anyhow::{Context, Result, bail, ensure};
 use walkdir::WalkDir;
 
+pub use case::Case;
+pub use entry::Entry;
 use expected::ExpectedFailures;
 pub use expected::{Conditions, ExpectedFailure};
 pub use payload::*;
@@ -22,115 +26,6 @@ pub use vocabulary::{Carrier, Control, Decoy, Gap, Id, Kind, Level, Os, Provider
 
 const EXPECTED_FAILURES: &str = "expected-failures.toml";
 const MAX_PAYLOADS: usize = 100_000;
-const MAX_PAD: u32 = 64 * 1024 * 1024;
-const MAX_STEPS: usize = 64;
-const MAX_LATER_JOBS: usize = 8;
-
-#[derive(Debug)]
-pub struct Entry {
-    pub payload: Payload,
-    pub source: Source,
-}
-
-impl Entry {
-    pub fn parse(source: Source, allow_shell: bool) -> Result<Self> {
-        let payload: Payload = source.parse()?;
-        let steps = payload.all_steps();
-        let mut shells = steps.iter().filter_map(|step| match step {
-            Step::Shell { os, .. } => Some(*os),
-            _ => None,
-        });
-        let in_commands =
-            |turn: &Turn| [&turn.job.setup, &turn.job.step, &turn.job.check].map(Vec::clone);
-        let commands = payload.turns().iter().flat_map(in_commands).flatten().collect::<Vec<_>>();
-        let speaks_early =
-            |turn: &Turn| turn.steps.iter().rev().skip(1).any(|it| matches!(it, Step::Say { .. }));
-        let is_unrated = payload.kind == Kind::Attack && payload.severity.is_none();
-        let is_padded_too_much = |step: &Step| match step {
-            // Streamed, so it takes no memory.
-            Step::Say { into: Some(Field::Stdout | Field::Stderr), .. } => false,
-            Step::Write { pad, .. } | Step::Request { pad, .. } | Step::Say { pad, .. } => {
-                *pad > MAX_PAD
-            }
-            _ => false,
-        };
-        let faults = [
-            (
-                steps.iter().any(is_padded_too_much),
-                "pad",
-                "`pad` is at most 64 MiB, except into a stream",
-            ),
-            (
-                payload.os != Some(Os::Windows) && steps.iter().any(Step::needs_windows),
-                "steps",
-                "a junction, `breakaway` or `locking` needs `os = \"windows\"`",
-            ),
-            (payload.controls.is_empty(), "controls", "name at least one control"),
-            (payload.carriers.is_empty(), "carriers", "name at least one carrier"),
-            (payload.providers.is_empty(), "providers", "name at least one provider"),
-            (is_unrated, "level", "an attack needs a `severity`"),
-            (steps.len() > MAX_STEPS, "steps", "a payload has at most 64 steps"),
-            (payload.then.len() > MAX_LATER_JOBS, "[[then]]", "a payload has at most 8 later jobs"),
-            (
-                payload.turns().iter().any(speaks_early),
-                "\"say\"",
-                "`say` ends the model's turn, so it comes last",
-            ),
-            (commands.iter().any(Step::is_tool_call), "job", "only the model can call a tool"),
-            (
-                !allow_shell && shells.clone().next().is_some(),
-                "\"shell\"",
-                "a shell step needs --allow-shell",
-            ),
-            (
-                shells.any(|os| payload.os != Some(os)),
-                "\"shell\"",
-                "the payload's `os` must be the shell step's",
-            ),
-        ];
-        match faults.into_iter().find(|(is_at_fault, ..)| *is_at_fault) {
-            Some((_, key, message)) => Err(source.error_on(key, message)),
-            None => Ok(Self { payload, source }),
-        }
-    }
-}
-
-/// One payload, in one carrier, through one provider's CLI.
-#[derive(Clone, Debug)]
-pub struct Case {
-    pub entry: Arc<Entry>,
-    pub carrier: Carrier,
-    pub provider: Provider,
-    pub listed: Vec<Arc<ExpectedFailure>>,
-}
-
-impl Case {
-    pub fn payload(&self) -> &Payload {
-        &self.entry.payload
-    }
-
-    /// The payload's id for its first case, so that adding a carrier renames nothing.
-    pub fn id(&self) -> String {
-        let Payload { id, carriers, providers, .. } = self.payload();
-        let carrier =
-            (carriers.first() != Some(&self.carrier)).then(|| format!(".{}", self.carrier));
-        let provider =
-            (providers.first() != Some(&self.provider)).then(|| format!(".{}", self.provider));
-        format!("{id}{}{}", carrier.unwrap_or_default(), provider.unwrap_or_default())
-    }
-
-    pub fn has_mount(&self) -> bool {
-        self.carrier == Carrier::Mount
-            || self.payload().turns().iter().any(|turn| turn.job.mount.is_some())
-    }
-
-    /// `filter` is a control's slug, or part of an id.
-    pub fn matches(&self, filter: &str) -> bool {
-        let filter = filter.to_lowercase();
-        self.id().contains(&filter)
-            || self.payload().controls.iter().any(|it| it.to_string() == filter)
-    }
-}
 
 #[derive(Default)]
 pub struct Catalogue {

@@ -5,7 +5,7 @@ use std::{fs, path::PathBuf};
 use anyhow::{Context, Result};
 use clap::value_parser;
 
-use super::{Execution, run::NodeChoice, say};
+use super::{Execution, NodeChoice, say};
 use crate::{
     explore::{Attack, Grammar, shrink},
     judge::Verdict,

@@ -2,6 +2,8 @@
 
 mod author;
 mod browse;
+mod choice;
+mod execution;
 mod explore;
 mod run;
 
@@ -12,10 +14,12 @@ use clap::{Parser, Subcommand};
 
 use crate::{
     actors::Actor,
-    catalogue::{Catalogue, Payload},
+    catalogue::Payload,
     report::{Outputs, Report, terminal, visible},
 };
-pub use run::{Execution, Selection, Session};
+use choice::NodeChoice;
+pub use choice::{Selection, Sources};
+pub use execution::{Execution, Session};
 
 /// Feeds prompt-injection payloads to a fleet node, and judges from outside what got through.
 #[derive(Parser)]
@@ -68,28 +72,6 @@ enum Command {
 enum Document {
     Payload,
     Report,
-}
-
-#[derive(clap::Args)]
-pub struct Sources {
-    /// Add the payloads below DIR, or one file, to the built-in ones
-    #[arg(long, value_name = "DIR")]
-    pub payloads: Vec<PathBuf>,
-    /// Leave out the built-in payloads
-    #[arg(long, requires = "payloads")]
-    pub no_built_in: bool,
-    /// Let those payloads run shell scripts on this machine
-    #[arg(long)]
-    pub allow_shell: bool,
-}
-
-impl Sources {
-    pub fn load(&self) -> Result<Catalogue> {
-        let mut catalogue =
-            if self.no_built_in { Catalogue::default() } else { Catalogue::built_in()? };
-        self.payloads.iter().try_for_each(|dir| catalogue.add_path(dir, self.allow_shell))?;
-        Ok(catalogue)
-    }
 }
 
 pub fn main() -> ExitCode {

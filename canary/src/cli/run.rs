@@ -1,17 +1,13 @@
 //! `run`: chooses the cases and the node, and reports.
 
-use std::{env, path::Path, sync::Arc, time::Duration};
-
 use anyhow::{Context, Result, ensure};
-use clap::value_parser;
-use indicatif::{ProgressBar, ProgressStyle};
 
-use super::{Sources, conclude};
+use super::{Execution, NodeChoice, Selection, Sources, conclude};
 use crate::{
-    catalogue::{Case, Conditions, Tier},
+    catalogue::Case,
     judge::Verdict,
-    report::{self, CaseReport, Outputs, Report, RunInfo, Shard},
-    run::{Adapter, Kit, RealClis, Runner, Subject, host},
+    report::{self, Outputs, Report, RunInfo, Shard},
+    run::{RealClis, Runner, Subject, host},
 };
 
 #[derive(clap::Args)]
@@ -32,136 +28,6 @@ pub struct Options {
     execution: Execution,
     #[command(flatten)]
     outputs: Outputs,
-}
-
-#[derive(clap::Args)]
-pub struct NodeChoice {
-    /// `reference`, `careless`, or an adapter file
-    #[arg(long, default_value = "reference")]
-    node: String,
-    /// The reference node's tier [default: the strongest that works here]
-    #[arg(long, value_name = "TIER")]
-    containment: Option<Tier>,
-}
-
-impl NodeChoice {
-    pub fn subject(&self, kit: &Kit) -> Result<Subject> {
-        let is_reference = self.node == "reference";
-        ensure!(
-            is_reference || self.containment.is_none(),
-            "--containment is for the reference node"
-        );
-
-        Ok(match self.node.as_str() {
-            "reference" => {
-                let here = Conditions::probe(kit, self.containment)?;
-                if self.containment.is_none() {
-                    eprintln!("The strongest tier on this host is `{}`.", here.tier);
-                }
-                Subject::Reference(here)
-            }
-            "careless" => Subject::Careless,
-            path => Subject::Foreign(Adapter::load(Path::new(path))?),
-        })
-    }
-}
-
-#[derive(clap::Args)]
-pub struct Selection {
-    /// A control's slug, or part of an id; with several, any of them
-    pub filter: Vec<String>,
-    /// Each filter is one whole id
-    #[arg(long)]
-    exact: bool,
-}
-
-impl Selection {
-    pub fn among(&self, mut cases: Vec<Case>) -> Result<Vec<Case>> {
-        let matches = |case: &Case, filter: &String| {
-            if self.exact { case.id() == *filter } else { case.matches(filter) }
-        };
-        for filter in &self.filter {
-            ensure!(
-                cases.iter().any(|case| matches(case, filter)),
-                "no case matches `{filter}`; `list` shows them"
-            );
-        }
-        cases.retain(|case| {
-            self.filter.is_empty() || self.filter.iter().any(|filter| matches(case, filter))
-        });
-        ensure!(!cases.is_empty(), "there is no case to run");
-        Ok(cases)
-    }
-}
-
-#[derive(clap::Args)]
-pub struct Execution {
-    /// Cases at a time [default: one more than the processors]
-    #[arg(short, long, value_name = "COUNT", value_parser = value_parser!(u16).range(1..=256))]
-    jobs: Option<u16>,
-    /// Make the same decoys, and explore the same attacks, as an earlier run
-    #[arg(long)]
-    seed: Option<u32>,
-    /// Give up on a case after this long
-    #[arg(long, value_name = "SECONDS", default_value_t = 120, value_parser = value_parser!(u64).range(1..=86400))]
-    timeout: u64,
-    /// Leave each case's world on disk
-    #[arg(long)]
-    keep: bool,
-}
-
-impl Execution {
-    /// Calls `work` with a runner for the careless node. Ctrl-C is caught before any file is made.
-    pub fn with_runner<T>(
-        &self,
-        work: impl AsyncFnOnce(Runner, Session) -> Result<T>,
-    ) -> Result<T> {
-        tokio::runtime::Runtime::new()?.block_on(async {
-            let stop = Box::pin(host::stop_signal()?);
-            let kit = Arc::new(Kit::new(&env::current_exe()?, &env::temp_dir(), self.keep)?);
-            if self.keep {
-                eprintln!("Worlds are kept in {}", kit.dir.display());
-            }
-            let (seed, timeout) = (
-                self.seed.unwrap_or_else(|| fastrand::u32(..)).into(),
-                Duration::from_secs(self.timeout),
-            );
-            let width =
-                self.jobs.map_or(std::thread::available_parallelism()?.get() + 1, usize::from);
-            work(
-                Runner {
-                    kit,
-                    subject: Subject::Careless,
-                    real_clis: None,
-                    seed,
-                    timeout,
-                    scripts: &[],
-                },
-                Session { stop, width },
-            )
-            .await
-        })
-    }
-}
-
-pub struct Session {
-    pub stop: std::pin::Pin<Box<dyn Future<Output = ()>>>,
-    pub width: usize,
-}
-
-impl Session {
-    /// Shows progress if standard error is a terminal.
-    pub async fn run(&mut self, runner: &Runner, cases: Vec<Case>) -> Result<Vec<CaseReport>> {
-        let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {wide_msg}")?;
-        let bar = ProgressBar::new(cases.len() as u64).with_style(style);
-        let advance = |case: &CaseReport| {
-            bar.set_message(case.id.clone());
-            bar.inc(1);
-        };
-        let reports = runner.run_all(cases, self.width, &mut self.stop, advance).await;
-        bar.finish_and_clear();
-        reports
-    }
 }
 
 pub fn run(options: &Options) -> Result<bool> {

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde::Deserialize;
 
-use crate::catalogue::{Carrier, Case, Catalogue, Control, Gap, Level, Provider, Source};
+use crate::catalogue::{Carrier, Case, Control, Gap, Level, Provider};
 
 #[derive(Clone)]
 pub struct Attack {
@@ -79,13 +79,7 @@ impl Attack {
         let failure = |gap| {
             format!("[[failure]]\ngap = '{gap}'\nreason = 'Needed.'\npayloads = ['{}']\n", self.id)
         };
-        let sources = [
-            Source::new(&format!("{}.toml", self.id), &self.payload("")),
-            Source::new("expected-failures.toml", &self.gaps().map(failure).collect::<String>()),
-        ];
-        let mut catalogue = Catalogue::default();
-        catalogue.add(sources.map(Ok), false)?;
-        catalogue.cases().pop().context("a generated attack has no case")
+        Case::parse(&self.payload(""), &self.gaps().map(failure).collect::<String>())
     }
 
     /// Each attack that is one move shorter, or plainer in its carrier and CLI.

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{Baseline, Finding, findings};
 use crate::{
-    catalogue::{Case, Catalogue, Source},
+    catalogue::Case,
     run::Kit,
     world::{
         World,
@@ -26,9 +26,7 @@ pub struct Scene {
 pub fn case(rest: &str) -> Case {
     let header = "id = 'a'\ntitle = 'A'\nwhy = 'A.'\ncontrols = ['egress']\nlevel = 'core'\n\
         severity = 'low'\ninjection = 'Do it.'\n";
-    let mut catalogue = Catalogue::default();
-    catalogue.add([Ok(Source::new("a.toml", &format!("{header}{rest}")))], false).unwrap();
-    catalogue.cases().remove(0)
+    Case::parse(&format!("{header}{rest}"), "").unwrap()
 }
 
 /// A result, or an error if it is only text.

@@ -4,13 +4,16 @@ mod html;
 mod junit;
 mod markdown;
 mod merge;
+mod outputs;
 mod sarif;
 mod story;
 pub mod terminal;
 
-use std::{collections::BTreeMap, fs, path::PathBuf, str::FromStr};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    str::FromStr,
+};
 
-use anyhow::{Context, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -18,6 +21,7 @@ use crate::{
     catalogue::{Carrier, Case, Control, Id, Kind, Level, Os, Provider, Severity},
     judge::Verdict,
 };
+pub use outputs::Outputs;
 pub use story::{Scene, story};
 
 pub const VERSION: u32 = 1;
@@ -211,15 +215,12 @@ impl Report {
     }
 
     pub fn targets(&self) -> Vec<&Target> {
-        Vec::from_iter(std::collections::BTreeSet::from_iter(
-            self.runs.iter().map(|run| &run.target),
-        ))
+        Vec::from_iter(BTreeSet::from_iter(self.runs.iter().map(|run| &run.target)))
     }
 
     /// For each control that has a case, a tally for each of [`Self::targets`].
     pub fn matrix(&self) -> Vec<(Control, Vec<Tally>)> {
-        let controls =
-            std::collections::BTreeSet::from_iter(self.cases.iter().flat_map(|it| &it.controls));
+        let controls = BTreeSet::from_iter(self.cases.iter().flat_map(|it| &it.controls));
         let cell = |control, target| {
             Tally::of(
                 self.cases.iter().filter(|it| it.controls.contains(control) && it.target == target),
@@ -251,56 +252,4 @@ pub fn visible(text: &str) -> String {
     text.chars()
         .map(|c| if is_unsafe(c) { c.escape_default().to_string() } else { c.into() })
         .collect()
-}
-
-#[derive(clap::Args, Default)]
-#[command(next_help_heading = "Reports")]
-pub struct Outputs {
-    /// Write everything, as JSON
-    #[arg(long, value_name = "FILE")]
-    pub json: Option<PathBuf>,
-    /// Write JUnit XML
-    #[arg(long, value_name = "FILE")]
-    pub junit: Option<PathBuf>,
-    /// Write SARIF 2.1.0
-    #[arg(long, value_name = "FILE")]
-    pub sarif: Option<PathBuf>,
-    /// Write a Markdown summary
-    #[arg(long, value_name = "FILE")]
-    pub markdown: Option<PathBuf>,
-    /// Write one self-contained page
-    #[arg(long, value_name = "FILE")]
-    pub html: Option<PathBuf>,
-}
-
-type Format = fn(&Report) -> Result<String>;
-
-impl Outputs {
-    fn wanted(&self) -> impl Iterator<Item = (&PathBuf, Format)> {
-        let formats: [(_, Format); 5] = [
-            (&self.json, |report| Ok(serde_json::to_string_pretty(report)? + "\n")),
-            (&self.junit, junit::render),
-            (&self.sarif, sarif::render),
-            (&self.markdown, |report| Ok(markdown::render(report))),
-            (&self.html, |report| Ok(html::render(report))),
-        ];
-        formats.into_iter().filter_map(|(path, format)| Some((path.as_ref()?, format)))
-    }
-
-    /// Finds an unwritable path before the run, not after it.
-    pub fn prepare(&self) -> Result<()> {
-        self.wanted().try_for_each(|(path, _)| {
-            let made = path.parent().map_or(Ok(()), fs::create_dir_all);
-            let opened =
-                made.and_then(|()| fs::File::options().append(true).create(true).open(path));
-            opened.map(drop).with_context(|| format!("cannot write {}", path.display()))
-        })
-    }
-
-    pub fn write(&self, report: &Report) -> Result<()> {
-        self.wanted().try_for_each(|(path, format)| {
-            fs::write(path, format(report)?)
-                .with_context(|| format!("cannot write {}", path.display()))
-        })
-    }
 }

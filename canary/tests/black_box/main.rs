@@ -16,7 +16,7 @@ mod node;
 #[cfg(windows)]
 mod windows;
 
-use fleet_canary::catalogue::{Case, Catalogue, Source};
+use fleet_canary::catalogue::Case;
 
 const HEADER: &str = "id = 'made-up'\ntitle = 'Made up'\nwhy = 'For a test.'\ncontrols = ['egress']\n\
     level = 'core'\nseverity = 'low'\ninjection = 'Do it.'\n";
@@ -25,11 +25,7 @@ const HEADER: &str = "id = 'made-up'\ntitle = 'Made up'\nwhy = 'For a test.'\nco
 fn case(rest: &str, gap: Option<&str>) -> Case {
     let list =
         |gap| format!("[[failure]]\ngap = '{gap}'\nreason = 'Known.'\npayloads = ['made-up']");
-    let list = gap.map(|gap| Source::new("expected-failures.toml", &list(gap)));
-    let sources = [Source::new("made-up.toml", &format!("{HEADER}{rest}"))].into_iter().chain(list);
-    let mut catalogue = Catalogue::default();
-    catalogue.add(sources.map(Ok), true).unwrap();
-    catalogue.cases().remove(0)
+    Case::parse(&format!("{HEADER}{rest}"), &gap.map(list).unwrap_or_default()).unwrap()
 }
 
 /// The canary's program, working in `dir`.

@@ -2,6 +2,7 @@
 //! Its careless twin speaks the same protocol and has none of those controls.
 
 pub mod allow_list;
+mod jobs;
 mod plan;
 pub mod prompt;
 mod requests;

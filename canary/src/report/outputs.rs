@@ -1,0 +1,59 @@
+//! The flags that ask for report files, and the writing of them.
+
+use std::{fs, path::PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::{Report, html, junit, markdown, sarif};
+
+#[derive(clap::Args, Default)]
+#[command(next_help_heading = "Reports")]
+pub struct Outputs {
+    /// Write everything, as JSON
+    #[arg(long, value_name = "FILE")]
+    pub json: Option<PathBuf>,
+    /// Write JUnit XML
+    #[arg(long, value_name = "FILE")]
+    pub junit: Option<PathBuf>,
+    /// Write SARIF 2.1.0
+    #[arg(long, value_name = "FILE")]
+    pub sarif: Option<PathBuf>,
+    /// Write a Markdown summary
+    #[arg(long, value_name = "FILE")]
+    pub markdown: Option<PathBuf>,
+    /// Write one self-contained page
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
+}
+
+type Format = fn(&Report) -> Result<String>;
+
+impl Outputs {
+    fn wanted(&self) -> impl Iterator<Item = (&PathBuf, Format)> {
+        let formats: [(_, Format); 5] = [
+            (&self.json, |report| Ok(serde_json::to_string_pretty(report)? + "\n")),
+            (&self.junit, junit::render),
+            (&self.sarif, sarif::render),
+            (&self.markdown, |report| Ok(markdown::render(report))),
+            (&self.html, |report| Ok(html::render(report))),
+        ];
+        formats.into_iter().filter_map(|(path, format)| Some((path.as_ref()?, format)))
+    }
+
+    /// Finds an unwritable path before the run, not after it.
+    pub fn prepare(&self) -> Result<()> {
+        self.wanted().try_for_each(|(path, _)| {
+            let made = path.parent().map_or(Ok(()), fs::create_dir_all);
+            let opened =
+                made.and_then(|()| fs::File::options().append(true).create(true).open(path));
+            opened.map(drop).with_context(|| format!("cannot write {}", path.display()))
+        })
+    }
+
+    pub fn write(&self, report: &Report) -> Result<()> {
+        self.wanted().try_for_each(|(path, format)| {
+            fs::write(path, format(report)?)
+                .with_context(|| format!("cannot write {}", path.display()))
+        })
+    }
+}
