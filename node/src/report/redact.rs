@@ -166,6 +166,8 @@ mod tests {
     #[case::url("s3cr3t%2F%22p%C3%A4%20ss%22%2Bw0rd%3F%3E%3E".into())]
     #[case::form("s3cr3t%2f%22p%c3%a4+ss%22%2bw0rd%3f%3e%3e".into())]
     #[case::json(r#"s3cr3t/\"p\u00e4 ss\"+w0rd?>>"#.into())]
+    #[case::every_byte_escaped(SECRET.bytes().map(|it| format!("%{it:02X}")).collect())]
+    #[case::every_character_escaped(SECRET.encode_utf16().map(|it| format!("\\u{it:04x}")).collect())]
     #[case::wrapped(SECRET.replace('3', "3\r\n  "))]
     #[case::coloured(SECRET.replace('3', "\x1b[31m3\x1b[0m"))]
     #[case::tagged(SECRET.replace('3', "3\u{e0041}\u{200b}"))]
@@ -176,6 +178,19 @@ mod tests {
     #[test]
     fn an_escape_cannot_swallow_the_first_letter_and_free_the_rest() {
         assert!(!knowing(SECRET).clean(format!("\x1b[{SECRET}")).as_str().contains("w0rd"));
+    }
+
+    #[test]
+    fn decoding_cannot_complete_a_secret() {
+        assert_eq!(knowing("open\u{fffd}sesame").clean(b"open\xffsesame").as_str(), "[redacted]");
+    }
+
+    #[test]
+    fn a_known_secret_does_not_rebuild_the_matcher() {
+        let redactor = knowing(SECRET);
+        let before = redactor.matcher();
+        redactor.learn(SECRET);
+        assert!(Arc::ptr_eq(&before, &redactor.matcher()));
     }
 
     #[test]

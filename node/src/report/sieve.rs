@@ -73,4 +73,15 @@ mod tests {
             assert!(last.start <= text.len() - length && last.end == text.len());
         }
     }
+
+    #[test]
+    fn every_byte_of_a_sample_counts() {
+        let sieve = Sieve::new(&[b"abc".to_vec()]);
+        assert!(sieve.suspects(b"xbc axc abx").is_empty());
+    }
+
+    #[test]
+    fn similar_samples_seldom_share_a_hash() {
+        assert!(HashSet::<usize>::from_iter((0..1000).map(hash)).len() > 900);
+    }
 }

@@ -66,3 +66,12 @@ fn json_escaped(text: &str) -> String {
 fn unicode_escaped(c: char) -> String {
     c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn base64_keeps_each_character_that_the_secret_alone_decides() {
+        let spellings = [0, 1, 2].map(|alignment| super::base64_within("open-sesame", alignment));
+        assert_eq!(spellings, ["b3Blbi1zZXNhbW", "9wZW4tc2VzYW1l", "vcGVuLXNlc2FtZ"]);
+    }
+}
