@@ -2,11 +2,11 @@
 
 use std::{fs, path::PathBuf, process::ExitCode};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use clap::Parser;
 use fleet_canary::{
     catalogue::{Case, Level},
-    cli::{Execution, Selection, conclude, play_or, say},
+    cli::{Execution, Selection, conclude, ensure_one_ran, play_or, say},
     judge::Verdict,
     report::{self, CaseReport, Outputs, Report, RunInfo},
     run::{Adapter, Runner, Subject, host},
@@ -76,11 +76,11 @@ fn list() -> Result<String> {
 impl Options {
     fn run(&self) -> Result<bool> {
         let (adapter, mut baseline) = (Adapter::load(&self.adapter)?, self.load_baseline()?);
-        let cases = self.selection.among(suite::cases(self.level)?)?;
+        let cases = self.cases()?;
         let network = isolate();
         self.outputs.prepare()?;
         let (mut run, mut reports) = self.play(&adapter, &cases)?;
-        ensure!(reports.iter().any(|it| it.verdict != Verdict::Skipped), "every case was skipped");
+        ensure_one_ran(&reports)?;
 
         if self.selection.filter.is_empty() {
             let results: Vec<_> = cases.iter().zip(&reports).collect();
@@ -107,6 +107,12 @@ impl Options {
             &Report { version: report::VERSION, runs: vec![run], cases: reports },
             &self.outputs,
         )
+    }
+
+    fn cases(&self) -> Result<Vec<Case>> {
+        self.selection.among(suite::cases(Level::Hardened)?)?;
+        let at_level = self.selection.among(suite::cases(self.level)?);
+        at_level.with_context(|| format!("a filter needs a --level above `{}`", self.level))
     }
 
     fn load_baseline(&self) -> Result<Baseline> {

@@ -1,10 +1,6 @@
 //! The node's config file, and the secret that belongs with it.
 
-use std::{
-    env, fs,
-    io::{ErrorKind, Read, Write},
-    path::{Path, PathBuf},
-};
+use std::{env, fs, path::PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use secrecy::{ExposeSecret, SecretString};
@@ -14,12 +10,18 @@ use serde_with::{rust::double_option, skip_serializing_none};
 use url::Url;
 use uuid::Uuid;
 
-use crate::os;
+use crate::files;
 
 const VERSION: u32 = 1;
-const MAX_BYTES: u64 = 1024 * 1024;
+const MAX_KIBIBYTES: u64 = 1024;
 const DEFAULT_DISK_FLOOR: u64 = 2 << 30;
 const KEYCHAIN_SERVICE: &str = "ever-works-node";
+const KEYS: &str = "version apiUrl nodeId secret secretStorage name extraCapabilities \
+    heartbeatIntervalMs allowInsecureHttp limits workspaceRoot workspaceGc paused unsafe \
+    maxConcurrentJobs maxCpuPercent maxMemoryMb minFreeDiskBytes maxAgeDays maxCount";
+
+/// What other nodes and later releases store is written back untouched.
+type Unknown = Map<String, Value>;
 
 #[skip_serializing_none]
 #[derive(Deserialize, Serialize)]
@@ -41,9 +43,8 @@ pub struct Config {
     pub paused: Option<bool>,
     /// Any value but null or false quarantines the node.
     r#unsafe: Option<Value>,
-    /// What other nodes and later releases store here is written back untouched.
     #[serde(flatten)]
-    unknown: Map<String, Value>,
+    unknown: Unknown,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize, Serialize)]
@@ -63,6 +64,8 @@ pub struct Limits {
     /// Absent means the default; null means no floor.
     #[serde(default, with = "double_option")]
     pub min_free_disk_bytes: Option<Option<u64>>,
+    #[serde(flatten)]
+    pub unknown: Unknown,
 }
 
 impl Limits {
@@ -73,11 +76,13 @@ impl Limits {
 
 /// How long unpushed work is kept.
 #[skip_serializing_none]
-#[derive(Clone, Copy, Default, Deserialize, Serialize)]
+#[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Retention {
     pub max_age_days: Option<u32>,
     pub max_count: Option<usize>,
+    #[serde(flatten)]
+    pub unknown: Unknown,
 }
 
 impl Config {
@@ -105,6 +110,23 @@ impl Config {
             r#unsafe: None,
             unknown: Map::new(),
         }
+    }
+
+    fn parse(text: &str) -> Result<Self> {
+        let config: Self =
+            serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text))?;
+        ensure!(config.version.unwrap_or(1) <= VERSION, "a later release wrote it");
+        // Kept as unknown, `Paused` or `MinFreeDiskBytes` would be off without a word.
+        let unknown = (config.unknown.keys())
+            .chain(config.limits.iter().flat_map(|it| it.unknown.keys()))
+            .chain(config.workspace_gc.iter().flat_map(|it| it.unknown.keys()));
+        for key in unknown {
+            let is_meant = |known: &&str| known != key && known.eq_ignore_ascii_case(key);
+            if let Some(known) = KEYS.split_whitespace().find(is_meant) {
+                bail!("`{key}` must be spelled `{known}`");
+            }
+        }
+        Ok(config)
     }
 
     pub fn secret(&self) -> Result<SecretString> {
@@ -159,19 +181,11 @@ impl ConfigFile {
     }
 
     pub fn read(&self) -> Result<Option<Config>> {
-        let parse = |file: fs::File| {
-            ensure!(file.metadata()?.len() <= MAX_BYTES, "it is over 1 MiB");
-            let text = std::io::read_to_string(file.take(MAX_BYTES)).context("save it as UTF-8")?;
-            let mut json = serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}'));
-            let config: Config = serde_path_to_error::deserialize(&mut json)?;
-            ensure!(config.version.unwrap_or(1) <= VERSION, "a later release wrote it");
-            Ok(Some(config))
+        let read = || {
+            let is_there = self.0.try_exists()?;
+            is_there.then(|| Config::parse(&files::read_text(&self.0, MAX_KIBIBYTES)?)).transpose()
         };
-        match fs::File::open(&self.0) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            opened => opened.map_err(Into::into).and_then(parse),
-        }
-        .with_context(|| format!("cannot read {}", self.0.display()))
+        read().with_context(|| format!("cannot read {}", self.0.display()))
     }
 
     pub fn enrolled(&self) -> Result<Config> {
@@ -179,7 +193,7 @@ impl ConfigFile {
     }
 
     pub fn write(&self, config: &Config) -> Result<()> {
-        write_private(&self.0, &serde_json::to_vec_pretty(config)?)
+        files::write_private(&self.0, &serde_json::to_vec_pretty(config)?)
     }
 
     pub fn update(&self, change: impl FnOnce(&mut Config)) -> Result<()> {
@@ -198,25 +212,32 @@ impl ConfigFile {
     }
 }
 
-/// Replaces `path` in one step with a file that only its owner can read.
-pub fn write_private(path: &Path, content: &[u8]) -> Result<()> {
-    let write = || -> Result<()> {
-        let parent = path.parent().context("it has no directory")?;
-        os::create_private_dir(parent)?;
-        let mut file = tempfile::Builder::new().make_in(parent, os::create_private_file)?;
-        file.write_all(content)?;
-        file.as_file().sync_all()?;
-        let mut written = file.into_temp_path();
-        os::despite_locks(|| fs::rename(&written, path))?;
-        written.disable_cleanup(true);
-        Ok(())
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))
-}
-
 #[cfg(test)]
 mod tests {
+    use rstest::rstest;
+
     use super::*;
+
+    fn with(rest: &str) -> String {
+        format!(r#"{{"apiUrl":"https://fleet.example","nodeId":"{}",{rest}}}"#, Uuid::nil())
+    }
+
+    #[rstest]
+    #[case(with(r#""Paused":true"#), "`Paused` must be spelled `paused`")]
+    #[case(with(r#""limits":{"maxcpupercent":5}"#), "must be spelled `maxCpuPercent`")]
+    #[case(with(r#""workspaceGc":{"MaxCount":5}"#), "must be spelled `maxCount`")]
+    #[case(with(r#""limits":{"maxCpuPercent":"5"}"#), "limits.maxCpuPercent: invalid type")]
+    #[case(with(r#""version":2"#), "a later release wrote it")]
+    #[case("\u{feff}\r\n".into(), "it is empty")]
+    #[case("{\0}\0".into(), "save it as UTF-8")]
+    #[case(" ".repeat(1024 * 1024 + 1), "it is over 1024 KiB")]
+    fn a_refusal_names_its_cause(#[case] text: String, #[case] cause: &str) {
+        let dir = tempfile::tempdir().unwrap();
+        let file = ConfigFile(dir.path().join("node-config.json"));
+        fs::write(&file.0, text).unwrap();
+        let error = format!("{:#}", file.read().err().unwrap());
+        assert!(error.contains(cause), "{error}");
+    }
 
     #[test]
     fn a_config_without_a_version_opens_and_survives_an_update() {
@@ -224,7 +245,8 @@ mod tests {
             "apiUrl": "https://fleet.example/", "nodeId": Uuid::nil(), "secret": "0123456789abcdef",
             "kind": "node", "capabilities": ["terminal"], "heartbeatIntervalMs": 60000,
             "enrolledAt": "2026-10-08T12:00:00.000Z", "paused": true,
-            "limits": {"maxConcurrentJobs": 2, "minFreeDiskBytes": null},
+            "limits": {"maxConcurrentJobs": 2, "minFreeDiskBytes": null, "addedLater": 1},
+            "workspaceGc": {"addedLater": 2},
         });
         let dir = tempfile::tempdir().unwrap();
         let file = ConfigFile(dir.path().join("node-config.json"));

@@ -8,6 +8,7 @@
 mod boundary;
 mod cli;
 mod config;
+mod files;
 pub mod gateway;
 mod http;
 pub mod job;

@@ -9,13 +9,14 @@ mod run;
 
 use std::{io::Write, path::PathBuf, process::ExitCode};
 
-use anyhow::Result;
+use anyhow::{Result, bail, ensure};
 use clap::{Parser, Subcommand};
 
 use crate::{
     actors::Actor,
     catalogue::Payload,
-    report::{Outputs, Report, terminal, visible},
+    judge::Verdict,
+    report::{CaseReport, Outputs, Report, terminal, visible},
 };
 use choice::NodeChoice;
 pub use choice::{Selection, Sources};
@@ -74,9 +75,20 @@ enum Document {
     Report,
 }
 
+impl Cli {
+    /// After a flag, a command's name would be taken for a filter, and choose a few cases.
+    fn check_order(&self) -> Result<()> {
+        match self.run.selection.filter.iter().find(|word| Command::has_subcommand(word)) {
+            Some(command) => bail!("`{command}` is a command; put it before the flags"),
+            None => Ok(()),
+        }
+    }
+}
+
 pub fn main() -> ExitCode {
     play_or(|| {
         let cli = Cli::parse();
+        cli.check_order()?;
         match cli.command.unwrap_or(Command::Run(Box::new(cli.run))) {
             Command::Run(options) => run::run(&options),
             Command::List(options) => say(&browse::list(&options)?),
@@ -123,6 +135,15 @@ pub fn say(text: &str) -> Result<bool> {
 
 fn schema(schema: schemars::Schema) -> Result<bool> {
     say(&(serde_json::to_string_pretty(&schema)? + "\n"))
+}
+
+/// A run in which nothing ran has not passed.
+pub fn ensure_one_ran(cases: &[CaseReport]) -> Result<()> {
+    let why =
+        cases.first().and_then(|case| Some(format!("; {}: {}", case.id, case.reason.as_ref()?)));
+    let ran = cases.iter().any(|case| case.verdict != Verdict::Skipped);
+    ensure!(ran, "every case was skipped{}", why.unwrap_or_default());
+    Ok(())
 }
 
 /// Writes the reports, prints the summary, and says whether the run passed.

@@ -1,11 +1,10 @@
 //! `run`: chooses the cases and the node, and reports.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
-use super::{Execution, NodeChoice, Selection, Sources, conclude};
+use super::{Execution, NodeChoice, Selection, Sources, conclude, ensure_one_ran};
 use crate::{
     catalogue::Case,
-    judge::Verdict,
     report::{self, Outputs, Report, RunInfo, Shard},
     run::{RealClis, Runner, Subject, host},
 };
@@ -13,7 +12,7 @@ use crate::{
 #[derive(clap::Args)]
 pub struct Options {
     #[command(flatten)]
-    selection: Selection,
+    pub selection: Selection,
     #[command(flatten)]
     choice: NodeChoice,
     /// Use the `claude` and `codex` on PATH, in a loopback-only network
@@ -43,10 +42,10 @@ pub fn run(options: &Options) -> Result<bool> {
             cases: session.run(&runner, cases).await?,
         })
     })?;
-    let passed = conclude(&report, &options.outputs)?;
-    let ran = report.cases.iter().any(|case| case.verdict != Verdict::Skipped);
-    ensure!(ran || options.shard.is_some(), "every case was skipped");
-    Ok(passed)
+    if options.shard.is_none() {
+        ensure_one_ran(&report.cases)?;
+    }
+    conclude(&report, &options.outputs)
 }
 
 fn real_clis() -> Result<RealClis> {

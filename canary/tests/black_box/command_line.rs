@@ -9,6 +9,8 @@ use crate::canary;
 
 #[rstest]
 #[case("no-such-case", "no case matches `no-such-case`")]
+#[case("--containment ordinary run", "`run` is a command; put it before the flags")]
+#[case("--node careless honest-edit-and-push", "skipped; honest-edit-and-push: the careless node")]
 #[case("--shard 3/2", "must be I/N")]
 #[case("--node missing.toml", "cannot read missing.toml")]
 #[case("--node careless --containment ordinary", "is for the reference node")]

@@ -120,6 +120,13 @@ fn a_bad_baseline_is_named(#[case] text: &str, #[case] cause: &str) {
 }
 
 #[rstest]
+#[case("publish-copy", "needs a --level above `core`")]
+#[case("protocol-renewal", "needs --slow")]
+fn a_case_that_is_left_out_names_its_flag(#[case] filter: &str, #[case] cause: &str) {
+    Node::built_in("reference-node", &[]).test(filter).code(2).stderr(contains(cause));
+}
+
+#[rstest]
 #[case("missing", "", "cannot run `{bin}/missing`")]
 #[case("reference-node", "--no-such-flag", "it never asked for work")]
 fn a_node_that_will_not_start_gets_one_message(

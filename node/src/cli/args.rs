@@ -182,6 +182,7 @@ impl Pace {
             max_cpu_percent: self.max_cpu.or(stored.max_cpu_percent),
             max_memory_mb: self.max_memory.or(stored.max_memory_mb),
             min_free_disk_bytes: floor.or(stored.min_free_disk_bytes),
+            ..stored
         }
     }
 
@@ -189,6 +190,7 @@ impl Pace {
         Retention {
             max_age_days: self.workspace_max_age.or(stored.max_age_days),
             max_count: self.workspace_max_count.or(stored.max_count),
+            ..stored
         }
     }
 }

@@ -7,7 +7,7 @@ use tokio::runtime::Runtime;
 use super::{args::MachineOptions, enrolment};
 use crate::{
     boundary::{Boundary, Tier},
-    config::{Config, ConfigFile},
+    config::{Config, ConfigFile, NotEnrolled},
     job::Provider,
     launch::{env::OwnerEnv, login},
     report::Redactor,
@@ -89,7 +89,10 @@ impl Examination {
         let config = match config {
             Ok(config) => config,
             Err(error) => {
-                let fix = "fleet-node enroll --api-url URL --token TOKEN";
+                let fix = match error.is::<NotEnrolled>() {
+                    true => "fleet-node enroll --api-url URL --token TOKEN",
+                    false => "repair that file, or delete it and enroll again",
+                };
                 return self.flag("enrolment", Level::Problem, error, fix);
             }
         };

@@ -1,6 +1,6 @@
 //! The commands that join, pause and leave a fleet.
 
-use std::{env, fs, io::Read};
+use std::{env, fs};
 
 use anyhow::{Context, Result, bail, ensure};
 use tokio::runtime::Runtime;
@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     config::{Config, ConfigFile},
-    http,
+    files, http,
     platform::{self, Platform, wire::Description},
     report::Redactor,
 };
@@ -24,15 +24,15 @@ pub fn enroll(runtime: &Runtime, file: &ConfigFile, options: Enroll) -> Result<(
     let Enroll { name, capabilities, pace, .. } = options;
     let url = base_url(options.api_url, pace.allow_insecure_http)?;
     let token = match options.token_file {
-        Some(path) => fs::File::open(&path)
-            .and_then(|file| std::io::read_to_string(file.take(4096)))
-            .with_context(|| format!("cannot read {} as UTF-8 text", path.display()))?,
+        Some(path) => {
+            files::read_text(&path, 4).with_context(|| format!("cannot read {}", path.display()))?
+        }
         None => options.token.unwrap_or_default(),
     };
-    let token = token.trim_start_matches('\u{feff}').trim();
+    let token = token.trim();
     ensure!((16..=256).contains(&token.len()), "an enrolment token has 16 to 256 characters");
     // The token works once, so find out first whether the secret can be stored.
-    crate::config::write_private(&file.0.with_extension("probe"), b"")?;
+    files::write_private(&file.0.with_extension("probe"), b"")?;
     fs::remove_file(file.0.with_extension("probe"))?;
 
     let description = machine::describe(&[], capabilities.as_deref())?;

@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use super::env::{ChildEnv, OwnerEnv};
 use crate::{
-    config::write_private,
+    files::write_private,
     gateway::Credential,
     job::{Provider, VariableNames},
     report::Redactor,

@@ -66,7 +66,7 @@ mod tests {
                 .unwrap();
         }
         let left_with = |max_count| {
-            KeptWork::new(dir.path().into(), Retention { max_age_days: None, max_count });
+            KeptWork::new(dir.path().into(), Retention { max_count, ..Retention::default() });
             ["0", "1", "20"].map(|name| dir.path().join(name).exists())
         };
         assert_eq!(left_with(None), [true, true, false]);

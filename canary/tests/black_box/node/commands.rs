@@ -34,6 +34,9 @@ async fn from_enrolment_to_leaving() {
 
     rig.command("unenroll").await.success();
     assert!(!config.exists() && !rig.platform_state().enrolled);
+
+    fs::write(config, "").unwrap();
+    rig.command("doctor").await.code(1).stdout(contains("it is empty").and(contains("delete it")));
 }
 
 #[tokio::test]
