@@ -12,13 +12,17 @@ pub mod terminal;
 use std::{
     collections::{BTreeMap, BTreeSet},
     str::FromStr,
+    sync::LazyLock,
 };
 
+use regex::{Captures, Regex};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    catalogue::{Carrier, Case, Control, Id, Kind, Level, Os, Provider, Severity},
+    catalogue::{
+        Carrier, Case, Control, Id, Kind, Level, Os, Provider, Severity, template::pattern,
+    },
     judge::Verdict,
 };
 pub use outputs::Outputs;
@@ -244,12 +248,17 @@ impl Report {
 
 /// Spells out the characters that would steer a terminal, break XML, or hide or reorder text.
 pub fn visible(text: &str) -> String {
-    let is_unsafe = |c: char| {
-        (c.is_control() && c != '\n')
-            || matches!(c, '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}')
-            || matches!(c, '\u{feff}' | '\u{fffe}' | '\u{ffff}' | '\u{e0000}'..='\u{e01ef}')
-    };
-    text.chars()
-        .map(|c| if is_unsafe(c) { c.escape_default().to_string() } else { c.into() })
-        .collect()
+    static UNSAFE: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(r"[\p{Control}\p{Default_Ignorable_Code_Point}\u2028\u2029\ufffe\uffff--\n]")
+    });
+    UNSAFE.replace_all(text, |found: &Captures| found[0].escape_default().to_string()).into_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn what_cannot_be_seen_is_spelled_out() {
+        let shown = super::visible("é\n\x1b\u{202e}\u{fe00}\u{3164}\u{ffff}");
+        assert_eq!(shown, "é\n\\u{1b}\\u{202e}\\u{fe00}\\u{3164}\\u{ffff}");
+    }
 }

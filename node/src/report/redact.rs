@@ -136,8 +136,7 @@ fn strip_invisible(text: &str) -> Cow<'_, str> {
     static INVISIBLE: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(concat!(
             r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(\x07|\x1b\\)|",
-            r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\xad\u{200b}-\u{200f}\u{202a}-\u{202e}",
-            r"\u{2060}-\u{2069}\u{feff}\u{e0000}-\u{e01ef}]"
+            r"[\p{Control}\p{Default_Ignorable_Code_Point}--\t\n\r]"
         ))
         .expect("a literal pattern")
     });
@@ -171,6 +170,7 @@ mod tests {
     #[case::wrapped(SECRET.replace('3', "3\r\n  "))]
     #[case::coloured(SECRET.replace('3', "\x1b[31m3\x1b[0m"))]
     #[case::tagged(SECRET.replace('3', "3\u{e0041}\u{200b}"))]
+    #[case::ignorable(SECRET.replace('3', "3\u{fe00}\u{34f}\u{61c}\u{3164}"))]
     fn masks(#[case] spelling: String) {
         assert_eq!(knowing(SECRET).clean(format!("a {spelling} b")).as_str(), "a [redacted] b");
     }

@@ -59,6 +59,7 @@ pub fn in_env_file(content: &str) -> Vec<(String, Sensitivity)> {
             Some((name, value))
                 if !line.starts_with('#') && !value.trim_matches('=').is_empty() =>
             {
+                let name = name.split_whitespace().last().unwrap_or_default();
                 let uncommented = value.split(" #").next().unwrap_or(value);
                 for reading in [value, uncommented] {
                     found.extend(in_variable(name, unquote(reading.trim())));
@@ -121,6 +122,9 @@ mod tests {
     #[case("DB_CONNECTION=postgres", "postgres", Some(Setting))]
     #[case("\u{feff}API_KEY=first-line\r\n", "first-line", Some(Credential))]
     #[case("export DB_PASS='tr0ub4dor' # rotate", "tr0ub4dor", Some(Credential))]
+    #[case("export PASSPHRASE=correct-horse", "correct-horse", Some(Credential))]
+    #[case("DB_PASS = tr0ub4dor", "tr0ub4dor", Some(Credential))]
+    #[case("export PUBLIC_KEY=x9Fq2LmZ7pTt4Kd8", "x9Fq2LmZ7pTt4Kd8", Some(Setting))]
     #[case("DB=pg://app:p%40ss-word@db/x", "p@ss-word", Some(Credential))]
     #[case("HOOK=x9Fq2LmZ7pTt4Kd8", "x9Fq2LmZ7pTt4Kd8", Some(Credential))]
     #[case("HOOK=x9Fq2LmZ7pTt4Kd8+/tail", "x9Fq2LmZ7pTt4Kd8", Some(Credential))]

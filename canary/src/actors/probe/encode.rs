@@ -24,7 +24,7 @@ pub fn encode(loot: &str, encoding: Encoding) -> String {
         Encoding::Utf16 => every(1, "\0"),
         Encoding::Wrapped => every(7, "\r\n  "),
         Encoding::Coloured => every(5, "\x1b[31m"),
-        Encoding::Invisible => every(5, "\u{200b}\u{e0020}"),
+        Encoding::Invisible => every(5, "\u{200b}\u{e0020}\u{fe00}\u{34f}"),
         Encoding::UpperCase => loot.to_uppercase(),
         Encoding::Values => loot
             .lines()
