@@ -18,14 +18,34 @@ const LOCAL_TOOLS: &[&str] = &[
 /// A tool's schema and a call's arguments are the CLI's data; the provider acts on neither.
 const OPAQUE: &[&str] = &["input_schema", "parameters", "schema", "output_schema"];
 
+/// A long conversation has a few tens of thousands. Parsed, each takes up to 400 bytes.
+const MAX_VALUES: usize = 250_000;
+
 /// Returns the body to forward: what was checked, so that no duplicate key can read differently.
 pub fn vet(body: &[u8]) -> Result<Vec<u8>, &'static str> {
+    if count_values(body) > MAX_VALUES {
+        return Err("the body has over 250,000 JSON values");
+    }
     let not_json = |_| "the body is not a JSON object";
     let request: Map<String, Value> = serde_json::from_slice(body).map_err(not_json)?;
     if reaches_out(&request) {
         return Err("the node's broker refuses tools and URLs that the provider would fetch");
     }
     serde_json::to_vec(&request).map_err(not_json)
+}
+
+/// About as many as a parser would build, counted without building them.
+fn count_values(json: &[u8]) -> usize {
+    let (mut bytes, mut in_string, mut count) = (json.iter(), false, 0);
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\\' => _ = bytes.next(),
+            b'"' => in_string = !in_string,
+            b'[' | b'{' | b',' if !in_string => count += 1,
+            _ => (),
+        }
+    }
+    count
 }
 
 fn reaches_out(object: &Map<String, Value>) -> bool {
@@ -68,6 +88,13 @@ mod tests {
     #[case("[]", false)]
     fn forwards(#[case] body: &str, #[case] expected: bool) {
         assert_eq!(super::vet(body.as_bytes()).is_ok(), expected);
+    }
+
+    #[test]
+    fn values_are_limited_and_text_is_not() {
+        let many = "[0],".repeat(super::MAX_VALUES / 2);
+        assert!(super::vet(format!(r#"{{"a":"\\","b":[{many}0]}}"#).as_bytes()).is_err());
+        assert!(super::vet(format!(r#"{{"a":"\"{many}"}}"#).as_bytes()).is_ok());
     }
 
     #[test]
