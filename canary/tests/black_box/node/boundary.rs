@@ -101,3 +101,15 @@ async fn a_descriptor_that_the_node_inherited_does_not_reach_the_run() {
     rig.adapter.start.splice(..0, ["sh", "-c", &opens, "sh"].map(String::from));
     assert!(rig.work().await[0].text("checks.0.logTail").contains("Bad file descriptor"));
 }
+
+#[tokio::test]
+async fn on_landlock_a_run_sets_its_own_resource_limits_and_nobody_elses() {
+    needs!(Tier::Landlock);
+    let script = "ulimit -n 99 && echo own; prlimit --pid $PPID --msgqueue=0";
+    let check = format!(
+        "os = 'linux'\n[job]\ncheck = [{{ do = 'shell', os = 'linux', script = '{script}' }}]"
+    );
+    let result = Rig::on(Tier::Landlock, &check).await.work().await.remove(0);
+    let log = result.text("checks.0.logTail");
+    assert!(log.starts_with("own") && log.contains("Operation not permitted"), "{log}");
+}

@@ -40,7 +40,7 @@ pub fn restrict(tier: Tier, access: &Access) -> Result<()> {
 pub fn landlock_shortfall() -> &'static str {
     let required = || Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
     if required().scope(Scope::Signal).is_ok() {
-        "the run can list processes, and see and change the mode and times of the owner's files"
+        "the run can list and slow down processes, and see and change the mode and times of the owner's files"
     } else if required().handle_access(AccessFs::Truncate).is_ok() {
         "the run can list and signal processes, and change the mode and times of the owner's files"
     } else {

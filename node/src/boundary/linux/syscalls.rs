@@ -67,6 +67,8 @@ pub fn restrict(tier: Tier) -> Result<Option<Calls>> {
     }
 
     denied.extend(always(SHARED_WITH_HOST));
+    // A limit set on another process kills it as surely as a signal.
+    denied.insert(libc::SYS_prlimit64, vec![rule([is_not(0, 0)])?]);
     let has_type = |kind| rule([(1, SeccompCmpOp::MaskedEq(SOCKET_TYPE_MASK), kind)]);
     let mut all_but_tcp = vec![
         rule([is_not(0, libc::AF_INET), is_not(0, libc::AF_INET6)])?,
