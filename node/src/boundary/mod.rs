@@ -11,7 +11,7 @@ mod windows;
 
 use std::{
     collections::BTreeMap,
-    path::PathBuf,
+    path::{Path, PathBuf},
     time::{Duration, Instant},
 };
 
@@ -87,7 +87,7 @@ pub struct Boundary {
     pub tier: Tier,
     /// Why each stronger tier is not in use.
     pub passed_over: Vec<(Tier, String)>,
-    pub readable: Readable,
+    readable: Readable,
     limits: RunLimits,
     own_program: PathBuf,
 }
@@ -118,6 +118,11 @@ impl Boundary {
 
     pub fn is_hardened(&self) -> bool {
         self.tier != Tier::Ordinary
+    }
+
+    /// The node starts its own program again, unconfined, for every command.
+    pub fn may_be_written(&self, path: &Path) -> bool {
+        self.readable.may_be_written(path) && !self.own_program.starts_with(path)
     }
 
     /// What this boundary, on this kernel, does not enforce.

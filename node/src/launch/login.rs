@@ -7,13 +7,16 @@ use std::{
     fs,
     io::Read,
     path::{Path, PathBuf},
+    sync::{Mutex, PoisonError},
 };
 
 use anyhow::Result;
 use serde_json::Value;
+use tracing::warn;
 
 use super::env::{ChildEnv, OwnerEnv};
 use crate::{
+    boundary::ProcessesGone,
     files::write_private,
     gateway::Credential,
     job::{Provider, VariableNames},
@@ -90,6 +93,24 @@ pub fn login_file(provider: Provider, owner: &OwnerEnv) -> Option<PathBuf> {
     dunce::canonicalize(path).ok()
 }
 
+/// Holds a lent login outside the model's step, which is dropped if the lease is lost.
+#[derive(Default)]
+pub struct Loan(Mutex<Option<LentLogin>>);
+
+impl Loan {
+    pub fn hold(&self, lent: Option<LentLogin>) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = lent;
+    }
+
+    /// A login that cannot be written back is no reason to lose the run's work.
+    pub fn end(&self, redactor: &Redactor, _: &ProcessesGone) {
+        let lent = self.0.lock().unwrap_or_else(PoisonError::into_inner).take();
+        if let Some(Err(error)) = lent.map(|lent| lent.take_back(redactor)) {
+            warn!(error = ?redactor.clean_error(&error).as_str(), "cannot keep the refreshed login");
+        }
+    }
+}
+
 /// A copy of the owner's login file, in a run's own CLI directory.
 pub struct LentLogin {
     original: PathBuf,
@@ -113,7 +134,7 @@ impl LentLogin {
 
     /// A CLI that refreshes its tokens voids the old ones, so the new ones must go back. Nothing
     /// else does: the file must keep its fields, and the owner's must not have changed meanwhile.
-    pub fn take_back(self, redactor: &Redactor) -> Result<()> {
+    fn take_back(self, redactor: &Redactor) -> Result<()> {
         let Ok(now) = read(&self.copy) else { return Ok(()) };
         let fields = learn(&now, redactor);
         let is_refresh = now != self.content && fields == learn(&self.content, redactor);

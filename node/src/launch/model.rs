@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use super::{
     Launcher, Outcome, claude, codex,
     env::ChildEnv,
-    login::{self, LentLogin},
+    login::{self, LentLogin, Loan},
 };
 use crate::{
     boundary::{Ending, Finished, Invocation, Output, Program},
@@ -48,6 +48,7 @@ impl Launcher<'_> {
         &self,
         execution: &Execution,
         bridge: Option<(&ServerName, Arc<Bridge>)>,
+        loan: &Loan,
     ) -> Result<ModelStep> {
         let (node, provider) = (self.node, execution.provider);
         let program = node.cli(provider)?.to_owned();
@@ -59,9 +60,11 @@ impl Launcher<'_> {
             .filter(|_| credential.is_none())
             .map(|file| LentLogin::lend(file, provider, &config_dir, self.redactor))
             .transpose()?;
+        let shared_login = lent.is_some();
+        loan.hold(lent);
         let broker = credential
             .map(|it| Broker::new(node.platform.client.clone(), it, self.redactor.clone()));
-        let (broker, proxy) = (broker.map(Arc::new), self.model_proxy(provider, lent.is_some()));
+        let (broker, proxy) = (broker.map(Arc::new), self.model_proxy(provider, shared_login));
 
         let mut gateway = Gateway::bind()?;
         gateway.services.bridge = bridge.as_ref().map(|(_, bridge)| bridge.clone());
@@ -81,9 +84,7 @@ impl Launcher<'_> {
 
         let output = Output::new(MAX_STDOUT_BYTES);
         let finished = node.boundary.run(invocation, gateway, execution.timeout(), output).await;
-        node.quarantine.end_strays().await?;
-        let shared_login = lent.is_some();
-        lent.map(|lent| lent.take_back(self.redactor)).transpose()?;
+        loan.end(self.redactor, &node.quarantine.end_strays().await?);
         tree::remove(&config_dir).context("cannot remove the CLI's directory")?;
 
         let refused_hosts = proxy.iter().flat_map(|proxy| proxy.refused()).collect();

@@ -8,7 +8,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt};
 use super::Snapshot;
 use crate::{
     report::{Redactor, Scanner},
-    workspace::git::ObjectId,
+    workspace::{git::ObjectId, tree},
 };
 
 const MAX_NAMED_FILES: usize = 10;
@@ -22,6 +22,11 @@ impl<'a> Scanned<'a> {
     }
 
     pub async fn keep(&self) -> Result<()> {
+        let Snapshot { changes, checkout, .. } = &self.0;
+        if changes.is_empty() && checkout.is_restored {
+            // The run has undone the kept work, which must not come back.
+            tree::remove(&checkout.kept_patch)?;
+        }
         self.0.keep().await
     }
 }
@@ -38,16 +43,16 @@ impl<'a> Snapshot<'a> {
         }
         let leaking: Vec<_> = findings.into_iter().map(|(path, _)| path).collect();
         let in_lfs = std::mem::take(&mut self.in_lfs);
-        let (why, paths) = match (&leaking[..], &in_lfs[..]) {
-            ([], []) => return Ok(Scanned(self)),
-            ([], paths) => ("this node cannot upload to Git LFS:", paths),
-            (paths, _) => ("a secret of this run is in", paths),
+        let why = match (&leaking[..], &in_lfs[..], self.unrecorded.take()) {
+            ([], [], None) => return Ok(Scanned(self)),
+            ([], [], Some(error)) => format!("{error:#}"),
+            ([], paths, _) => format!("this node cannot upload to Git LFS: {}", named(paths)),
+            (paths, ..) => format!("a secret of this run is in {}", named(paths)),
         };
         let at_fault: HashSet<_> = leaking.iter().chain(&in_lfs).collect();
         self.undo(|change| at_fault.contains(&change.path)).await?;
         self.keep().await?;
-        let named = paths.iter().take(MAX_NAMED_FILES).map(|path| String::from_utf8_lossy(path));
-        bail!("push refused: {why} {}", named.collect::<Vec<_>>().join(", "))
+        bail!("push refused: {why}")
     }
 
     /// What the parent commit holds is no news to the forge.
@@ -99,4 +104,9 @@ impl<'a> Snapshot<'a> {
             })
             .await
     }
+}
+
+fn named(paths: &[Vec<u8>]) -> String {
+    let names = paths.iter().take(MAX_NAMED_FILES).map(|path| String::from_utf8_lossy(path));
+    names.collect::<Vec<_>>().join(", ")
 }

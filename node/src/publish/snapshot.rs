@@ -1,6 +1,10 @@
 //! Records a checkout's files through a Git directory made after the run has ended.
 
-use std::{fs, path::PathBuf};
+use std::{
+    fs,
+    path::PathBuf,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result};
 
@@ -17,6 +21,7 @@ use crate::{
 /// Files that configure an agent or CI once they are merged.
 const SENSITIVE_NAMES: &str = "claude.md agents.md .mcp.json .claude .codex .github .gitlab-ci.yml \
     .gitmodules .gitattributes .husky .vscode codeowners";
+const SALVAGE_TIME: Duration = Duration::from_secs(30);
 
 pub struct Snapshot<'a> {
     pub checkout: &'a Checkout,
@@ -26,6 +31,8 @@ pub struct Snapshot<'a> {
     /// Changed paths that belong in Git LFS. An upload takes a filter and a hook, and the node runs
     /// neither.
     pub(super) in_lfs: Vec<Vec<u8>>,
+    /// Why Git left some files out, if it did.
+    pub(super) unrecorded: Option<anyhow::Error>,
 }
 
 pub(super) struct Change {
@@ -54,14 +61,18 @@ impl<'a> Snapshot<'a> {
         let has_attributes = tokio::task::spawn_blocking(move || tree::make_inert(&root)).await??;
         let git_dir = dir.fresh(&uuid::Uuid::new_v4().simple().to_string())?;
         checkout.borrow_history(&git_dir, &[])?;
-        let mut snapshot = Self { checkout, git, git_dir, changes: Vec::new(), in_lfs: Vec::new() };
+        let (changes, in_lfs, unrecorded) = Default::default();
+        let mut snapshot = Self { checkout, git, git_dir, changes, in_lfs, unrecorded };
 
-        snapshot.call(["add", "--all"]).output().await?;
+        snapshot.unrecorded = snapshot.call(["add", "--all"]).output().await.err();
+        if snapshot.unrecorded.is_some() {
+            snapshot.add_what_git_takes().await;
+        }
         let diff =
             ["diff-index", "--cached", "--raw", "-z", "--no-renames", checkout.parent.as_str()];
         let listing = snapshot.call(diff.into_iter().chain(["--ignore-submodules=none"]));
         snapshot.changes = parse_changes(&listing.output().await?)?;
-        snapshot.undo(|change| is_the_nodes_own(checkout, &change.name())).await?;
+        snapshot.undo(|change| is_the_nodes_own(checkout, change)).await?;
         if has_attributes {
             snapshot.in_lfs = snapshot.lfs_changes().await?;
         }
@@ -111,6 +122,21 @@ impl<'a> Snapshot<'a> {
         Ok(fs::rename(partial, &self.checkout.kept_patch)?)
     }
 
+    /// One file that Git rejects fails a whole `add`, so the list is halved until it stands alone.
+    async fn add_what_git_takes(&self) {
+        let changed = self.call(["ls-files", "-z", "--modified", "--others", "--exclude-standard"]);
+        let (listing, started) = (changed.output().await.unwrap_or_default(), Instant::now());
+        let paths: Vec<_> = listing.split_inclusive(|byte| *byte == 0).collect();
+        let mut groups = vec![&paths[..]];
+        while let Some(group) = groups.pop().filter(|_| started.elapsed() < SALVAGE_TIME) {
+            let add =
+                self.call(["update-index", "--add", "--remove", "--replace", "-z", "--stdin"]);
+            if add.input(group.concat()).output().await.is_err() && group.len() > 1 {
+                groups.extend(group.chunks(group.len().div_ceil(2)));
+            }
+        }
+    }
+
     async fn lfs_changes(&self) -> Result<Vec<Vec<u8>>> {
         let written = self.changes.iter().filter(|change| change.blob.is_some());
         let paths: Vec<u8> =
@@ -123,10 +149,11 @@ impl<'a> Snapshot<'a> {
 }
 
 /// Decided here, not by ignore rules: a `.gitignore` that the run wrote would overrule those.
-fn is_the_nodes_own(checkout: &Checkout, path: &str) -> bool {
-    let path = path.to_ascii_lowercase();
+fn is_the_nodes_own(checkout: &Checkout, change: &Change) -> bool {
+    let path = change.name().to_ascii_lowercase();
+    let is_the_projects = !change.before.starts_with("000000") && !path.ends_with("/question.md");
     path.split('/').next() == Some(".mounts")
-        || path.split('/').any(|part| part == ".ever-works")
+        || (path.split('/').any(|part| part == ".ever-works") && !is_the_projects)
         || checkout.repository.env_files.iter().any(|file| file.eq_ignore_ascii_case(&path))
 }
 

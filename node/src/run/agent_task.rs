@@ -100,17 +100,17 @@ impl Run<'_> {
         mcp: Option<&Mcp>,
     ) -> Result<(ModelStep, Option<McpResult>)> {
         let Some(name) = mcp.and_then(Mcp::server_name) else {
-            return Ok((launcher.run_model(execution, None).await?, None));
+            return Ok((launcher.run_model(execution, None, &self.loan).await?, None));
         };
         let (platform, job) = (&self.node.platform, self.lease.claim.job);
         let opening = Bridge::open(platform.clone(), job, self.redactor.clone());
         let bridge = opening.await.map(Arc::new);
         let step = match &bridge {
             Ok(bridge) => tokio::select! {
-                step = launcher.run_model(execution, Some((name, bridge.clone()))) => step,
+                step = launcher.run_model(execution, Some((name, bridge.clone())), &self.loan) => step,
                 never = bridge.keep_renewed() => match never {},
             },
-            Err(_) => launcher.run_model(execution, None).await,
+            Err(_) => launcher.run_model(execution, None, &self.loan).await,
         };
         // Settling the job revokes the token too, so a failure here only delays that.
         let _ = platform.revoke_mcp_credential(job).await;

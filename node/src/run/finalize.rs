@@ -40,10 +40,10 @@ impl Run<'_> {
                 warn!(error = ?self.redactor.clean_error(&error).as_str(), "cannot keep the work");
             }
         }
-        if !plan.commits() {
+        if !plan.commits() && clean().count() == work.len() {
             return Ok(Vec::new());
         }
-        let grant = match clean().any(|scanned| !scanned.snapshot().is_empty()) {
+        let grant = match plan.commits() && clean().any(|scanned| !scanned.snapshot().is_empty()) {
             true => self.grant().await?,
             false => Err(anyhow!("there is nothing to publish")),
         };
@@ -54,6 +54,7 @@ impl Run<'_> {
             let mut result =
                 GitResult::unpublished(&checkout.repository, checkout.base.to_string());
             let outcome = match scanned {
+                Ok(_) if !plan.commits() => Ok(()),
                 Ok(scanned) => self.publish(scanned, &grant, task, &plan, &mut result).await,
                 Err(error) => Err(anyhow!("{error:#}")),
             };

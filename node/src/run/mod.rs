@@ -69,12 +69,14 @@ pub struct Run<'a> {
     lease: &'a Lease,
     redactor: Redactor,
     dir: RunDir,
+    loan: login::Loan,
     push_token: OnceLock<SecretString>,
 }
 
 impl<'a> Run<'a> {
     pub fn begin(node: &'a Node, lease: &'a Lease, redactor: Redactor) -> Self {
-        Self { node, lease, redactor, dir: node.root.new_run_dir(), push_token: OnceLock::new() }
+        let (loan, push_token) = Default::default();
+        Self { node, lease, redactor, dir: node.root.new_run_dir(), loan, push_token }
     }
 
     pub async fn execute(&self, job: &Job) -> Result<JobResult> {
@@ -87,7 +89,8 @@ impl<'a> Run<'a> {
     }
 
     pub async fn end(self) {
-        let ended = self.node.quarantine.end_strays().await.map(drop);
+        let gone = self.node.quarantine.end_strays().await;
+        let ended = gone.map(|gone| self.loan.end(&self.redactor, &gone));
         let revoked = async {
             let Some(token) = self.push_token.get() else { return Ok(()) };
             publish::revoke(&self.node.platform.client, token)
@@ -117,7 +120,7 @@ impl<'a> Run<'a> {
         let real =
             real.context("payload: workspacePath: must be an absolute, existing directory")?;
         ensure!(
-            self.node.boundary.readable.may_be_written(&real) && !self.node.root.holds(&real),
+            self.node.boundary.may_be_written(&real) && !self.node.root.holds(&real),
             "payload: workspacePath: is the owner's home or settings, a toolchain, or the node's state"
         );
         Ok(real)

@@ -25,6 +25,8 @@ pub struct Checkout {
     /// What the work will be committed on: the task branch if the forge has it, else the base.
     pub parent: ObjectId,
     pub kept_patch: PathBuf,
+    /// Whether the files began with that patch applied.
+    pub is_restored: bool,
     notes: Vec<&'static str>,
     shallow: Vec<u8>,
     reused: bool,
@@ -44,6 +46,7 @@ impl Checkout {
             shallow: fs::read(store.join("shallow")).unwrap_or_default(),
             reused: task.is_some(),
             parent: task.unwrap_or_else(|| base.clone()),
+            is_restored: false,
             notes: Vec::new(),
             repository,
             root,
@@ -142,9 +145,9 @@ impl Checkout {
             return;
         }
         let apply = git.sealed(&self.store, ["apply", "--whitespace=nowarn", patch]);
-        let applied = apply.work_tree(&self.root, &self.index()).output().await.is_ok();
-        self.reused |= applied;
-        self.notes.push(match applied {
+        self.is_restored = apply.work_tree(&self.root, &self.index()).output().await.is_ok();
+        self.reused |= self.is_restored;
+        self.notes.push(match self.is_restored {
             true => "unpushed work from an earlier attempt is restored",
             false => "unpushed work from an earlier attempt no longer applies, and was left out",
         });

@@ -168,9 +168,12 @@ async fn a_malformed_job_fails_by_name(
 #[rstest]
 #[tokio::test]
 async fn a_plan_cannot_hand_the_run_the_owners_own_places(
-    #[values("home", "home/.ssh", "state", "bin", ".")] place: &str,
+    #[values("home", "home/.ssh", "state", "bin", "outside", ".")] place: &str,
 ) {
-    let rig = Rig::new("").await;
+    let mut rig = Rig::new("").await;
+    let off_the_path = rig.root.join("outside/reference-node");
+    std::fs::hard_link(rig.root.join("bin/reference-node"), &off_the_path).unwrap();
+    rig.adapter.start[0] = off_the_path.display().to_string();
     let payload = json!({"workspacePath": rig.root.join(place), "checks": []});
     rig.platform_state().tamper = Some(Box::new(move |job| {
         (job["kind"], job["payload"]) = (json!("acceptance-checks"), payload.clone())

@@ -58,6 +58,20 @@ async fn a_lost_lease_ends_the_run_and_only_a_cancel_is_reported(
 }
 
 #[tokio::test]
+async fn a_login_that_was_refreshed_goes_back_even_if_the_run_is_stopped() {
+    let refreshes = "login = 'file'\nsteps = [\
+        { do = 'write', path = '{cli-config}/.credentials.json', text = ' ', append = true },\
+        { do = 'wait', seconds = 100 }]";
+    let rig = Rig::new(refreshes).await.with_flags("--lease-ttl 30");
+    let _node = rig.start();
+    rig.until_the_model_waits().await;
+    rig.change_job(|job| job.fate = Some(LeaseFate::Cancelled));
+    assert!(!rig.results().await[0].success);
+    let login = std::fs::read_to_string(rig.root.join("home/.claude/.credentials.json"));
+    assert!(login.unwrap().ends_with("} "));
+}
+
+#[tokio::test]
 async fn a_platform_that_stops_answering_ends_the_run_before_the_lease_does() {
     let rig = Rig::new(WAITS).await;
     rig.platform_state().longest_lease = Duration::from_secs(18);

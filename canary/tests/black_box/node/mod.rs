@@ -4,6 +4,7 @@ mod boundary;
 mod commands;
 mod faults;
 mod lease;
+mod work;
 
 use std::{fs, path::PathBuf};
 
