@@ -24,10 +24,14 @@ impl FromStr for Endpoint {
             Some((host, port)) if !text.ends_with(']') => (host, port.parse().map_err(|_| RULE)?),
             _ => (text, 443),
         };
-        let is_plain = host.len() <= 253 && !host.contains(['*', '%']);
-        let host = Host::parse(host.strip_suffix('.').unwrap_or(host)).ok().filter(|_| is_plain);
         // A second final dot would be one name here, and another to whoever reads it next.
-        let host = host.filter(|host| !host.to_string().ends_with('.'));
+        let is_plain =
+            |name: &str| name.len() <= 253 && !name.contains(['*', '%']) && !name.ends_with('.');
+        // Before and after parsing, which maps and lengthens a name that is not ASCII.
+        let host = Some(host.strip_suffix('.').unwrap_or(host))
+            .filter(|name| is_plain(name))
+            .and_then(|name| Host::parse(name).ok())
+            .filter(|host| is_plain(&host.to_string()));
         Ok(Self { host: host.ok_or(RULE)?, port })
     }
 }
@@ -114,6 +118,14 @@ mod tests {
         let rules = HostRules { public, private: parse(&["cache.example:8443"]) };
         assert_eq!(rules.reach(&target), expected);
         assert_eq!(HostRules::default().reach(&target), None);
+    }
+
+    #[rstest]
+    fn the_rules_hold_of_the_name_that_is_dialled(
+        #[values("\u{ff0a}.example".into(), "a.example..".into(), "é.".repeat(80) + "example")]
+        name: String,
+    ) {
+        assert!(name.parse::<Endpoint>().is_err());
     }
 
     #[rstest]
