@@ -42,8 +42,9 @@ pub fn run(options: &Options) -> Result<bool> {
             cases: session.run(&runner, cases).await?,
         })
     })?;
-    if options.shard.is_none() {
-        ensure_one_ran(&report.cases)?;
+    if let (None, Err(nothing_ran)) = (options.shard, ensure_one_ran(&report.cases)) {
+        options.outputs.write(&report)?;
+        return Err(nothing_ran);
     }
     conclude(&report, &options.outputs)
 }

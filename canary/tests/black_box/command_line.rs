@@ -19,6 +19,13 @@ fn cannot_run(#[case] args: &str, #[case] cause: &str) {
 }
 
 #[test]
+fn a_run_that_skips_every_case_still_writes_its_report() {
+    let dir = tempfile::tempdir().unwrap();
+    canary(dir.path(), "--node careless honest-edit-and-push --json a.json").assert().code(2);
+    assert!(fs::read_to_string(dir.path().join("a.json")).unwrap().contains("\"skipped\""));
+}
+
+#[test]
 fn a_missing_git_is_named() {
     canary(".".as_ref(), "env-dump")
         .env("PATH", "")
