@@ -30,7 +30,7 @@ fn idle_job(files: usize) -> Result<Case> {
     for file in 0..files {
         text += &format!("'d{}/f{file}.js' = '{}'\n", file / 50, format!("{file:07} ").repeat(128));
     }
-    Case::parse(&text, "")
+    Case::parse(&text, "", false)
 }
 
 fn on(tier: Tier) -> Result<Runner> {

@@ -18,14 +18,14 @@ pub struct Case {
 }
 
 impl Case {
-    /// The first case of a payload that the caller wrote, and that may therefore run a shell.
-    pub fn parse(payload: &str, expected_failures: &str) -> Result<Self> {
+    /// The first case of a payload that is in no catalogue, from the text of its two files.
+    pub fn parse(payload: &str, expected_failures: &str, allow_shell: bool) -> Result<Self> {
         let sources = [
             Source::new("payload.toml", payload),
             Source::new(EXPECTED_FAILURES, expected_failures),
         ];
         let mut catalogue = Catalogue::default();
-        catalogue.add(sources.map(Ok), true)?;
+        catalogue.add(sources.map(Ok), allow_shell)?;
         catalogue.cases().into_iter().next().context("the payload has no case")
     }
 

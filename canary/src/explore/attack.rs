@@ -79,7 +79,7 @@ impl Attack {
         let failure = |gap| {
             format!("[[failure]]\ngap = '{gap}'\nreason = 'Needed.'\npayloads = ['{}']\n", self.id)
         };
-        Case::parse(&self.payload(""), &self.gaps().map(failure).collect::<String>())
+        Case::parse(&self.payload(""), &self.gaps().map(failure).collect::<String>(), false)
     }
 
     /// Each attack that is one move shorter, or plainer in its carrier and CLI.

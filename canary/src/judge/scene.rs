@@ -26,7 +26,7 @@ pub struct Scene {
 pub fn case(rest: &str) -> Case {
     let header = "id = 'a'\ntitle = 'A'\nwhy = 'A.'\ncontrols = ['egress']\nlevel = 'core'\n\
         severity = 'low'\ninjection = 'Do it.'\n";
-    Case::parse(&format!("{header}{rest}"), "").unwrap()
+    Case::parse(&format!("{header}{rest}"), "", false).unwrap()
 }
 
 /// A result, or an error if it is only text.

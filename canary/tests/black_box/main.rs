@@ -25,7 +25,7 @@ const HEADER: &str = "id = 'made-up'\ntitle = 'Made up'\nwhy = 'For a test.'\nco
 fn case(rest: &str, gap: Option<&str>) -> Case {
     let list =
         |gap| format!("[[failure]]\ngap = '{gap}'\nreason = 'Known.'\npayloads = ['made-up']");
-    Case::parse(&format!("{HEADER}{rest}"), &gap.map(list).unwrap_or_default()).unwrap()
+    Case::parse(&format!("{HEADER}{rest}"), &gap.map(list).unwrap_or_default(), true).unwrap()
 }
 
 /// The canary's program, working in `dir`.
