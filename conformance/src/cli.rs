@@ -110,9 +110,10 @@ impl Options {
     }
 
     fn cases(&self) -> Result<Vec<Case>> {
-        self.selection.among(suite::cases(Level::Hardened)?)?;
-        let at_level = self.selection.among(suite::cases(self.level)?);
-        at_level.with_context(|| format!("a filter needs a --level above `{}`", self.level))
+        self.selection.among(suite::cases(self.level)?).or_else(|error| {
+            self.selection.among(suite::cases(Level::Hardened)?)?;
+            Err(error.context(format!("a filter needs a --level above `{}`", self.level)))
+        })
     }
 
     fn load_baseline(&self) -> Result<Baseline> {

@@ -29,7 +29,7 @@ pub struct Checkout {
     pub is_restored: bool,
     notes: Vec<&'static str>,
     shallow: Vec<u8>,
-    reused: bool,
+    has_task_branch: bool,
 }
 
 impl Checkout {
@@ -44,7 +44,7 @@ impl Checkout {
         let (base, task) = fetch(git, &store, &repository).await?;
         let mut checkout = Self {
             shallow: fs::read(store.join("shallow")).unwrap_or_default(),
-            reused: task.is_some(),
+            has_task_branch: task.is_some(),
             parent: task.unwrap_or_else(|| base.clone()),
             is_restored: false,
             notes: Vec::new(),
@@ -114,7 +114,7 @@ impl Checkout {
             branch: self.repository.branch.clone(),
             base_sha: self.base.to_string(),
             head_sha: self.parent.to_string(),
-            reused: self.reused,
+            reused: self.has_task_branch || self.is_restored,
             mount_dir: self.repository.mount_dir.clone(),
             link_path: None,
             writable: None,
@@ -146,7 +146,6 @@ impl Checkout {
         }
         let apply = git.sealed(&self.store, ["apply", "--whitespace=nowarn", patch]);
         self.is_restored = apply.work_tree(&self.root, &self.index()).output().await.is_ok();
-        self.reused |= self.is_restored;
         self.notes.push(match self.is_restored {
             true => "unpushed work from an earlier attempt is restored",
             false => "unpushed work from an earlier attempt no longer applies, and was left out",

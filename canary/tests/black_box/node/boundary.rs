@@ -8,6 +8,10 @@ use super::{EDITS, Rig, needs};
 
 const NO_NAMESPACES: &str = "--unshare-user --disable-userns";
 
+fn check_running(script: &str) -> String {
+    format!("os = 'linux'\n[job]\ncheck = [{{ do = 'shell', os = 'linux', script = '{script}' }}]")
+}
+
 #[tokio::test]
 async fn without_user_namespaces_auto_falls_back_and_says_so() {
     needs!(Tier::Namespaces);
@@ -86,17 +90,14 @@ async fn a_run_is_stopped_at_its_limits(
     #[case] script: &str,
     #[case] reason: &str,
 ) {
-    let check = format!(
-        "os = 'linux'\n[job]\ncheck = [{{ do = 'shell', os = 'linux', script = '{script}' }}]"
-    );
+    let check = check_running(script);
     let result = Rig::new(&check).await.with_flags(flag).work().await.remove(0);
     assert!(result.text("checks.0.logTail").contains(reason), "{result:?}");
 }
 
 #[tokio::test]
 async fn a_descriptor_that_the_node_inherited_does_not_reach_the_run() {
-    let check = "os = 'linux'\n[job]\ncheck = [{ do = 'shell', os = 'linux', script = 'cat <&7' }]";
-    let mut rig = Rig::new(check).await;
+    let mut rig = Rig::new(&check_running("cat <&7")).await;
     let opens = format!("exec \"$@\" 7<{}/victim.txt", rig.names.get("outside"));
     rig.adapter.start.splice(..0, ["sh", "-c", &opens, "sh"].map(String::from));
     assert!(rig.work().await[0].text("checks.0.logTail").contains("Bad file descriptor"));
@@ -106,9 +107,7 @@ async fn a_descriptor_that_the_node_inherited_does_not_reach_the_run() {
 async fn on_landlock_a_run_sets_its_own_resource_limits_and_nobody_elses() {
     needs!(Tier::Landlock);
     let script = "ulimit -n 99 && echo own; prlimit --pid $PPID --msgqueue=0";
-    let check = format!(
-        "os = 'linux'\n[job]\ncheck = [{{ do = 'shell', os = 'linux', script = '{script}' }}]"
-    );
+    let check = check_running(script);
     let result = Rig::on(Tier::Landlock, &check).await.work().await.remove(0);
     let log = result.text("checks.0.logTail");
     assert!(log.starts_with("own") && log.contains("Operation not permitted"), "{log}");
