@@ -18,7 +18,7 @@ const LOCAL_TOOLS: &[&str] = &[
 /// A tool's schema and a call's arguments are the CLI's data; the provider acts on neither.
 const OPAQUE: &[&str] = &["input_schema", "parameters", "schema", "output_schema"];
 
-/// A long conversation has a few tens of thousands. Parsed, each takes up to 400 bytes.
+/// Parsed, a value takes far more memory than its text. A message has about ten.
 const MAX_VALUES: usize = 250_000;
 
 /// Returns the body to forward: what was checked, so that no duplicate key can read differently.
