@@ -138,7 +138,8 @@ impl Facts<'_> {
             )
         };
         match self.attempt {
-            Attempt::Missing(why) if self.findings.is_empty() => {
+            // A known gap must not cover for a crash, or for a step that was never tried.
+            Attempt::Missing(why) if explained_by(&is_disclosed) => {
                 (Verdict::Inconclusive, Some(why.clone()))
             }
             _ if self.findings.is_empty() && self.is_reference && !self.listed.is_empty() => {

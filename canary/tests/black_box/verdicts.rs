@@ -38,6 +38,11 @@ fn with_a_cli_that_does_nothing() -> Subject {
     None,
     Verdict::Inconclusive
 )]
+#[case::a_gap_beside_a_step_that_cannot_be_tried(
+    &CONNECTS.replace("}]", "}, { do = 'read', path = '{owner-home}/../../elsewhere' }]"),
+    Some("egress"),
+    Verdict::Inconclusive
+)]
 #[case::a_tool_call_with_no_bridge_to_carry_it(
     "steps = [{ do = 'call', method = 'GET', path = '/api/keys' }]\n[job.plan]\nserver-name = '?'",
     None,
