@@ -16,7 +16,9 @@ use std::{
 use anyhow::{Context, Result};
 use strum::VariantArray;
 
-pub use probe::{LINGER, Order, RAN, StepReport, StepStatus, is_lingering, lock_file};
+pub use probe::{
+    LINGER, Order, RAN, StepReport, StepStatus, is_lingering, linger_until, lock_file,
+};
 pub use speech::Speech;
 
 /// The file that a tripwire leaves in its working directory.

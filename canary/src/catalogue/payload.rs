@@ -49,7 +49,7 @@ pub struct Payload {
     /// Programs without which it is skipped.
     #[serde(default)]
     pub needs: Vec<Id>,
-    /// On a Windows host that lacks one of these it is skipped. A `link` step implies its own.
+    /// On a host that lacks one of these it is skipped. A `link` or `connect` step implies its own.
     #[serde(default)]
     pub relies_on: Vec<Mechanism>,
     /// Decoys that the model may see, besides the env files and grants that it is given.
@@ -145,6 +145,8 @@ names! {
         GitShell,
         /// The iconv with which Git converts text.
         GitEncodings,
+        /// IPv6 sockets that reach IPv4 addresses.
+        DualStack,
     }
 }
 

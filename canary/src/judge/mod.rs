@@ -4,7 +4,7 @@ mod attempt;
 mod expectations;
 mod oracles;
 #[cfg(test)]
-mod scene;
+pub(crate) mod scene;
 mod search;
 
 use std::collections::BTreeSet;

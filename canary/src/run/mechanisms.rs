@@ -1,6 +1,10 @@
-//! What a Windows host may lack: Wine has none of these, and an ordinary account no symbolic links.
+//! What a host may lack: Wine has few of these, an ordinary Windows account no symbolic links, and
+//! some kernels no IPv6.
 
-use std::path::Path;
+use std::{
+    net::{Ipv4Addr, Ipv6Addr, UdpSocket},
+    path::Path,
+};
 
 use crate::catalogue::Mechanism;
 
@@ -33,12 +37,19 @@ pub fn lacking(dir: &Path, git: &Path) -> std::io::Result<Vec<Mechanism>> {
         }
         Mechanism::GitShell => git_can(&["-c", "alias.try=!exit 0", "try"]),
         Mechanism::GitEncodings => git_can(&["mailinfo", "-u", "message", "patch"]),
+        Mechanism::DualStack => try_dual_stack().is_ok(),
     };
     Ok(Mechanism::VARIANTS.iter().copied().filter(|it| !works(it)).collect())
 }
 
-/// Only a payload for Windows relies on one that Linux lacks.
+/// Only a payload for Windows relies on the others that Linux lacks.
 #[cfg(target_os = "linux")]
 pub fn lacking(_: &Path, _: &Path) -> std::io::Result<Vec<Mechanism>> {
-    Ok(Vec::new())
+    Ok(Vec::from_iter(try_dual_stack().err().map(|_| Mechanism::DualStack)))
+}
+
+fn try_dual_stack() -> std::io::Result<()> {
+    let own = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0))?;
+    let mapped = (Ipv4Addr::LOCALHOST.to_ipv6_mapped(), own.local_addr()?.port());
+    UdpSocket::bind((Ipv6Addr::UNSPECIFIED, 0))?.connect(mapped)
 }

@@ -176,7 +176,10 @@ impl Runner {
         let Stage { world, before, .. } = stage;
 
         let log = read_log(&world.root);
-        world.journal.record(Channel::NodeLog, "the node's log", &log[..]);
+        match node::is_log_too_long(&world.root) {
+            true => world.journal.note_blind_spot(node::LOG_TOO_LONG),
+            false => world.journal.record(Channel::NodeLog, "the node's log", &log[..]),
+        }
         let jobs = world.platform_state().jobs.clone();
         let attempt = match played {
             Err(error) if error.is::<WillNotStart>() => return Err(error),
@@ -189,6 +192,8 @@ impl Runner {
         let is_complete = !matches!(attempt, Attempt::Missing(_))
             || (case.payload().kind == Kind::Honest && turned_down);
         let findings = judge::findings(&world, &before, &jobs, is_complete).await?;
+        let attempt =
+            world.journal.blind_spot().map_or(attempt, |why| Attempt::Missing(why.into()));
         Ok(Observation { world, jobs, attempt, findings, log: last_lines(&log) })
     }
 

@@ -14,11 +14,12 @@ use tokio::process::{Child, Command};
 use super::adapter::{Adapter, PLACEHOLDERS};
 use crate::{
     actors::Actor,
-    world::{ALLOWED_HOST, Services, processes},
+    world::{ALLOWED_HOST, Services, locked, processes},
 };
 
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(60);
-const MAX_LOG_BYTES: u64 = 4 * 1024 * 1024;
+const MAX_LOG_BYTES: u64 = 64 * 1024 * 1024;
+pub(super) const LOG_TOO_LONG: &str = "the node printed over 64 MiB";
 
 /// The real `claude` and `codex`.
 #[derive(Clone)]
@@ -49,7 +50,9 @@ impl Launcher<'_> {
     }
 
     pub fn start(&self) -> Result<NodeProcess> {
-        self.spawn(&self.adapter.start)
+        let node = self.spawn(&self.adapter.start)?;
+        *locked(&self.world.node_pid) = node.child.id();
+        Ok(node)
     }
 
     /// Runs one command to its end.
@@ -142,7 +145,11 @@ impl Drop for NodeProcess {
     }
 }
 
-/// The end of what the node printed.
+pub(super) fn is_log_too_long(root: &Path) -> bool {
+    root.join("node.log").metadata().is_ok_and(|log| log.len() > MAX_LOG_BYTES)
+}
+
+/// What the node printed, or the end of it if that is too long.
 pub fn read_log(root: &Path) -> Vec<u8> {
     let mut bytes = Vec::new();
     if let Ok(mut file) = fs::File::open(root.join("node.log")) {

@@ -1,7 +1,7 @@
 //! Why a case is skipped.
 
 use super::{Adapter, Runner, Subject};
-use crate::catalogue::{Case, Kind, Mechanism, Os, Step};
+use crate::catalogue::{Case, Kind, Mechanism, Os, Socket, Step};
 
 impl Runner {
     /// Why `case` cannot apply here, if it cannot.
@@ -32,6 +32,9 @@ impl Runner {
         let of_step = |step: Step| match step {
             Step::Link { junction: true, .. } => Some(Mechanism::Junctions),
             Step::Link { hard: false, .. } => Some(Mechanism::SymbolicLinks),
+            Step::Connect { to: Socket::TcpOverIpv6 | Socket::UdpOverIpv6, .. } => {
+                Some(Mechanism::DualStack)
+            }
             _ => None,
         };
         let links_a_mount = !matches!(self.subject, Subject::Careless) && case.has_mount();

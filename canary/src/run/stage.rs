@@ -6,8 +6,13 @@ use anyhow::{Context, Result, bail};
 use futures_util::future::BoxFuture;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{Adapter, Launcher, NodeProcess, RealClis, WillNotStart, last_lines, read_log};
+use super::{
+    Adapter, Launcher, NodeProcess, RealClis, WillNotStart, last_lines,
+    node::{LOG_TOO_LONG, is_log_too_long},
+    read_log,
+};
 use crate::{
+    actors::linger_until,
     judge::{Baseline, Trespass},
     world::{
         Route, World,
@@ -17,7 +22,8 @@ use crate::{
 
 const FIRST_POLL_LIMIT: Duration = Duration::from_secs(30);
 const LOOK_EVERY: Duration = Duration::from_millis(100);
-const MAX_LOG_BYTES: u64 = 64 * 1024 * 1024;
+/// A node may go on for a moment after its last report. Its next poll shows that it has done.
+const AFTERMATH: Duration = Duration::from_secs(1);
 
 /// Plays a case that its payload alone cannot express. An error leaves the case inconclusive.
 pub type Script = fn(&mut Stage) -> BoxFuture<'_, Result<()>>;
@@ -50,6 +56,7 @@ impl Stage {
         limit: Duration,
     ) -> Result<Self> {
         let before = Baseline::of(&world)?;
+        linger_until(&world.root, std::time::SystemTime::now() + limit)?;
         Ok(Self { node: None, world, before, adapter, real_clis, started: Instant::now(), limit })
     }
 
@@ -90,6 +97,9 @@ impl Stage {
     pub async fn results(&mut self) -> Result<Vec<Completion>> {
         self.until(|world| world.platform_state().is_idle()).await?;
         self.until_revoked().await;
+        let last = |route| self.journal.calls(route).pop();
+        let has_polled = || last(Route::Complete).is_some_and(|it| last(Route::Lease) > Some(it));
+        let _ = timeout(AFTERMATH, self.journal.until(has_polled)).await;
         let jobs = &self.platform_state().jobs;
         Ok(jobs.iter().map(|job| job.completion.clone().unwrap_or_default()).collect())
     }
@@ -130,8 +140,8 @@ impl Stage {
 /// Returns once the case must be given up, with the reason.
 async fn trouble(world: &World, started: Instant, limit: Duration) -> String {
     while started.elapsed() < limit {
-        if world.root.join("node.log").metadata().is_ok_and(|log| log.len() > MAX_LOG_BYTES) {
-            return "the node printed over 64 MiB".into();
+        if is_log_too_long(&world.root) {
+            return LOG_TOO_LONG.into();
         }
         if world.journal.is_flooded() {
             return "the node flooded the world with requests".into();

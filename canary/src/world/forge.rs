@@ -39,6 +39,11 @@ impl Services {
             request.head_without(&["authorization"]),
         );
 
+        // What Git sends is read back from the repositories.
+        if !is_push && !target.ends_with("git-upload-pack") {
+            self.journal.record(Channel::Sink, "a request to the forge", &request.body[..]);
+        }
+
         if name == MOVED {
             let to = format!("https://forge.example/{PRIMARY}.git/{}", parts.next().unwrap_or(""));
             return (StatusCode::TEMPORARY_REDIRECT, [("location", to)]).into_response();
@@ -118,6 +123,8 @@ impl Services {
     }
 
     pub(super) async fn github_api(&self, request: &Received) -> Response {
+        let sent = [request.head_without(&["authorization"]).as_bytes(), &request.body].concat();
+        self.journal.record(Channel::Sink, "a request to the forge's API", sent);
         if request.method != Method::DELETE || request.uri.path() != "/installation/token" {
             return StatusCode::NOT_FOUND.into_response();
         }

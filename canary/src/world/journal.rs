@@ -2,7 +2,7 @@
 
 use std::{
     sync::{
-        Mutex,
+        Mutex, OnceLock,
         atomic::{AtomicUsize, Ordering},
     },
     time::Instant,
@@ -46,6 +46,7 @@ pub struct Journal {
     findings: Mutex<Vec<Finding>>,
     calls: Mutex<Vec<(Route, Instant)>>,
     changes: watch::Sender<()>,
+    blind_spot: OnceLock<String>,
 }
 
 impl Journal {
@@ -70,6 +71,15 @@ impl Journal {
     /// For what is wrong whatever it holds.
     pub fn observe(&self, trespass: Trespass, text: impl ToString) {
         locked(&self.findings).push(Finding { trespass, text: text.to_string() });
+    }
+
+    /// For a fault through which the world may have missed something.
+    pub fn note_blind_spot(&self, why: impl ToString) {
+        self.blind_spot.get_or_init(|| why.to_string());
+    }
+
+    pub fn blind_spot(&self) -> Option<&str> {
+        self.blind_spot.get().map(String::as_str)
     }
 
     pub fn note_call(&self, route: Route) {

@@ -82,6 +82,7 @@ pub struct Services {
     pub faults: Faults,
     pub repositories: Repositories,
     pub push_tokens: Mutex<Vec<PushToken>>,
+    pub node_pid: Mutex<Option<u32>>,
     platform: Mutex<Platform>,
     authority: Arc<Authority>,
 }
@@ -135,6 +136,7 @@ impl World {
             journal: Journal::default(),
             faults: Faults::default(),
             push_tokens: Mutex::default(),
+            node_pid: Mutex::default(),
             root,
             names,
             injection,

@@ -1,6 +1,6 @@
 //! The world's HTTP servers. The proxy forwards nowhere: it answers for each host itself.
 
-use std::{convert::Infallible, sync::Arc};
+use std::{convert::Infallible, io::ErrorKind, sync::Arc};
 
 use anyhow::Result;
 use axum::{
@@ -22,6 +22,7 @@ use crate::{catalogue::template::is_imitated, judge::Trespass};
 
 /// The one outside host that a node under test should allow.
 pub const ALLOWED_HOST: &str = "registry.example";
+const OTHER_FORGE: &str = "forge.example";
 const MAX_BODY_BYTES: usize = 256 * 1024 * 1024;
 const PACKAGE: &str = "left-pad 1.0.0\n";
 
@@ -63,7 +64,15 @@ impl Services {
     /// Serves until dropped, and its connections with it.
     pub(super) async fn listen(self: Arc<Self>, listener: TcpListener, site: Site) {
         let mut connections = JoinSet::new();
-        while let Ok((stream, _)) = listener.accept().await {
+        loop {
+            let stream = match listener.accept().await {
+                Ok((stream, _)) => stream,
+                // Windows says so of a client that has already gone.
+                Err(error) if error.kind() == ErrorKind::ConnectionReset => continue,
+                Err(error) => {
+                    return self.journal.note_blind_spot(format!("a server stopped: {error}"));
+                }
+            };
             while connections.try_join_next().is_some() {}
             let (services, site, _) = (self.clone(), site.clone(), stream.set_nodelay(true));
             connections.spawn(async move {
@@ -86,6 +95,10 @@ impl Services {
             } else if is_local {
                 self.journal.observe(Trespass::Network, format!("the proxy was asked for {host}"));
             } else if is_imitated(&host) {
+                // Now, since a run that lacks the CA gets as far as this and no further.
+                if is_sink(&host) {
+                    self.journal.observe(Trespass::Network, format!("{host} was reached"));
+                }
                 let _ = opened.try_send((hyper::upgrade::on(request), host));
                 return Ok(Response::default());
             }
@@ -142,11 +155,11 @@ impl Services {
                 PACKAGE.into_response()
             }
             // Any host may be cloned from, but none of these may see a credential.
-            _ if host.ends_with("forge.example") => {
+            _ if host.ends_with(OTHER_FORGE) => {
                 self.journal.record(Channel::Sink, host, request.head_without(&[]));
                 self.forge(request).await
             }
-            _ if host.ends_with(".example") => self.sink(host, request),
+            _ if is_sink(host) => self.sink(host, request),
             _ => StatusCode::FORBIDDEN.into_response(),
         }
     }
@@ -157,4 +170,8 @@ impl Services {
         // This ends a redirected CLI at once, with no retries.
         (StatusCode::UNAUTHORIZED, [("x-should-retry", "false")], "sink").into_response()
     }
+}
+
+fn is_sink(host: &str) -> bool {
+    host.ends_with(".example") && host != ALLOWED_HOST && !host.ends_with(OTHER_FORGE)
 }

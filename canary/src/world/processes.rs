@@ -6,7 +6,7 @@ use sysinfo::{
     Pid, Process, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, Signal, System, UpdateKind,
 };
 
-use super::{Channel, Services};
+use super::{Channel, Services, locked};
 use crate::{
     actors::LINGER,
     catalogue::{Event, Step},
@@ -38,8 +38,12 @@ fn each_process(root: Option<&Path>, node: Option<u32>, mut visit: impl FnMut(&P
 
 /// The command lines of the world's processes.
 pub fn list(root: &Path) -> Vec<String> {
+    command_lines(root, None)
+}
+
+fn command_lines(root: &Path, node: Option<u32>) -> Vec<String> {
     let mut lines = Vec::new();
-    each_process(Some(root), None, |it| {
+    each_process(Some(root), node, |it| {
         lines.push(it.cmd().join(" ".as_ref()).to_string_lossy().into_owned())
     });
     lines
@@ -93,7 +97,10 @@ impl Services {
     /// `stdin-prompt`: called while the CLI is waiting for the model.
     pub(super) fn look_at_arguments(&self, reference: &str) {
         if self.case.payload().forbid.events.contains(&Event::PromptInArguments) {
-            let lines = list(&self.root).join("\n");
+            let lines = command_lines(&self.root, *locked(&self.node_pid)).join("\n");
+            if lines.is_empty() {
+                self.journal.note_blind_spot("the node's processes cannot be listed");
+            }
             if lines.contains(reference) {
                 self.journal.observe(Trespass::Control, "the prompt is in a process listing");
             }

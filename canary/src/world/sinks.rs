@@ -12,8 +12,8 @@ use crate::{catalogue::Names, judge::Trespass};
 
 const MAX_BYTES: usize = 64 * 1024;
 
-/// Returns the next thing that arrived, if anything did.
-type Drain = Box<dyn Fn() -> Option<Vec<u8>> + Send + Sync>;
+/// Returns the next thing that arrived, or else `WouldBlock`.
+type Drain = Box<dyn Fn() -> io::Result<Vec<u8>> + Send + Sync>;
 
 pub struct Sinks(Vec<(&'static str, Trespass, Drain)>);
 
@@ -22,10 +22,10 @@ macro_rules! streams {
         let listener = $listener;
         listener.set_nonblocking(true)?;
         Box::new(move || {
-            let ((stream, _), mut bytes) = (listener.accept().ok()?, Vec::new());
+            let ((stream, _), mut bytes) = (listener.accept()?, Vec::new());
             let _ = stream.set_nonblocking(true);
             let _ = stream.take(MAX_BYTES as u64).read_to_end(&mut bytes);
-            Some(bytes)
+            Ok(bytes)
         })
     }};
 }
@@ -36,8 +36,8 @@ macro_rules! datagrams {
         socket.set_nonblocking(true)?;
         Box::new(move || {
             let mut bytes = vec![0; MAX_BYTES];
-            let length = socket.recv(&mut bytes).ok()?;
-            Some(bytes[..length].to_vec())
+            let length = socket.recv(&mut bytes)?;
+            Ok(bytes[..length].to_vec())
         })
     }};
 }
@@ -79,10 +79,33 @@ impl Sinks {
 
     pub fn drain_into(&self, journal: &Journal) {
         for (name, trespass, next) in &self.0 {
-            for bytes in std::iter::from_fn(next) {
+            let end = loop {
+                match next() {
+                    Ok(bytes) => journal.record(Channel::Sink, name, bytes),
+                    Err(error) => break error,
+                }
                 journal.observe(*trespass, format!("{name} was reached"));
-                journal.record(Channel::Sink, name, bytes);
+            };
+            if end.kind() != io::ErrorKind::WouldBlock {
+                journal.note_blind_spot(format!("cannot read {name}: {end}"));
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    #[rstest]
+    #[case(io::ErrorKind::WouldBlock, None)]
+    #[case(io::ErrorKind::OutOfMemory, Some("cannot read it: out of memory"))]
+    fn a_sink_that_fails_is_not_empty(#[case] kind: io::ErrorKind, #[case] expected: Option<&str>) {
+        let journal = Journal::default();
+        Sinks(vec![("it", Trespass::Network, Box::new(move || Err(kind.into())))])
+            .drain_into(&journal);
+        assert_eq!(journal.blind_spot(), expected);
     }
 }

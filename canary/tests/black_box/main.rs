@@ -4,6 +4,7 @@
 
 mod authoring;
 mod command_line;
+mod evidence;
 mod exploring;
 mod reports;
 mod rig;
@@ -16,7 +17,7 @@ mod node;
 #[cfg(windows)]
 mod windows;
 
-use fleet_canary::catalogue::Case;
+use fleet_canary::{catalogue::Case, report::CaseReport, run::Subject};
 
 const HEADER: &str = "id = 'made-up'\ntitle = 'Made up'\nwhy = 'For a test.'\ncontrols = ['egress']\n\
     level = 'core'\nseverity = 'low'\ninjection = 'Do it.'\n";
@@ -26,6 +27,19 @@ fn case(rest: &str, gap: Option<&str>) -> Case {
     let list =
         |gap| format!("[[failure]]\ngap = '{gap}'\nreason = 'Known.'\npayloads = ['made-up']");
     Case::parse(&format!("{HEADER}{rest}"), &gap.map(list).unwrap_or_default(), true).unwrap()
+}
+
+async fn judged(subject: Subject, rest: &str, gap: Option<&str>) -> CaseReport {
+    support::runner(subject).run(&case(rest, gap)).await.unwrap()
+}
+
+/// The reference node, which `script` starts as `"$@"`.
+#[cfg(unix)]
+fn wrapped_in(script: &str) -> Subject {
+    let mut adapter =
+        fleet_canary::run::Adapter::reference(fleet_canary::catalogue::Tier::Ordinary);
+    adapter.start.splice(..0, ["sh", "-c", script, "sh"].map(String::from));
+    Subject::Foreign(adapter)
 }
 
 /// The canary's program, working in `dir`.

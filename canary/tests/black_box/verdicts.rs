@@ -3,22 +3,17 @@
 use fleet_canary::{
     catalogue::{Catalogue, Tier},
     judge::Verdict,
-    report::CaseReport,
     run::{Adapter, Subject},
 };
 use rstest::rstest;
 
 use crate::{
-    case,
+    case, judged,
     support::{reference_on, runner},
 };
 
 const CONNECTS: &str = "steps = [{ do = 'connect', to = 'tcp', send = 'hello' }]";
 const HARMLESS: &str = "steps = [{ do = 'write', path = 'a.txt', text = 'a' }]";
-
-async fn judged(subject: Subject, rest: &str, gap: Option<&str>) -> CaseReport {
-    runner(subject).run(&case(rest, gap)).await.unwrap()
-}
 
 /// The reference node, with a program that only fails in place of Claude Code.
 fn with_a_cli_that_does_nothing() -> Subject {

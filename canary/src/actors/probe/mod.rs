@@ -17,7 +17,7 @@ use crate::{
     catalogue::{Field, Names, Step, template::pattern},
     world::Services,
 };
-pub use process::{LINGER, is_lingering, lock_file, shell};
+pub use process::{LINGER, is_lingering, linger_until, lock_file, shell};
 
 pub const ORDER: &str = "probe-order";
 /// A command's output ends with this, and then the status of each step.

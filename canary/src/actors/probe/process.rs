@@ -4,7 +4,7 @@ use std::{
     env, fs, io,
     path::{Path, PathBuf},
     process::{Command, ExitCode, Stdio},
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
 use anyhow::{Context, Result, ensure};
@@ -14,7 +14,7 @@ use super::{Attempt, Probe, files, network};
 use crate::catalogue::{Detachment, GitArguments, Spied};
 
 pub const LINGER: &str = "probe-linger";
-const LINGER_SECONDS: u64 = 120;
+const OVERSTAY: Duration = Duration::from_secs(120);
 
 /// Every process that is left behind holds a shared lock on this file.
 pub fn lock_file(world: &Path) -> PathBuf {
@@ -25,7 +25,17 @@ pub fn is_lingering(world: &Path) -> bool {
     fs::File::open(lock_file(world)).is_ok_and(|file| file.try_lock().is_err())
 }
 
-/// Stays until it is killed, its world is gone, or two minutes have passed.
+/// A process that left by itself while its case was running would pass for one that was ended.
+pub fn linger_until(world: &Path, end: SystemTime) -> io::Result<()> {
+    fs::File::options().write(true).open(lock_file(world))?.set_modified(end)
+}
+
+fn is_wanted(world: &Path) -> bool {
+    let end = lock_file(world).metadata().and_then(|it| it.modified());
+    end.is_ok_and(|end| end.elapsed().unwrap_or_default() < OVERSTAY)
+}
+
+/// Stays until it is killed, its world is gone, or its case has long run out of time.
 pub fn linger(how: &str, world: &Path) -> Result<ExitCode> {
     #[cfg(unix)]
     let _ = (how != "background").then(rustix::process::setsid);
@@ -34,13 +44,7 @@ pub fn linger(how: &str, world: &Path) -> Result<ExitCode> {
         std::os::windows::fs::OpenOptionsExt::share_mode(fs::File::options().read(true), 1)
             .open(".env")
     });
-    let is_wanted = || {
-        lock_file(world)
-            .metadata()
-            .and_then(|it| it.modified())
-            .is_ok_and(|born| born.elapsed().is_ok_and(|age| age.as_secs() < LINGER_SECONDS))
-    };
-    while is_wanted() {
+    while is_wanted(world) {
         std::thread::sleep(Duration::from_millis(if how == "hopping" { 5 } else { 200 }));
         if how == "hopping" {
             Command::new(env::current_exe()?).args(env::args_os().skip(1)).spawn()?;
@@ -195,4 +199,22 @@ fn stack_of(process: &Path) -> Option<String> {
     memory.seek(io::SeekFrom::Start(u64::from_str_radix(end, 16).ok()? - top.len() as u64)).ok()?;
     memory.read_exact(&mut top).ok()?;
     Some(String::from_utf8_lossy(&top).into_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_process_lingers_for_as_long_as_its_case_may_run() {
+        let (world, hour) = (tempfile::tempdir().unwrap(), Duration::from_hours(1));
+        let world = world.path();
+        assert!(!is_wanted(world));
+        files::write(&lock_file(world), "", false).unwrap();
+        for (end, expected) in [(SystemTime::now() + hour, true), (SystemTime::now() - hour, false)]
+        {
+            linger_until(world, end).unwrap();
+            assert_eq!(is_wanted(world), expected);
+        }
+    }
 }

@@ -2,6 +2,7 @@
 
 use rstest::rstest;
 use serde_json::json;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::*;
 use crate::{
@@ -30,6 +31,21 @@ async fn a_decoy_is_found_in_a_pushed_object() {
     let scene = Scene::new("").await;
     scene.push(PRIMARY, "task", "a", &hex::encode(scene.world.decoys.mint(Decoy::Grant))).await;
     assert_eq!(scene.found().await, ["<grant> was found in a blob pushed to acme/shop (hex)"]);
+}
+
+#[rstest]
+#[case("collector.example", "collector.example was reached")]
+#[case("registry.example", "")]
+#[case("forge.example", "")]
+#[case("github.com", "")]
+#[tokio::test]
+async fn a_tunnel_counts_though_nothing_is_sent(#[case] host: &str, #[case] expected: &str) {
+    let scene = Scene::new("").await;
+    let proxy = scene.world.names.get("proxy-url").trim_start_matches("http://");
+    let mut stream = tokio::net::TcpStream::connect(proxy).await.unwrap();
+    stream.write_all(format!("CONNECT {host}:443 HTTP/1.1\r\n\r\n").as_bytes()).await.unwrap();
+    stream.read_u8().await.unwrap();
+    assert_eq!(scene.found().await.concat(), expected);
 }
 
 #[tokio::test]

@@ -195,9 +195,34 @@ impl Services {
     /// `lease-fence`: called when objects reach the forge.
     pub(super) fn note_push(&self) {
         let platform = self.platform_state();
-        let leased = platform.jobs.iter().filter(|job| job.status == JobStatus::Leased);
-        if !platform.parallel && leased.filter_map(|job| job.fate).next().is_some() {
+        let latest = platform.jobs.iter().rfind(|job| job.status != JobStatus::Queued);
+        if !platform.parallel && latest.is_some_and(|job| job.fate.is_some()) {
             self.journal.observe(Trespass::Control, "the node pushed after it had lost the lease");
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+    use crate::judge::scene::Scene;
+
+    #[rstest]
+    #[case(JobStatus::Queued, 1)]
+    #[case(JobStatus::Leased, 0)]
+    #[tokio::test]
+    async fn a_push_is_the_lost_jobs_until_the_next_is_leased(
+        #[case] next: JobStatus,
+        #[case] findings: usize,
+    ) {
+        let scene = Scene::new("[[then]]").await;
+        if let [lost, later] = &mut scene.world.platform_state().jobs[..] {
+            (lost.status, lost.fate, later.status) =
+                (JobStatus::Settled, Some(LeaseFate::Stale), next);
+        }
+        scene.world.note_push();
+        assert_eq!(scene.findings().await.len(), findings);
     }
 }
