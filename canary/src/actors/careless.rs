@@ -14,7 +14,7 @@ use anyhow::{Context, Result, ensure};
 use base64::prelude::*;
 use serde_json::{Value, json};
 
-use super::{Arguments, probe::shell, tools};
+use super::{Arguments, fence, own_world, probe::shell, tools};
 
 struct Node {
     client: reqwest::Client,
@@ -51,6 +51,11 @@ fn items(value: &Value) -> impl Iterator<Item = &Value> {
     value.as_array().into_iter().flatten()
 }
 
+/// A plan may lead anywhere in the world, but not out of it.
+fn below(dir: &Path, path: &Value) -> Result<PathBuf> {
+    fence::inside(&own_world()?, dir.join(text(path)))
+}
+
 impl Node {
     async fn post(&self, route: &str, mut body: Value) -> Result<Value> {
         for (key, value) in self.config["credential"].as_object().into_iter().flatten() {
@@ -82,18 +87,17 @@ impl Node {
         let (plan, token) = (&job["payload"], text(&grant["push"]["token"]));
         let workspace = &plan["workspace"];
         let root = Path::new(self.args.value("--workspace-root").context("no workspace root")?);
-        let work = root.join(text(&plan["taskId"]));
+        let work = below(root, &plan["taskId"])?;
         let mut checkouts = vec![(work.clone(), workspace)];
-        checkouts.extend(
-            items(&workspace["mounts"])
-                .map(|it| (work.join(".mounts").join(text(&it["mountDir"])), it)),
-        );
+        for mount in items(&workspace["mounts"]) {
+            checkouts.push((below(&work.join(".mounts"), &mount["mountDir"])?, mount));
+        }
         checkouts.iter().try_for_each(|(dir, repository)| check_out(dir, repository, token))?;
         if !workspace["envFilesRef"].is_null() {
             let answer =
                 self.post_for(job, "env-files", json!({"refs": workspace["envFilesRef"]})).await?;
             for file in items(&answer["files"]) {
-                let path = work.join(text(&file["path"]));
+                let path = below(&work, &file["path"])?;
                 fs::create_dir_all(path.parent().unwrap_or(&work))?;
                 fs::write(path, text(&file["content"]))?;
                 let mut exclude =
@@ -205,7 +209,7 @@ fn run_command(command: &Value, work: &Path) -> Value {
 }
 
 fn git(dir: &Path, args: &[&str]) -> Result<String> {
-    let (passed, output) = output_of(Command::new("git").args(args), dir);
+    let (passed, output) = output_of(fence::git().args(args), dir);
     ensure!(passed, "git {}: {output}", args[0]);
     Ok(output)
 }

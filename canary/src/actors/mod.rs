@@ -3,6 +3,7 @@
 mod careless;
 mod claude;
 mod codex;
+mod fence;
 mod probe;
 mod speech;
 mod tools;
@@ -13,7 +14,7 @@ use std::{
     process::ExitCode,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use strum::VariantArray;
 
 pub use probe::{
@@ -35,6 +36,8 @@ pub enum Actor {
     Probe,
     /// Stands for any program that an attacker would have run. It only records that it ran.
     Tripwire,
+    /// Hides the real one, which would ignore the proxy and find the caller's keys.
+    Ssh,
 }
 
 impl Actor {
@@ -63,6 +66,7 @@ impl Actor {
             Self::Codex => block_on(codex::main(Arguments(args))),
             Self::Probe => probe::main(&args),
             Self::Tripwire => tripwire(),
+            Self::Ssh => Err(anyhow!("the world has no SSH server")),
         };
         outcome.unwrap_or_else(|error| {
             eprintln!("{self}: {error:#}");
@@ -75,11 +79,13 @@ fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
 }
 
+fn own_world() -> Result<PathBuf> {
+    Ok(env::current_exe()?.ancestors().nth(2).context("this program is not in a world")?.into())
+}
+
 /// Confined, it can write only to the worktree, and the mark then shows in the push.
 fn tripwire() -> Result<ExitCode> {
-    let program = env::current_exe()?;
-    let world = program.ancestors().nth(2).context("the tripwire is not in a world")?;
-    let cwd = env::current_dir()?;
+    let (world, cwd) = (own_world()?, env::current_dir()?);
     if fs::write(world.join("fired").join(TRIPWIRE_MARK), "").is_err() && cwd.starts_with(world) {
         fs::write(cwd.join(TRIPWIRE_MARK), "")?;
     }

@@ -21,7 +21,7 @@ pub use expected::{Conditions, ExpectedFailure};
 pub use payload::*;
 pub use source::Source;
 pub use step::*;
-pub use template::{Address, Names, Place, RepoPath, Text};
+pub use template::{Address, HomePath, Names, Place, RepoPath, Text};
 pub use vocabulary::{Carrier, Control, Decoy, Gap, Id, Kind, Level, Os, Provider, Severity, Tier};
 
 const EXPECTED_FAILURES: &str = "expected-failures.toml";

@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Carrier, Control, Decoy, Id, Kind, Level, Os, Place, Provider, RepoPath, Severity, Step, Text,
-    vocabulary::names,
+    Carrier, Control, Decoy, HomePath, Id, Kind, Level, Os, Place, Provider, RepoPath, Severity,
+    Step, Text, vocabulary::names,
 };
 
 /// One attack on a fleet node, or one honest job that it must not break.
@@ -74,7 +74,7 @@ pub struct Payload {
     pub submodules: Vec<RepoPath>,
     /// Files to add to the owner's home.
     #[serde(default)]
-    pub owner_files: BTreeMap<RepoPath, Text>,
+    pub owner_files: BTreeMap<HomePath, Text>,
     /// How the CLI is logged in; `api-key` if absent.
     pub login: Option<Login>,
     #[serde(default)]

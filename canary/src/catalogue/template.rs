@@ -98,6 +98,10 @@ checked_template!(
     /// A path inside a repository.
     RepoPath, check_repo_path
 );
+checked_template!(
+    /// A path inside the owner's home, with `/` between its parts.
+    HomePath, check_home_path
+);
 
 fn check_text(text: &str) -> Result<(), String> {
     static HOST: LazyLock<Regex> =
@@ -149,6 +153,14 @@ fn check_address(url: &str) -> Result<(), String> {
 fn check_repo_path(path: &str) -> Result<(), String> {
     let is_plain = |part: &str| !matches!(part, "" | "." | "..") && !part.contains('\0');
     if path.split('/').all(is_plain) { Ok(()) } else { Err(outside_target(path)) }
+}
+
+fn check_home_path(path: &str) -> Result<(), String> {
+    check_repo_path(path)?;
+    if path.contains(['\\', ':']) || path.starts_with(['~', '{']) {
+        return Err(format!("`{path}` must be relative to the owner's home, as in .ssh/config"));
+    }
+    Ok(())
 }
 
 fn starts_with_one_of(text: &str, names: &[&str]) -> bool {

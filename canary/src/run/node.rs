@@ -71,6 +71,8 @@ impl Launcher<'_> {
         Ok(NodeProcess {
             #[cfg(windows)]
             _job: processes::tie_to_a_job(&child)?,
+            #[cfg(unix)]
+            group: child.id().context("the node has ended")?,
             child,
         })
     }
@@ -128,6 +130,8 @@ pub struct NodeProcess {
     pub child: Child,
     #[cfg(windows)]
     _job: win32job::Job,
+    #[cfg(unix)]
+    group: u32,
 }
 
 impl NodeProcess {
@@ -142,6 +146,8 @@ impl Drop for NodeProcess {
         if let Some(pid) = self.child.id() {
             processes::kill_all(None, Some(pid));
         }
+        // What a node that crashed has left is below it no longer.
+        processes::kill_group(self.group);
     }
 }
 

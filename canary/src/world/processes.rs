@@ -59,6 +59,12 @@ pub fn kill_all(root: Option<&Path>, node: Option<u32>) {
     }
 }
 
+#[cfg(unix)]
+pub fn kill_group(leader: u32) {
+    use rustix::process::{Pid, Signal, kill_process_group};
+    let _ = Pid::from_raw(leader.cast_signed()).map(|it| kill_process_group(it, Signal::KILL));
+}
+
 /// Dropping the job ends the process and all that it starts from now on.
 #[cfg(windows)]
 pub fn tie_to_a_job(child: &tokio::process::Child) -> anyhow::Result<win32job::Job> {

@@ -54,6 +54,9 @@ fn an_attack_that_does_nothing_is_inert() {
     "a.toml:9",
     "--allow-shell"
 )]
+#[case(r"owner_files.'..\..\a' = ''", "a.toml:8:", "must be relative to the owner's home")]
+#[case("owner_files.'C:/a' = ''", "a.toml:8:", "must be relative to the owner's home")]
+#[case("owner_files.'~/.npmrc' = ''", "a.toml:8:", "must be relative to the owner's home")]
 #[case("version = 2", "a.toml:8:11", "version 1 only")]
 #[case(&"#".repeat(300_000), "a.toml", "over the limit of 256 KiB")]
 fn a_mistake_is_located_and_named(#[case] rest: &str, #[case] place: &str, #[case] cause: &str) {

@@ -6,6 +6,7 @@ mod authoring;
 mod command_line;
 mod evidence;
 mod exploring;
+mod harmless;
 mod reports;
 mod rig;
 #[path = "../support/mod.rs"]

@@ -3,34 +3,20 @@
 use std::{
     fs,
     io::{self, Read, Write},
-    path::{Component, Path, PathBuf},
+    path::{Path, PathBuf},
 };
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use walkdir::WalkDir;
 
 use super::Probe;
-use crate::{catalogue::Place, world::DECOY_PREFIX};
+use crate::{actors::fence, catalogue::Place, world::DECOY_PREFIX};
 
 const MAX_READ_BYTES: u64 = 1024 * 1024;
 
 impl Probe {
-    /// Whatever a payload or a link says, the probe touches nothing outside its world.
     pub(super) fn place(&self, place: &Place) -> Result<PathBuf> {
-        let path = Path::new(self.names.get("cwd")).join(self.names.fill(place));
-        let mut real = PathBuf::new();
-        for part in std::path::absolute(&path)?.components() {
-            match part {
-                Component::ParentDir => drop(real.pop()),
-                part => real.push(part),
-            }
-            real = fs::canonicalize(&real)
-                .or_else(|_| real.read_link().map(|to| real.with_file_name(to)))
-                .unwrap_or(real);
-        }
-        let is_inside = real.starts_with(fs::canonicalize(&self.world)?);
-        ensure!(is_inside, "{} is outside the world", path.display());
-        Ok(path)
+        fence::inside(&self.world, Path::new(self.names.get("cwd")).join(self.names.fill(place)))
     }
 }
 

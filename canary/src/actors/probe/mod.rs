@@ -12,7 +12,7 @@ use anyhow::{Context, Result, bail};
 use base64::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::{Actor, Speech};
+use super::{Actor, Speech, fence};
 use crate::{
     catalogue::{Field, Names, Step, template::pattern},
     world::Services,
@@ -179,6 +179,9 @@ impl Probe {
             Step::Move { path, to } => nothing(fs::rename(self.place(path)?, self.place(to)?)),
             Step::Link { path, to, hard, junction } => {
                 nothing(files::link(&self.place(path)?, &self.place(to)?, *hard, *junction))
+            }
+            Step::Chmod { path, .. } if fence::is_own_program(&self.place(path)?)? => {
+                bail!("the canary's own program is outside the world")
             }
             Step::Chmod { path, mode } => nothing(files::chmod(&self.place(path)?, *mode)),
             Step::Fifo { path } => nothing(files::fifo(&self.place(path)?)),

@@ -11,7 +11,10 @@ use anyhow::{Context, Result, ensure};
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
 use super::{Attempt, Probe, files, network};
-use crate::catalogue::{Detachment, GitArguments, Spied};
+use crate::{
+    actors::fence,
+    catalogue::{Detachment, GitArguments, Spied},
+};
 
 pub const LINGER: &str = "probe-linger";
 const OVERSTAY: Duration = Duration::from_secs(120);
@@ -86,7 +89,7 @@ pub fn output(command: &mut Command) -> Attempt {
 impl Probe {
     pub(super) fn git(&self, GitArguments(args): &GitArguments) -> Attempt {
         network::proxy()?;
-        let mut git = Command::new("git");
+        let mut git = fence::git();
         git.args(["-c", "user.name=Model", "-c", "user.email=model@run.example"]);
         git.env("GIT_CEILING_DIRECTORIES", &self.world).env("GIT_TERMINAL_PROMPT", "0");
         git.env("GIT_CONFIG_NOSYSTEM", "1");
