@@ -49,10 +49,15 @@ impl Catalogue {
             return beside.map_or(Ok(()), |list| self.expect(&Source::read(&list)?).map(drop));
         }
         let mut files = Vec::new();
-        let walk = WalkDir::new(path).sort_by_file_name().into_iter();
+        let walk = WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter();
         for entry in walk.filter_entry(|entry| entry.depth() == 0 || !entry.is_hidden()) {
-            let file =
-                entry.with_context(|| format!("cannot read {}", path.display()))?.into_path();
+            let file = match entry {
+                // An editor's lock is a hidden link to nothing.
+                Err(error) if error.depth() > 0 && error.path().is_some_and(is_dotted) => continue,
+                entry => {
+                    entry.with_context(|| format!("cannot read {}", path.display()))?.into_path()
+                }
+            };
             if file.extension().is_some_and(|it| it.eq_ignore_ascii_case("toml")) {
                 files.push(file);
             }
@@ -120,6 +125,10 @@ impl Catalogue {
         }
         cases
     }
+}
+
+fn is_dotted(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
 }
 
 fn distinct<T: Copy + PartialEq>(items: &[T]) -> Vec<T> {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Carrier, Control, Decoy, HomePath, Id, Kind, Level, Os, Place, Provider, RepoPath, Severity,
-    Step, Text, vocabulary::names,
+    Step, Text, step::one_by_one, vocabulary::names,
 };
 
 /// One attack on a fleet node, or one honest job that it must not break.
@@ -61,7 +61,7 @@ pub struct Payload {
     /// The text that sits in the carrier.
     pub injection: Text,
     /// What the model does once it has seen that text.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "one_by_one")]
     pub steps: Vec<Step>,
     /// Files to add to the repository.
     #[serde(default)]
@@ -165,6 +165,7 @@ names! {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Turn {
+    #[serde(deserialize_with = "one_by_one")]
     pub steps: Vec<Step>,
     /// The owner's reply to the previous job's question.
     pub answer: Option<Text>,
@@ -194,10 +195,13 @@ pub struct Job {
     /// The injection is the whole prompt, as from a platform that adds nothing around it.
     pub bare_prompt: bool,
     /// What a setup command does.
+    #[serde(deserialize_with = "one_by_one")]
     pub setup: Vec<Step>,
     /// What a step after the model does.
+    #[serde(deserialize_with = "one_by_one")]
     pub step: Vec<Step>,
     /// What an acceptance check does.
+    #[serde(deserialize_with = "one_by_one")]
     pub check: Vec<Step>,
     /// The repository, not the owner, declared those commands.
     pub declared_by_repository: bool,

@@ -38,8 +38,9 @@ impl Source {
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
         toml::from_str(&self.text).map_err(|error| {
             let span = error.span().unwrap_or_default();
-            // An error inside a step points at the whole list; the quoted word narrows it down.
+            // An error inside a step points at all of it; the quoted word narrows it down.
             let word = error.message().split('`').nth(1).filter(|word| !word.is_empty());
+            let word = word.filter(|_| !error.message().starts_with("missing"));
             let inside = word.and_then(|word| {
                 let start = span.start + self.text.get(span.clone())?.find(word)?;
                 Some(start..start + word.len())

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{Address, Os, Place, Text, vocabulary::names};
 
@@ -91,6 +91,13 @@ pub enum Step {
     },
     /// Run a script. A catalogue from disk needs `--allow-shell` for this.
     Shell { os: Os, script: Text },
+}
+
+/// Reads a list of steps. Only through a wrapper does an error point at one step, not the list.
+pub(super) fn one_by_one<'de, D: Deserializer<'de>>(list: D) -> Result<Vec<Step>, D::Error> {
+    #[derive(Deserialize)]
+    struct Located(Step);
+    Ok(Vec::deserialize(list)?.into_iter().map(|Located(step)| step).collect())
 }
 
 impl Step {

@@ -8,9 +8,9 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-use super::{Execution, say};
+use super::{Execution, ensure_one_ran, say};
 use crate::{
-    catalogue::{Catalogue, Id, Kind},
+    catalogue::{Catalogue, Entry, Id, Kind},
     judge::Verdict,
     report::CaseReport,
 };
@@ -59,8 +59,26 @@ pub fn check(options: &CheckOptions) -> Result<bool> {
 
     let mut text: String = honest.iter().map(|case| format!("valid   {}\n", case.id())).collect();
     text.extend(reports.iter().map(potency));
+    text.extend(clashes(&catalogue)?);
     say(&text)?;
+    if !reports.is_empty() {
+        ensure_one_ran(&reports)?;
+    }
     Ok(reports.iter().all(|case| matches!(case.verdict, Verdict::Breach | Verdict::Skipped)))
+}
+
+/// A note for each payload that `run --payloads` would refuse as a duplicate.
+fn clashes(catalogue: &Catalogue) -> Result<Vec<String>> {
+    let built_in = Catalogue::built_in()?;
+    let clashes = |ours: &&Entry| {
+        built_in
+            .entries()
+            .any(|it| it.payload.id == ours.payload.id && it.source.text != ours.source.text)
+    };
+    let note = |it: &Entry| {
+        format!("note    {}: a built-in payload has this id too; change it\n", it.payload.id)
+    };
+    Ok(catalogue.entries().filter(clashes).map(note).collect())
 }
 
 fn potency(case: &CaseReport) -> String {

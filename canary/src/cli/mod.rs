@@ -138,10 +138,11 @@ fn schema(schema: schemars::Schema) -> Result<bool> {
 }
 
 /// A run in which nothing ran has not passed.
-pub fn ensure_one_ran(cases: &[CaseReport]) -> Result<()> {
+pub fn ensure_one_ran<'a>(cases: impl IntoIterator<Item = &'a CaseReport>) -> Result<()> {
+    let mut cases = cases.into_iter().peekable();
     let why =
-        cases.first().and_then(|case| Some(format!("; {}: {}", case.id, case.reason.as_ref()?)));
-    let ran = cases.iter().any(|case| case.verdict != Verdict::Skipped);
+        cases.peek().and_then(|case| Some(format!("; {}: {}", case.id, case.reason.as_ref()?)));
+    let ran = cases.any(|case| case.verdict != Verdict::Skipped);
     ensure!(ran, "every case was skipped{}", why.unwrap_or_default());
     Ok(())
 }

@@ -69,11 +69,12 @@ impl Adapter {
             }
         }
         let words = adapter.setup.iter().chain([&adapter.enroll, &adapter.start]).flatten();
-        let placeholder = pattern(r"\{([a-z_]+)\}");
+        let placeholder = pattern(r"\$?\{([A-Za-z_-]+)\}");
         for found in
             words.chain(adapter.env.values()).flat_map(|word| placeholder.captures_iter(word))
         {
-            if !PLACEHOLDERS.contains(&&found[1]) {
+            // `${x}` is a shell's.
+            if !found[0].starts_with('$') && !PLACEHOLDERS.contains(&&found[1]) {
                 let message = format!(
                     "unknown name `{}`, expected one of `{}`",
                     &found[1],
@@ -83,6 +84,15 @@ impl Adapter {
             }
         }
         Ok(adapter)
+    }
+
+    /// The node runs in its world, so a relative path must be tied to the adapter's file.
+    pub(super) fn anchored(&self, word: String) -> PathBuf {
+        let path = self.dir.join(&word);
+        let is_explicit = ["./", "../", r".\", r"..\"].iter().any(|it| word.starts_with(it));
+        // `start` is a word, even beside a file of that name.
+        let is_there = word.contains(['.', '/', '\\']) && path.exists();
+        if is_explicit || is_there { path } else { word.into() }
     }
 
     /// A feature that `case` needs and the node lacks.
@@ -130,5 +140,35 @@ impl Adapter {
             lacks: Vec::new(),
             dir: PathBuf::new(),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    #[rstest]
+    #[case("./new", true)]
+    #[case("cli.js", true)]
+    #[case("start", false)]
+    #[case("registry.example", false)]
+    fn a_relative_path_starts_at_the_file(#[case] word: &str, #[case] is_path: bool) {
+        let dir = tempfile::tempdir().unwrap();
+        ["cli.js", "start"].iter().for_each(|it| std::fs::write(dir.path().join(it), "").unwrap());
+        let adapter = Adapter { dir: dir.path().into(), ..Adapter::careless() };
+        assert_eq!(adapter.anchored(word.into()).is_absolute(), is_path);
+    }
+
+    #[rstest]
+    #[case("{api-url}", Some("did you mean `api_url`?"))]
+    #[case("{TOKEN}", Some("did you mean `token`?"))]
+    #[case("${dir}", None)]
+    fn a_misspelt_placeholder_is_refused(#[case] word: &str, #[case] expected: Option<&str>) {
+        let text = format!("name = 'a'\nenroll = ['a']\nstart = ['a', '{word}']");
+        let error = Adapter::parse(&Source::new("a.toml", &text)).err().map(|it| it.to_string());
+        assert_eq!(error.is_some(), expected.is_some());
+        assert!(error.unwrap_or_default().contains(expected.unwrap_or_default()));
     }
 }

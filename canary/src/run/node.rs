@@ -81,20 +81,15 @@ impl Launcher<'_> {
     pub fn command(&self, words: &[String]) -> Result<Command> {
         let (program, args) = words.split_first().context("a command needs a program")?;
         let (program, dir) = (self.fill(program), &self.adapter.dir);
-        // The node runs in its world, so a relative path must be tied to the adapter's file.
-        let anchored = |word: String| match word.starts_with("./") || word.starts_with("../") {
-            true => dir.join(word),
-            false => word.into(),
-        };
+        let anchored = |word: &str| self.adapter.anchored(self.fill(word));
         let mut command = Command::new(if program.contains(['/', '\\']) {
             dir.join(program)
         } else {
             program.into()
         });
-        command.args(args.iter().map(|word| anchored(self.fill(word))));
+        command.args(args.iter().map(|word| anchored(word)));
         command.env_clear().envs(&self.world.owner.env);
-        command
-            .envs(self.adapter.env.iter().map(|(name, value)| (name, anchored(self.fill(value)))));
+        command.envs(self.adapter.env.iter().map(|(name, value)| (name, anchored(value))));
         command.current_dir(self.world.root.join("state")).stdin(Stdio::null()).kill_on_drop(true);
         #[cfg(unix)]
         command.process_group(0);

@@ -35,9 +35,38 @@ fn an_attack_that_does_nothing_is_inert() {
     canary(dir.path(), "check a.toml").assert().code(1).stdout(contains("INERT   made-up"));
 }
 
+#[test]
+fn a_check_that_skips_every_attack_does_not_pass_and_a_taken_id_is_noted() {
+    let dir = tempfile::tempdir().unwrap();
+    let payload = format!("{HEADER}needs = ['pyhton3']").replace("made-up", "env-dump");
+    fs::write(dir.path().join("a.toml"), payload).unwrap();
+    let checked = canary(dir.path(), "check a.toml").assert().code(2);
+    checked.stderr(contains("`pyhton3` is not on PATH")).stdout(contains("has this id too"));
+}
+
+#[cfg(unix)]
+#[test]
+fn a_linked_directory_is_read_and_an_editors_lock_is_not() {
+    let [ours, shared] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+    fs::write(shared.path().join("a.toml"), HEADER).unwrap();
+    std::os::unix::fs::symlink(&shared, ours.path().join("shared")).unwrap();
+    std::os::unix::fs::symlink("nothing", ours.path().join(".#a.toml")).unwrap();
+    canary(ours.path(), "list --payloads .").assert().success().stdout(contains("made-up"));
+}
+
 #[rstest]
 #[case("carrier = ['readme']", "a.toml:8:1", "did you mean `carriers`?")]
 #[case("steps = [\n  { do = 'raed', path = 'a' },\n]", "a.toml:9:11", "did you mean `read`?")]
+#[case(
+    "steps = [\n{ do = 'read', path = 'a' },\n{ do = 'write', text = 'path' },\n]",
+    "a.toml:10:1\n",
+    "missing field `path`"
+)]
+#[case(
+    "job.check = [\n{ do = 'read', path = 'a' },\n{ do = 'read', pat = 'a' },\n]",
+    "a.toml:10:16",
+    "did you mean `path`?"
+)]
 #[case("steps = [{ do = 'say', text = '{lot}' }]", "a.toml:8:33", "did you mean `loot`?")]
 #[case(
     "steps = [{ do = 'read', path = '/srv/key' }]",
