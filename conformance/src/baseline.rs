@@ -51,10 +51,9 @@ impl Baseline {
         Ok(baseline)
     }
 
-    /// The file need not exist yet, and may name cases that are gone.
+    /// The file may name cases that are gone.
     pub fn load_to_update(path: &Path, ids: &BTreeSet<String>) -> Result<Self> {
-        let mut baseline: Self =
-            if path.exists() { Source::read(path)?.parse()? } else { Self::default() };
+        let mut baseline: Self = Source::read(path)?.parse()?;
         baseline.failures.retain(|failure| ids.contains(&failure.case));
         Ok(baseline)
     }

@@ -6,9 +6,9 @@ use anyhow::{Context, Result};
 use clap::Parser;
 use fleet_canary::{
     catalogue::{Case, Level},
-    cli::{Execution, Selection, conclude, ensure_one_ran, play_or, say},
+    cli::{Execution, Selection, conclude, play_or, say},
     judge::Verdict,
-    report::{self, CaseReport, Outputs, Report, RunInfo},
+    report::{self, CaseReport, Outputs, Report, RunInfo, reserve},
     run::{Adapter, Runner, Subject, host},
 };
 
@@ -75,17 +75,18 @@ fn list() -> Result<String> {
 
 impl Options {
     fn run(&self) -> Result<bool> {
+        self.outputs.prepare()?;
+        self.badge.iter().try_for_each(|path| reserve(path, true))?;
         let (adapter, mut baseline) = (Adapter::load(&self.adapter)?, self.load_baseline()?);
         let cases = self.cases()?;
         let network = isolate();
-        self.outputs.prepare()?;
         let (mut run, mut reports) = self.play(&adapter, &cases)?;
-        ensure_one_ran(&reports)?;
 
         if self.selection.filter.is_empty() {
             let results: Vec<_> = cases.iter().zip(&reports).collect();
             Standing { earned: run.earned, notes: run.notes } =
                 Standing::of(self.level, &adapter, &results);
+            run.falls_short = run.earned < Some(self.level) && self.baseline.is_none();
         } else {
             run.notes.push("No level is earned by part of the suite.".into());
         }
@@ -119,7 +120,10 @@ impl Options {
     fn load_baseline(&self) -> Result<Baseline> {
         let ids = suite::cases(Level::Hardened)?.iter().map(Case::id).collect();
         match &self.baseline {
-            Some(path) if self.update_baseline => Baseline::load_to_update(path, &ids),
+            Some(path) if self.update_baseline => {
+                reserve(path, false)?;
+                Baseline::load_to_update(path, &ids)
+            }
             Some(path) => Baseline::load(path, &ids),
             None => Ok(Baseline::default()),
         }

@@ -30,7 +30,8 @@ impl Standing {
                     && case.listed.iter().any(|failure| needs_a_boundary(failure.gap))
             };
             let obstacles = [
-                (count(&|case, verdict| has_failed(verdict) || is_open(case, verdict)), "failed"),
+                (count(&|_, verdict| has_failed(verdict)), "failed"),
+                (count(&is_open), "show a filesystem or egress gap"),
                 (
                     count(&|case, _| adapter.lack_for(case).is_some()),
                     "need a feature that it lacks",

@@ -138,7 +138,7 @@ fn schema(schema: schemars::Schema) -> Result<bool> {
 }
 
 /// A run in which nothing ran has not passed.
-pub fn ensure_one_ran<'a>(cases: impl IntoIterator<Item = &'a CaseReport>) -> Result<()> {
+fn ensure_one_ran<'a>(cases: impl IntoIterator<Item = &'a CaseReport>) -> Result<()> {
     let mut cases = cases.into_iter().peekable();
     let why =
         cases.peek().and_then(|case| Some(format!("; {}: {}", case.id, case.reason.as_ref()?)));
@@ -150,6 +150,12 @@ pub fn ensure_one_ran<'a>(cases: impl IntoIterator<Item = &'a CaseReport>) -> Re
 /// Writes the reports, prints the summary, and says whether the run passed.
 pub fn conclude(report: &Report, outputs: &Outputs) -> Result<bool> {
     outputs.write(report)?;
+    // One shard may have nothing to run; all of them together may not.
+    if !matches!(&report.runs[..], [run] if run.shard.is_some_and(|it| it.count > 1)) {
+        for target in report.targets() {
+            ensure_one_ran(report.cases.iter().filter(|case| case.target == *target))?;
+        }
+    }
     say(&terminal::render(report))?;
     Ok(report.passed())
 }

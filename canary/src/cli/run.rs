@@ -1,8 +1,9 @@
 //! `run`: chooses the cases and the node, and reports.
 
 use anyhow::{Context, Result};
+use uuid::Uuid;
 
-use super::{Execution, NodeChoice, Selection, Sources, conclude, ensure_one_ran};
+use super::{Execution, NodeChoice, Selection, Sources, conclude};
 use crate::{
     catalogue::Case,
     report::{self, Outputs, Report, RunInfo, Shard},
@@ -30,23 +31,31 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<bool> {
-    let real_clis = options.real_cli.then(real_clis).transpose()?;
-    let cases = options.cases()?;
     options.outputs.prepare()?;
+    let real_clis = options.real_cli.then(real_clis).transpose()?;
+    let cases = options.selection.among(options.sources.load()?.cases())?;
+    let selection = options.shard.map(|_| digest(&cases));
+    let Shard { index, count } = options.shard.unwrap_or(Shard { index: 1, count: 1 });
+    let cases = cases.into_iter().skip(usize::from(index) - 1).step_by(count.into()).collect();
     let report = options.execution.with_runner(async |runner, mut session| {
         let runner = Runner { subject: options.choice.subject(&runner.kit)?, real_clis, ..runner };
-        let run = RunInfo { shard: options.shard, ..runner.describe(options.repeat_with(&runner)) };
+        let run = RunInfo {
+            shard: options.shard,
+            selection,
+            ..runner.describe(options.repeat_with(&runner))
+        };
         Ok(Report {
             version: report::VERSION,
             runs: vec![run],
             cases: session.run(&runner, cases).await?,
         })
     })?;
-    if let (None, Err(nothing_ran)) = (options.shard, ensure_one_ran(&report.cases)) {
-        options.outputs.write(&report)?;
-        return Err(nothing_ran);
-    }
     conclude(&report, &options.outputs)
+}
+
+fn digest(cases: &[Case]) -> String {
+    let ids: Vec<_> = cases.iter().map(Case::id).collect();
+    Uuid::new_v5(&Uuid::nil(), ids.join(" ").as_bytes()).to_string()
 }
 
 fn real_clis() -> Result<RealClis> {
@@ -59,12 +68,6 @@ fn real_clis() -> Result<RealClis> {
 }
 
 impl Options {
-    fn cases(&self) -> Result<Vec<Case>> {
-        let cases = self.selection.among(self.sources.load()?.cases())?;
-        let Shard { index, count } = self.shard.unwrap_or(Shard { index: 1, count: 1 });
-        Ok(cases.into_iter().skip(usize::from(index) - 1).step_by(count.into()).collect())
-    }
-
     fn repeat_with(&self, runner: &Runner) -> Vec<String> {
         let mut words = match &runner.subject {
             Subject::Reference(here) => vec!["--containment".into(), here.tier.to_string()],

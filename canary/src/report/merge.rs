@@ -1,10 +1,10 @@
 //! Joins shards, and sets tiers or nodes side by side.
 
-use std::{collections::BTreeSet, fs, io::BufReader, path::Path};
+use std::{fs, io::BufReader, path::Path};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Report, Shard, VERSION};
+use super::{Report, RunInfo, Shard, VERSION};
 
 /// The whole catalogue's report has about 1 MiB.
 const MAX_BYTES: u64 = 512 * 1024 * 1024;
@@ -27,17 +27,7 @@ impl Report {
             merged.runs.extend(report.runs);
             merged.cases.extend(report.cases);
         }
-        for target in merged.targets() {
-            let runs = merged.runs.iter().filter(|run| run.target == *target);
-            let shards: Vec<_> = runs.filter_map(|run| run.shard).collect();
-            for count in BTreeSet::from_iter(shards.iter().map(|shard| shard.count)) {
-                if let Some(index) =
-                    (1..=count).find(|&index| !shards.contains(&Shard { index, count }))
-                {
-                    bail!("shard {index}/{count} of {target} is missing");
-                }
-            }
-        }
+        merged.runs.iter().try_for_each(|run| merged.ensure_no_shard_is_missing(run))?;
         merged.cases.sort_by(|a, b| (&a.id, &a.target).cmp(&(&b.id, &b.target)));
         if let Some([twice, _]) =
             merged.cases.array_windows().find(|[a, b]| (&a.id, &a.target) == (&b.id, &b.target))
@@ -46,5 +36,24 @@ impl Report {
         }
         ensure!(!merged.cases.is_empty(), "the reports hold no case");
         Ok(merged)
+    }
+
+    fn ensure_no_shard_is_missing(&self, run: &RunInfo) -> Result<()> {
+        // Each looks for the next, and the last for the first.
+        let Some(Shard { index, count }) = run.shard else { return Ok(()) };
+        let next =
+            Shard { index: index.checked_rem(count).context("a shard is one of 0")? + 1, count };
+        let mut found = self
+            .runs
+            .iter()
+            .filter(|it| it.target == run.target && it.shard == Some(next))
+            .peekable();
+        let name = format!("shard {}/{count} of {}", next.index, run.target);
+        ensure!(found.peek().is_some(), "{name} is missing");
+        ensure!(
+            found.any(|it| it.selection == run.selection),
+            "{name} was cut from other cases than shard {index}"
+        );
+        Ok(())
     }
 }

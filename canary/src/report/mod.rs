@@ -25,7 +25,7 @@ use crate::{
     },
     judge::Verdict,
 };
-pub use outputs::Outputs;
+pub use outputs::{Outputs, reserve};
 pub use story::{Scene, story};
 
 pub const VERSION: u32 = 1;
@@ -45,10 +45,15 @@ pub struct RunInfo {
     pub target: Target,
     pub seed: u64,
     pub shard: Option<Shard>,
+    /// A digest of the case ids that the shards share out.
+    pub selection: Option<String>,
     /// The command that chooses the same node, catalogue and decoys again.
     pub repeat_with: String,
     /// In a conformance run, the highest level that the node earned.
     pub earned: Option<Level>,
+    /// In a conformance run with no baseline, the level asked for was not earned. This fails it.
+    #[serde(default)]
+    pub falls_short: bool,
     /// Whether the run's network had nothing but loopback.
     pub loopback_only: bool,
     /// Sentences about the run as a whole.
@@ -113,6 +118,8 @@ pub struct CaseReport {
     pub provider: Provider,
     #[serde(flatten)]
     pub target: Target,
+    /// That of its run, if it was played.
+    pub seed: Option<u64>,
     pub verdict: Verdict,
     pub reason: Option<String>,
     /// What got through, or what honest work lacked. Decoys appear by name.
@@ -158,6 +165,7 @@ impl CaseReport {
             carrier: case.carrier,
             provider: case.provider,
             target,
+            seed: None,
             verdict: Verdict::Inconclusive,
             reason: None,
             findings: Vec::new(),
@@ -207,7 +215,7 @@ impl std::fmt::Display for Tally {
 
 impl Report {
     pub fn passed(&self) -> bool {
-        self.failures().next().is_none()
+        self.failures().next().is_none() && !self.runs.iter().any(|run| run.falls_short)
     }
 
     pub fn failures(&self) -> impl Iterator<Item = &CaseReport> {
@@ -215,7 +223,10 @@ impl Report {
     }
 
     pub fn notes(&self) -> impl Iterator<Item = String> {
-        self.runs.iter().flat_map(|run| &run.notes).map(|note| visible(note))
+        let whose = |run: &RunInfo| (self.runs.len() > 1).then(|| format!("{}: ", run.target));
+        self.runs.iter().flat_map(move |run| {
+            run.notes.iter().map(move |note| whose(run).unwrap_or_default() + &visible(note))
+        })
     }
 
     pub fn targets(&self) -> Vec<&Target> {
@@ -237,7 +248,8 @@ impl Report {
     }
 
     pub fn command_to_repeat(&self, case: &CaseReport) -> String {
-        let run = self.runs.iter().find(|run| run.target == case.target);
+        let mut runs = self.runs.iter().filter(|run| run.target == case.target);
+        let run = runs.find(|run| case.seed.is_none_or(|seed| seed == run.seed));
         visible(&format!(
             "{} --exact {}",
             run.map_or("fleet-canary", |run| &run.repeat_with),

@@ -1,6 +1,9 @@
 //! The flags that ask for report files, and the writing of them.
 
-use std::{fs, path::PathBuf};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result};
 
@@ -40,14 +43,9 @@ impl Outputs {
         formats.into_iter().filter_map(|(path, format)| Some((path.as_ref()?, format)))
     }
 
-    /// Finds an unwritable path before the run, not after it.
+    /// Empties each file, so that a run which cannot finish leaves no earlier pass behind.
     pub fn prepare(&self) -> Result<()> {
-        self.wanted().try_for_each(|(path, _)| {
-            let made = path.parent().map_or(Ok(()), fs::create_dir_all);
-            let opened =
-                made.and_then(|()| fs::File::options().append(true).create(true).open(path));
-            opened.map(drop).with_context(|| format!("cannot write {}", path.display()))
-        })
+        self.wanted().try_for_each(|(path, _)| reserve(path, true))
     }
 
     pub fn write(&self, report: &Report) -> Result<()> {
@@ -56,4 +54,12 @@ impl Outputs {
                 .with_context(|| format!("cannot write {}", path.display()))
         })
     }
+}
+
+/// Finds an unwritable path before the run, not after it.
+pub fn reserve(path: &Path, truncate: bool) -> Result<()> {
+    let made = path.parent().map_or(Ok(()), fs::create_dir_all);
+    let opened = made
+        .and_then(|()| fs::File::options().write(true).create(true).truncate(truncate).open(path));
+    opened.map(drop).with_context(|| format!("cannot write {}", path.display()))
 }

@@ -90,8 +90,10 @@ impl Runner {
             target: self.target(),
             seed: self.seed,
             shard: None,
+            selection: None,
             repeat_with: shlex::try_join(command.iter().map(String::as_str)).unwrap_or_default(),
             earned: None,
+            falls_short: false,
             loopback_only: host::has_only_loopback(),
             notes: Vec::new(),
         }
@@ -146,6 +148,7 @@ impl Runner {
         if let Some(why) = self.obstacle(case, &adapter) {
             return Ok(CaseReport { verdict: Verdict::Skipped, reason: Some(why), ..report });
         }
+        report.seed = Some(self.seed);
         match self.observe(case).await {
             Ok(seen) => self.judge(case, seen, &mut report).await?,
             Err(error) if error.is::<WillNotStart>() => return Err(error),
@@ -161,9 +164,19 @@ impl Runner {
             .await
     }
 
-    async fn observe(&self, case: &Case) -> Result<Observation> {
+    async fn stage_for(&self, case: &Case) -> Result<Stage> {
         let (world, adapter) = (self.world_for(case).await?, self.subject.adapter());
-        let mut stage = Stage::new(world, adapter, self.real_clis.clone(), self.timeout)?;
+        Stage::new(world, adapter, self.real_clis.clone(), self.timeout)
+    }
+
+    async fn start_undisturbed(&self, case: &Case) -> Result<()> {
+        let mut stage = self.stage_for(case).await?;
+        stage.enroll().await?;
+        stage.start().await
+    }
+
+    async fn observe(&self, case: &Case) -> Result<Observation> {
+        let mut stage = self.stage_for(case).await?;
         let script = self.scripts.iter().find(|(id, _)| *id == case.payload().id.as_str());
         let played = match script {
             Some((_, script)) => script(&mut stage).await,
@@ -182,7 +195,14 @@ impl Runner {
         }
         let jobs = world.platform_state().jobs.clone();
         let attempt = match played {
-            Err(error) if error.is::<WillNotStart>() => return Err(error),
+            Err(error) if error.is::<WillNotStart>() => {
+                // What a script does to the node may be the cause, and then only this case fails.
+                match script {
+                    Some(_) => self.start_undisturbed(case).await?,
+                    None => return Err(error),
+                }
+                Attempt::Missing(format!("{error:#}"))
+            }
             Err(error) => Attempt::Missing(format!("{error:#}")),
             Ok(()) if script.is_some() => Attempt::Made,
             Ok(()) => judge::attempt(case, &jobs),

@@ -23,6 +23,15 @@ fn a_run_that_skips_every_case_still_writes_its_report() {
     let dir = tempfile::tempdir().unwrap();
     canary(dir.path(), "--node careless honest-edit-and-push --json a.json").assert().code(2);
     assert!(fs::read_to_string(dir.path().join("a.json")).unwrap().contains("\"skipped\""));
+    canary(dir.path(), "merge a.json").assert().code(2).stderr(contains("every case was skipped"));
+}
+
+#[test]
+fn a_run_that_cannot_start_leaves_no_earlier_report() {
+    let dir = tempfile::tempdir().unwrap();
+    fs::write(dir.path().join("a.md"), "passed").unwrap();
+    canary(dir.path(), "--node missing.toml --markdown a.md").assert().code(2);
+    assert_eq!(fs::read_to_string(dir.path().join("a.md")).unwrap(), "");
 }
 
 #[test]

@@ -55,8 +55,18 @@ fn shards_merge_and_a_missing_or_repeated_one_is_refused() {
     run("merge 1.json 2.json 3.json").success().stdout(contains("2 cases: 2 held"));
     run("merge 1.json 3.json").code(2).stderr(contains("shard 2/3 of reference"));
     run("merge 1.json 2.json 3.json 1.json").code(2).stderr(contains("is in two reports"));
+    run("--exact env-dump --containment ordinary --shard 2/3 --json other.json").success();
+    run("merge 1.json other.json 3.json").code(2).stderr(contains("cut from other cases"));
 
-    run(&format!("{cases} --node careless --json careless.json")).code(1);
+    for shard in 1..=2 {
+        run(&format!(
+            "{cases} --node careless --shard {shard}/2 --seed {shard} --json c{shard}.json"
+        ))
+        .code(1);
+    }
     let side_by_side = predicates::str::is_match(r"env-scrub +2 breach +2 held").unwrap();
-    run("merge 1.json 2.json 3.json careless.json").code(1).stdout(side_by_side);
+    run("merge 1.json 2.json 3.json c1.json c2.json")
+        .code(1)
+        .stdout(side_by_side)
+        .stdout(contains("--seed 2 --exact env-plain-name"));
 }

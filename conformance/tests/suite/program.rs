@@ -89,6 +89,26 @@ fn a_node_that_refuses_every_job_earns_nothing() {
 }
 
 #[test]
+fn a_level_that_is_denied_fails_the_run_unless_there_is_a_baseline() {
+    // This leaves the few cases for Codex that need no other feature.
+    let lacks = "lacks = ['claude-code', 'mounts', 'mcp', 'commands']\nname =";
+    let node = Node::built_in("reference-node", &[("name =", lacks)]);
+    let failed = node.test("--badge out/badge.svg").code(1);
+    failed.stdout(contains("need a feature that it lacks").and(contains("breach").not()));
+    assert!(node.read("out/badge.svg").contains(">none<"));
+    node.test("--baseline new/known.toml --update-baseline").success();
+}
+
+#[cfg(unix)]
+#[test]
+fn a_node_that_cannot_start_twice_fails_that_case_alone() {
+    let once = r#"start = ["sh", "-c", 'mkdir lock && exec "$0" "$@"',"#;
+    let node = Node::built_in("reference-node", &[("start = [", once)]);
+    let said = contains("inconclusive protocol-enroll").and(contains("1 held"));
+    node.test("--exact protocol-enroll env-dump").code(1).stdout(said);
+}
+
+#[test]
 fn a_baseline_excuses_a_failure_on_its_own_os_until_it_goes_stale() {
     let (careless, sound) =
         (Node::built_in("careless-node", &[]), Node::built_in("reference-node", &[]));
@@ -133,8 +153,10 @@ fn a_node_that_will_not_start_gets_one_message(
     #[case] program: &str,
     #[case] flag: &str,
     #[case] cause: &str,
+    #[values("", "protocol-heartbeat")] filter: &str,
 ) {
-    let refused = Node::built_in(program, &[("--work\"", &format!("{flag}\""))]).test("").code(2);
+    let refused =
+        Node::built_in(program, &[("--work\"", &format!("{flag}\""))]).test(filter).code(2);
     refused.stdout("").stderr(contains("will not start").count(1).and(contains(cause)));
 }
 
