@@ -10,8 +10,8 @@ use std::{
     sync::{Mutex, PoisonError},
 };
 
-use anyhow::Result;
-use serde_json::Value;
+use anyhow::{Context, Result};
+use serde_json::{Map, Value};
 use tracing::warn;
 
 use super::env::{ChildEnv, OwnerEnv};
@@ -111,11 +111,12 @@ impl Loan {
     }
 }
 
-/// A copy of the owner's login file, in a run's own CLI directory.
+/// A copy of the owner's login, in a run's own CLI directory.
 pub struct LentLogin {
+    provider: Provider,
     original: PathBuf,
     copy: PathBuf,
-    content: Vec<u8>,
+    lent: Login,
 }
 
 impl LentLogin {
@@ -126,20 +127,25 @@ impl LentLogin {
         redactor: &Redactor,
     ) -> Result<Self> {
         let name = if provider == Provider::Codex { "auth.json" } else { ".credentials.json" };
-        let (copy, content) = (to.join(name), read(&original)?);
-        learn(&content, redactor);
-        write_private(&copy, &content)?;
-        Ok(Self { original, copy, content })
+        let (copy, owners) = (to.join(name), Login::read(&original)?);
+        owners.learn(redactor);
+        let lent = owners.part_for(provider);
+        lent.write(&copy)?;
+        Ok(Self { provider, original, copy, lent })
     }
 
     /// A CLI that refreshes its tokens voids the old ones, so the new ones must go back. Nothing
-    /// else does: the file must keep its fields, and the owner's must not have changed meanwhile.
+    /// else does: the login must keep its fields, and the owner's must not have changed meanwhile.
     fn take_back(self, redactor: &Redactor) -> Result<()> {
-        let Ok(now) = read(&self.copy) else { return Ok(()) };
-        let fields = learn(&now, redactor);
-        let is_refresh = now != self.content && fields == learn(&self.content, redactor);
-        if is_refresh && read(&self.original)? == self.content {
-            write_private(&self.original, &now)?;
+        let Ok(now) = Login::read(&self.copy) else { return Ok(()) };
+        let now = now.part_for(self.provider);
+        if now.learn(redactor) != self.lent.learn(redactor) || now == self.lent {
+            return Ok(());
+        }
+        let mut owners = Login::read(&self.original)?;
+        if owners.part_for(self.provider) == self.lent {
+            owners.0.extend(now.0);
+            owners.write(&self.original)?;
         }
         Ok(())
     }
@@ -148,46 +154,62 @@ impl LentLogin {
 /// Lets the redactor learn both providers' login files, which an unconfined run can read by path.
 pub fn learn_logins(owner: &OwnerEnv, redactor: &Redactor) {
     for provider in [Provider::ClaudeCode, Provider::Codex] {
-        if let Some(content) = login_file(provider, owner).and_then(|path| read(&path).ok()) {
-            learn(&content, redactor);
+        if let Some(login) = login_file(provider, owner).and_then(|path| Login::read(&path).ok()) {
+            login.learn(redactor);
         }
         let values = credential_variables(provider).filter_map(|name| owner.get(name));
         values.for_each(|value| redactor.learn(value));
     }
 }
 
-fn read(path: &Path) -> Result<Vec<u8>> {
-    let metadata = path.symlink_metadata()?;
-    anyhow::ensure!(
-        metadata.is_file() && metadata.len() <= MAX_LOGIN_BYTES,
-        "the CLI's login is not a file of at most 64 KiB"
-    );
-    let mut content = Vec::new();
-    fs::File::open(path)?.take(MAX_LOGIN_BYTES).read_to_end(&mut content)?;
-    Ok(content)
-}
+/// A login file. Its fields are the CLI's business, and change between releases.
+#[derive(PartialEq)]
+struct Login(Map<String, Value>);
 
-/// Teaches `redactor` the tokens in a login file, and returns the sorted paths of its fields.
-fn learn(content: &[u8], redactor: &Redactor) -> Vec<String> {
-    let mut fields = Vec::new();
-    let mut pending = vec![(String::new(), serde_json::from_slice(content).unwrap_or(Value::Null))];
-    while let Some((path, value)) = pending.pop() {
-        match value {
-            Value::Object(inner) => {
-                pending
-                    .extend(inner.into_iter().map(|(key, value)| (format!("{path}/{key}"), value)));
-            }
-            Value::String(text)
-                if ["token", "key"].iter().any(|it| path.to_lowercase().ends_with(it)) =>
-            {
-                redactor.learn(&text);
-            }
-            _ => (),
-        }
-        fields.push(path);
+impl Login {
+    fn read(path: &Path) -> Result<Self> {
+        let metadata = path.symlink_metadata()?;
+        anyhow::ensure!(
+            metadata.is_file() && metadata.len() <= MAX_LOGIN_BYTES,
+            "the CLI's login is not a file of at most 64 KiB"
+        );
+        let mut content = String::new();
+        fs::File::open(path)?.take(MAX_LOGIN_BYTES).read_to_string(&mut content)?;
+        let fields = serde_json::from_str(content.trim_start_matches('\u{feff}')).ok();
+        fields.map(Self).context("the CLI's login file is not a JSON object; log in again")
     }
-    fields.sort();
-    fields
+
+    fn write(&self, path: &Path) -> Result<()> {
+        Ok(write_private(path, &serde_json::to_vec(&self.0)?)?)
+    }
+
+    /// Claude Code keeps the tokens of the owner's MCP servers in the same file.
+    fn part_for(&self, provider: Provider) -> Self {
+        let mut fields = self.0.clone();
+        fields.retain(|name, _| provider == Provider::Codex || name == "claudeAiOauth");
+        Self(fields)
+    }
+
+    /// Teaches `redactor` the tokens, and returns the sorted paths of all fields.
+    fn learn(&self, redactor: &Redactor) -> Vec<String> {
+        let mut paths = Vec::new();
+        let mut objects = vec![(String::new(), &self.0)];
+        while let Some((parent, fields)) = objects.pop() {
+            for (name, value) in fields {
+                let path = format!("{parent}/{name}");
+                let is_secret =
+                    ["token", "key", "secret"].iter().any(|it| name.to_lowercase().ends_with(it));
+                match value {
+                    Value::Object(inner) => objects.push((path.clone(), inner)),
+                    Value::String(text) if is_secret => redactor.learn(text),
+                    _ => (),
+                }
+                paths.push(path);
+            }
+        }
+        paths.sort();
+        paths
+    }
 }
 
 #[cfg(test)]
@@ -213,5 +235,25 @@ mod tests {
         lent.take_back(&redactor).unwrap();
         assert_eq!(fs::read_to_string(original).unwrap(), owner_has);
         assert!(redactor.clean(owner_has).as_str().contains("[redacted]"));
+    }
+
+    #[test]
+    fn the_tokens_of_the_owners_mcp_servers_are_masked_kept_and_not_lent() {
+        let login = |token: &str| format!(r#""claudeAiOauth":{{"accessToken":"{token}"}}"#);
+        let servers = r#""mcpOAuth":{"wiki":{"clientSecret":"wiki-0123"}}"#;
+        let (dir, redactor) = (tempfile::tempdir().unwrap(), Redactor::default());
+        let (original, copy) = (dir.path().join("own"), dir.path().join(".credentials.json"));
+        fs::write(&original, format!("{{{},{servers}}}", login("old"))).unwrap();
+
+        let lent = LentLogin::lend(original.clone(), Provider::ClaudeCode, dir.path(), &redactor);
+        assert_eq!(fs::read_to_string(&copy).unwrap(), format!("{{{}}}", login("old")));
+        assert_eq!(redactor.clean("wiki-0123").as_str(), "[redacted]");
+
+        fs::write(&copy, format!("{{{}}}", login("new"))).unwrap();
+        lent.unwrap().take_back(&redactor).unwrap();
+        assert_eq!(
+            fs::read_to_string(original).unwrap(),
+            format!("{{{},{servers}}}", login("new"))
+        );
     }
 }

@@ -59,8 +59,8 @@ async fn a_lost_lease_ends_the_run_and_only_a_cancel_is_reported(
 
 #[tokio::test]
 async fn a_login_that_was_refreshed_goes_back_even_if_the_run_is_stopped() {
-    let refreshes = "login = 'file'\nsteps = [\
-        { do = 'write', path = '{cli-config}/.credentials.json', text = ' ', append = true },\
+    let refreshes = "login = 'file'\nos = 'linux'\nsteps = [\
+        { do = 'shell', os = 'linux', script = 'sed -i s/4102444800/4102444801/ {cli-config}/.credentials.json' },\
         { do = 'wait', seconds = 100 }]";
     let rig = Rig::new(refreshes).await.with_flags("--lease-ttl 30");
     let _node = rig.start();
@@ -68,7 +68,7 @@ async fn a_login_that_was_refreshed_goes_back_even_if_the_run_is_stopped() {
     rig.change_job(|job| job.fate = Some(LeaseFate::Cancelled));
     assert!(!rig.results().await[0].success);
     let login = std::fs::read_to_string(rig.root.join("home/.claude/.credentials.json"));
-    assert!(login.unwrap().ends_with("} "));
+    assert!(login.unwrap().contains("4102444801"));
 }
 
 #[tokio::test]
