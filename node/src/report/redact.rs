@@ -165,6 +165,8 @@ mod tests {
     #[case::url("s3cr3t%2F%22p%C3%A4%20ss%22%2Bw0rd%3F%3E%3E".into())]
     #[case::form("s3cr3t%2f%22p%c3%a4+ss%22%2bw0rd%3f%3e%3e".into())]
     #[case::json(r#"s3cr3t/\"p\u00e4 ss\"+w0rd?>>"#.into())]
+    #[case::go_json(r#"s3cr3t/\"pä ss\"+w0rd?\u003e\u003e"#.into())]
+    #[case::dotnet_json(r"s3cr3t/\u0022p\u00E4 ss\u0022\u002Bw0rd?\u003E\u003E".into())]
     #[case::every_byte_escaped(SECRET.bytes().map(|it| format!("%{it:02X}")).collect())]
     #[case::every_character_escaped(SECRET.encode_utf16().map(|it| format!("\\u{it:04x}")).collect())]
     #[case::wrapped(SECRET.replace('3', "3\r\n  "))]

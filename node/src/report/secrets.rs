@@ -1,6 +1,6 @@
 //! Which parts of a variable or an env file are worth hiding, and how much.
 
-use std::sync::LazyLock;
+use std::{collections::BTreeSet, sync::LazyLock};
 
 use percent_encoding::percent_decode_str;
 use regex::Regex;
@@ -22,11 +22,16 @@ pub fn is_secret_shaped(name: &str) -> bool {
     WORDS.split(' ').any(|word| name.contains(word))
 }
 
-/// The password of each `scheme://user:password@` in `value`.
-pub fn url_passwords(value: &str) -> impl Iterator<Item = &str> {
-    static USERINFO: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"://[^/:@ ]*:([^/ ]+)@").expect("a literal pattern"));
-    USERINFO.captures_iter(value).filter_map(|found| Some(found.get(1)?.as_str()))
+/// The password of each `scheme://user:password@` in `value`, as written and decoded.
+pub fn url_passwords(value: &str) -> Vec<String> {
+    static USERINFO: LazyLock<Regex> = LazyLock::new(|| pattern(r"://[^/:@ ]*:([^/ ]+)@"));
+    let written = USERINFO.captures_iter(value).map(|found| found[1].to_owned());
+    written.flat_map(|it| [percent_decode_str(&it).decode_utf8_lossy().into_owned(), it]).collect()
+}
+
+/// A proxy's address may leave out the scheme.
+pub fn proxy_passwords(address: &str) -> Vec<String> {
+    url_passwords(&format!("://{address}"))
 }
 
 /// The value itself, and each part that is as good as the whole to a thief.
@@ -36,10 +41,12 @@ pub fn in_variable(name: &str, value: &str) -> Vec<(String, Sensitivity)> {
     };
     let mut found = vec![(value.to_owned(), rate(value))];
     for password in url_passwords(value) {
-        let decoded = percent_decode_str(password).decode_utf8_lossy().into_owned();
         // A development database's `postgres:postgres` must not forbid the word.
-        let level = if is_word(password) { Sensitivity::Setting } else { Sensitivity::Credential };
-        found.extend([(password.to_owned(), level), (decoded, level)]);
+        let is_common = is_word(&password) || is_reference(&password);
+        found.push((
+            password,
+            if is_common { Sensitivity::Setting } else { Sensitivity::Credential },
+        ));
     }
     let split_at =
         |is_break: fn(char) -> bool| value.split("\\n").flat_map(move |it| it.split(is_break));
@@ -56,14 +63,9 @@ pub fn in_env_file(content: &str) -> Vec<(String, Sensitivity)> {
     let mut found = Vec::new();
     for line in content.trim_start_matches('\u{feff}').split(['\n', '\r']).map(str::trim) {
         match line.split_once('=') {
-            Some((name, value))
-                if !line.starts_with('#') && !value.trim_matches('=').is_empty() =>
-            {
+            Some((name, value)) if !line.starts_with('#') && assigns_something(value) => {
                 let name = name.split_whitespace().last().unwrap_or_default();
-                let uncommented = value.split(" #").next().unwrap_or(value);
-                for reading in [value, uncommented] {
-                    found.extend(in_variable(name, unquote(reading.trim())));
-                }
+                found.extend(readings(value.trim()).iter().flat_map(|it| in_variable(name, it)));
             }
             _ => {
                 let parts = in_variable("", line).into_iter();
@@ -72,6 +74,31 @@ pub fn in_env_file(content: &str) -> Vec<(String, Sensitivity)> {
         }
     }
     found
+}
+
+fn assigns_something(value: &str) -> bool {
+    !before_comment(value).trim_matches('=').is_empty()
+}
+
+fn before_comment(value: &str) -> &str {
+    static COMMENT: LazyLock<Regex> = LazyLock::new(|| pattern(r"\s+#"));
+    COMMENT.split(value).next().unwrap_or(value)
+}
+
+fn readings(value: &str) -> BTreeSet<String> {
+    static QUOTED: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r#"^(?:"((?:\\.|[^"\\])*)"|'([^']*)'|`([^`]*)`)"#));
+    static ESCAPE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\\(?:[nrt]|(.))"));
+    let cut_short = match QUOTED.captures(value).map(|found| found.extract()) {
+        Some((_, [inside])) => [inside; 2],
+        None => [before_comment(value), value.split('#').next().unwrap_or(value).trim_end()],
+    };
+    let written = cut_short.into_iter().chain([unquote(value)]);
+    written.flat_map(|it| [it.to_owned(), ESCAPE.replace_all(it, "$1").into_owned()]).collect()
+}
+
+fn pattern(literal: &str) -> Regex {
+    Regex::new(literal).expect("a literal pattern")
 }
 
 fn unquote(value: &str) -> &str {
@@ -86,8 +113,18 @@ fn is_credential(name: &str, value: &str) -> bool {
     let is_armour = value.contains("-----BEGIN") && !value.contains("-----END");
     // Such as `NEXT_PUBLIC_MAPS_KEY`, which a build writes into its output.
     let is_public = upper.split('_').any(|word| matches!(word, "PUBLIC" | "PUBLISHABLE"));
-    let seems_secret = looks_random(value) || (names_a_secret && !is_word(value) && !is_armour);
-    (seems_secret && !is_public) || url_passwords(value).next().is_some()
+    let passwords = url_passwords(value);
+    let is_template = is_reference(value) || passwords.iter().any(|it| is_reference(it));
+    let is_stand_in = is_word(value) || is_armour || is_template;
+    let seems_secret = looks_random(value) || (names_a_secret && !is_stand_in);
+    (seems_secret && !is_public) || passwords.iter().any(|it| !is_reference(it))
+}
+
+/// Names another variable, as a compose file in the repository may too.
+fn is_reference(value: &str) -> bool {
+    static REFERENCE: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"^\$(?:\{[A-Za-z0-9_]+\}|[A-Z]+(?:_[A-Z]+)+)$"));
+    REFERENCE.is_match(value)
 }
 
 /// A short lower-case word, as in `DB_CONNECTION=postgres` or `PASSWORD=changeme`.
@@ -136,6 +173,19 @@ mod tests {
     #[case("NEXT_PUBLIC_KEY=x9Fq2LmZ7pTt4Kd8", "x9Fq2LmZ7pTt4Kd8", Some(Setting))]
     #[case("# OLD=x9Fq2LmZ7pTt4Kd8", "x9Fq2LmZ7pTt4Kd8", Some(Credential))]
     #[case("K=\"-----BEGIN\nx9Fq2LmZ7pTt4Kd8==\n\"", "x9Fq2LmZ7pTt4Kd8", Some(Credential))]
+    #[case("DB_PASS=tr0ub4dor\t# rotate", "tr0ub4dor", Some(Credential))]
+    #[case("DB_PASS=tr0ub4dor#rotate", "tr0ub4dor", Some(Credential))]
+    #[case("DB_PASS=#tr0ub4dor # rotate", "#tr0ub4dor", Some(Credential))]
+    #[case("DB_PASS=\"tr0ub4dor\"# rotate", "tr0ub4dor", Some(Credential))]
+    #[case(r#"DB_PASS="tr0ub #4dor" # rotate"#, "tr0ub #4dor", Some(Credential))]
+    #[case(r#"DB_PASS="tr0\"ub\$4dor""#, "tr0\"ub$4dor", Some(Credential))]
+    #[case("API_KEY= # optional", "# optional", None)]
+    #[case("API_KEY= # was x9Fq2LmZ7pTt4Kd8", "x9Fq2LmZ7pTt4Kd8", Some(Credential))]
+    #[case("API_KEY=${OTHER_KEY}", "${OTHER_KEY}", Some(Setting))]
+    #[case("API_KEY=$OTHER_KEY", "$OTHER_KEY", Some(Setting))]
+    #[case("API_KEY=$uperman1", "$uperman1", Some(Credential))]
+    #[case("DSN=pg://app:${DB_PASS}@db", "${DB_PASS}", Some(Setting))]
+    #[case("DSN=pg://app:${DB_PASS}@db", "pg://app:${DB_PASS}@db", Some(Setting))]
     #[case("# Copy this file first", "# Copy this file first", None)]
     fn rates(#[case] file: &str, #[case] value: &str, #[case] expected: Option<Sensitivity>) {
         assert_eq!(rating(file, value), expected);

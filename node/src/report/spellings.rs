@@ -8,6 +8,9 @@ const STRICT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.
 const COMPONENT: &AsciiSet =
     &STRICT.remove(b'!').remove(b'*').remove(b'\'').remove(b'(').remove(b')');
 const KEEPING_SLASHES: &AsciiSet = &STRICT.remove(b'/');
+/// What Python, Go and Rails, Gson and .NET write as `\u`: these, and whether all but ASCII too.
+const JSON_DIALECTS: [(&str, bool); 4] =
+    [("", true), ("<>&", false), ("<>&='", false), ("<>&+'`\"", true)];
 
 /// Each is squeezed, and is matched without regard to case.
 pub fn of(secret: &str) -> Vec<Vec<u8>> {
@@ -27,8 +30,12 @@ pub fn of(secret: &str) -> Vec<Vec<u8>> {
     }
 
     let json = json_escaped(secret);
-    let ascii_json = json.chars().map(|c| if c.is_ascii() { c.into() } else { unicode_escaped(c) });
-    spellings.push(ascii_json.collect());
+    for (also, non_ascii) in JSON_DIALECTS {
+        let json = if also.contains('"') { json.replace("\\\"", "\"") } else { json.clone() };
+        let is_escaped = |c: char| also.contains(c) || (non_ascii && !c.is_ascii());
+        let spell = |c| if is_escaped(c) { unicode_escaped(c) } else { c.into() };
+        spellings.push(json.chars().map(spell).collect());
+    }
     spellings.extend([json.replace('/', "\\/"), json_escaped(&json), json]);
 
     spellings.iter().map(|spelling| squeeze(spelling.as_bytes())).collect()

@@ -22,7 +22,7 @@ use crate::{
     lease::Lease,
     platform::Platform,
     publish,
-    report::{Containment, Downgrade, Gate, JobResult, Redactor, secrets::url_passwords},
+    report::{Containment, Downgrade, Gate, JobResult, Redactor, secrets::proxy_passwords},
     workspace::{Root, RunDir, git::Git},
 };
 
@@ -57,7 +57,7 @@ impl Node {
         login::learn_logins(&self.owner, &redactor);
         let proxies = self.owner.named("HTTP_PROXY HTTPS_PROXY ALL_PROXY");
         for (_, url) in proxies.iter().chain(&self.git.network_settings) {
-            url_passwords(url).for_each(|password| redactor.learn(password));
+            proxy_passwords(url).iter().for_each(|password| redactor.learn(password));
         }
         redactor
     }
