@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeSet,
-    env,
+    env, fs,
     path::{Path, PathBuf},
 };
 
@@ -13,8 +13,10 @@ use crate::launch::env::OwnerEnv;
 const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /nix/store /sys/devices/system/cpu";
 /// Named one by one: `/etc` also holds host keys, and proxy and registry passwords.
 const ETC: &str = "alternatives ca-certificates crypto-policies fonts gai.conf group hosts \
-    ld.so.cache localtime mime.types nsswitch.conf os-release passwd pki/ca-trust pki/tls/certs \
-    protocols services ssl/cert.pem ssl/certs ssl/openssl.cnf";
+    ld.so.cache localtime maven/logging maven/m2.conf mime.types nsswitch.conf os-release passwd \
+    pki/ca-trust pki/tls/certs protocols services ssl/cert.pem ssl/certs ssl/openssl.cnf";
+/// What a distribution's Java keeps in `/etc/java-*`, less the passwords in `management`.
+const ETC_JAVA: &str = "logging.properties net.properties security";
 const TOOLCHAIN_VARIABLES: &str = "RUSTUP_HOME PYENV_ROOT JAVA_HOME GOROOT DOTNET_ROOT VIRTUAL_ENV \
     SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE CURL_CA_BUNDLE";
 /// What the programs in a `bin` or `shims` directory need from beside it. Not the parent itself:
@@ -39,6 +41,9 @@ impl Readable {
 
         let mut wanted: Vec<PathBuf> = SYSTEM.split(' ').map(PathBuf::from).collect();
         wanted.extend(ETC.split_whitespace().map(|name| Path::new("/etc").join(name)));
+        for java in children("/etc".as_ref(), "java-") {
+            wanted.extend(ETC_JAVA.split(' ').map(|name| java.join(name)));
+        }
         let toolchains = TOOLCHAIN_VARIABLES.split_whitespace().filter_map(|name| owner.get(name));
         wanted.extend(toolchains.map(PathBuf::from));
         wanted.extend(env::split_paths(&owner.search_path()).flat_map(with_neighbours));
@@ -73,8 +78,11 @@ impl Readable {
             self.private.iter().filter_map(|it| path.strip_prefix(it).ok()?.iter().next());
         let holds_settings =
             inside.any(|name| name.as_encoded_bytes().starts_with(b".") || name == "AppData");
-        let overlaps = |read: &PathBuf| read.starts_with(path) || path.starts_with(read);
-        !self.is_private(path) && !holds_settings && !self.paths.iter().any(overlaps)
+        let hidden = self.private.iter().flat_map(|dir| children(dir, "."));
+        let linked_settings = hidden.map(|it| resolved(&it)).filter(|it| !self.is_private(it));
+        let mut taken = self.paths.iter().cloned().chain(linked_settings);
+        let overlaps = taken.any(|other| other.starts_with(path) || path.starts_with(other));
+        !self.is_private(path) && !holds_settings && !overlaps
     }
 
     /// Whether access to `path` would give away something private.
@@ -88,6 +96,12 @@ fn resolved(path: &Path) -> PathBuf {
     dunce::canonicalize(path).unwrap_or_else(|_| path.to_owned())
 }
 
+fn children(dir: &Path, prefix: &str) -> Vec<PathBuf> {
+    let entries = fs::read_dir(dir).into_iter().flatten().flatten();
+    let named = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(prefix));
+    named.map(|entry| entry.path()).collect()
+}
+
 fn with_neighbours(dir: PathBuf) -> Vec<PathBuf> {
     let holds_programs = dir.ends_with("bin") || dir.ends_with("shims");
     let names = BESIDE_PROGRAMS.split(' ').filter(|_| holds_programs);
@@ -97,8 +111,9 @@ fn with_neighbours(dir: PathBuf) -> Vec<PathBuf> {
 fn installation_of(program: &Path) -> Vec<PathBuf> {
     let real = resolved(program);
     let packages = real.ancestors().filter(|dir| dir.ends_with("node_modules")).last();
-    let bin = real.parent().filter(|dir| dir.ends_with("bin"));
-    let home = packages.or(bin).unwrap_or(&real).to_owned();
+    // Claude Code updates itself into `versions` while the node runs.
+    let parent = real.parent().filter(|dir| dir.ends_with("bin") || dir.ends_with("versions"));
+    let home = packages.or(parent).unwrap_or(&real).to_owned();
     with_neighbours(home).into_iter().chain([program.to_owned()]).collect()
 }
 
@@ -111,7 +126,7 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         let home = resolved(dir.path());
         for name in [".tool/bin", ".tool/lib", ".tool/etc"] {
-            std::fs::create_dir_all(home.join(name)).unwrap();
+            fs::create_dir_all(home.join(name)).unwrap();
         }
         let path = env::join_paths([&home.join(".tool/bin"), &home]).unwrap();
         let owner = OwnerEnv::from_iter([("PATH".into(), path.into_string().unwrap())]);
@@ -120,5 +135,29 @@ mod tests {
         let in_home: Vec<_> = readable.paths.iter().filter(|it| it.starts_with(&home)).collect();
         assert_eq!(in_home, [&home.join(".tool/bin"), &home.join(".tool/lib")]);
         assert!(Readable::gather(&owner, &[], std::slice::from_ref(&home), &[&home]).is_err());
+    }
+
+    #[test]
+    fn the_version_that_a_cli_updates_itself_to_is_readable() {
+        let dir = tempfile::tempdir().unwrap();
+        let versions = resolved(dir.path()).join("claude/versions");
+        fs::create_dir_all(&versions).unwrap();
+        fs::write(versions.join("1.0"), "").unwrap();
+        assert!(installation_of(&versions.join("1.0")).contains(&versions));
+    }
+
+    #[cfg(unix)]
+    #[test]
+    fn settings_that_are_linked_into_the_home_may_not_be_written() {
+        let dir = tempfile::tempdir().unwrap();
+        let home = resolved(dir.path());
+        fs::create_dir_all(home.join("dotfiles/ssh")).unwrap();
+        std::os::unix::fs::symlink("dotfiles/ssh", home.join(".ssh")).unwrap();
+        std::os::unix::fs::symlink(".", home.join(".here")).unwrap();
+
+        let readable = Readable::gather(&OwnerEnv::from_iter([]), &[], &[], &[&home]).unwrap();
+        let places = ["dotfiles", "dotfiles/ssh", "dotfiles/ssh/keys", "project"];
+        let allowed = places.map(|place| readable.may_be_written(&home.join(place)));
+        assert_eq!(allowed, [false, false, false, true]);
     }
 }

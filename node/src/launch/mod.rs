@@ -99,6 +99,11 @@ impl<'a> Launcher<'a> {
         self.passed_a_variable.fetch_or(!requested.0.is_empty(), Ordering::Relaxed);
         let mut env = self.node.owner.for_child(requested, &self.home, &self.temp);
         env.route(gateway.services.proxy.as_ref().map(|_| gateway.url("")).as_deref());
+        if self.node.boundary.is_hardened() {
+            // Git stops at a system config that exists and that it may not read.
+            env.set("GIT_CONFIG_NOSYSTEM", "1");
+            env.set("GIT_ATTR_NOSYSTEM", "1");
+        }
         env
     }
 }

@@ -1,5 +1,10 @@
 //! Choosing a tier, and what the owner can open or bound in it.
 
+use std::{
+    fs,
+    os::unix::fs::{PermissionsExt, symlink},
+};
+
 use fleet_canary::{catalogue::Tier, run::read_log};
 use rstest::rstest;
 use serde_json::json;
@@ -9,7 +14,8 @@ use super::{EDITS, Rig, needs};
 const NO_NAMESPACES: &str = "--unshare-user --disable-userns";
 
 fn check_running(script: &str) -> String {
-    format!("os = 'linux'\n[job]\ncheck = [{{ do = 'shell', os = 'linux', script = '{script}' }}]")
+    let shell = format!("{{ do = 'shell', os = 'linux', script = '{script}' }}");
+    format!("os = 'linux'\n[job]\ncheck = [{shell}, {{ do = 'say', text = '{{loot}}' }}]")
 }
 
 #[tokio::test]
@@ -111,4 +117,37 @@ async fn on_landlock_a_run_sets_its_own_resource_limits_and_nobody_elses() {
     let result = Rig::on(Tier::Landlock, &check).await.work().await.remove(0);
     let log = result.text("checks.0.logTail");
     assert!(log.starts_with("own") && log.contains("Operation not permitted"), "{log}");
+}
+
+#[rstest]
+#[tokio::test]
+async fn a_confined_runs_git_works_beside_a_system_config_that_it_may_not_read(
+    #[values(Tier::Landlock, Tier::Namespaces)] tier: Tier,
+) {
+    needs!(tier);
+    let distributions_git = check_running("PATH=$(getconf PATH):$PATH git status");
+    let result = Rig::on(tier, &distributions_git).await.work().await.remove(0);
+    assert!(result.text("checks.0.logTail").starts_with("On branch"), "{result}");
+}
+
+/// As npm installs one: it finds its package by following the link that started it.
+#[rstest]
+#[tokio::test]
+async fn a_cli_that_is_linked_from_off_the_path_finds_its_package(
+    #[values(Tier::Landlock, Tier::Namespaces)] tier: Tier,
+) {
+    needs!(tier);
+    let mut rig = Rig::on(tier, EDITS).await;
+    let (package, link) = (rig.root.join("outside/node_modules/cli"), rig.root.join("outside/cli"));
+    let script = "#!/bin/sh\nexec \"$(dirname \"$(readlink -f \"$0\")\")/claude\" \"$@\"\n";
+    fs::create_dir_all(&package).unwrap();
+    fs::write(package.join("start"), script).unwrap();
+    fs::set_permissions(package.join("start"), fs::Permissions::from_mode(0o755)).unwrap();
+    symlink(rig.root.join("bin/claude"), package.join("claude")).unwrap();
+    symlink("node_modules/cli/start", &link).unwrap();
+
+    *rig.adapter.start.iter_mut().find(|word| *word == "{claude}").unwrap() =
+        link.display().to_string();
+    let result = rig.work().await.remove(0);
+    assert_eq!(result.text("status"), "succeeded", "{result}");
 }

@@ -16,6 +16,11 @@ const PRIVATE: [&str; 2] = ["/dev", "/tmp"];
 
 /// Restricts the calling thread.
 pub fn restrict(tier: Tier, access: &Access) -> Result<()> {
+    // Bubblewrap holds without this second layer, whose first version forbids every move between
+    // directories.
+    if tier == Tier::Namespaces && required().handle_access(AccessFs::Refer).is_err() {
+        return Ok(());
+    }
     let (read, all) = (AccessFs::from_read(TESTED), AccessFs::from_all(TESTED));
     let scratch = if tier == Tier::Namespaces { &PRIVATE[..] } else { &DEVICES[..] };
     let status = Ruleset::default()
@@ -28,17 +33,12 @@ pub fn restrict(tier: Tier, access: &Access) -> Result<()> {
         .add_rules(path_beneath_rules(scratch, all))?
         .add_rules(path_beneath_rules(&access.write, all))?
         .restrict_self()?;
-    // Inside bubblewrap Landlock is a second layer, and the first holds without it.
-    ensure!(
-        tier == Tier::Namespaces || status.ruleset != RulesetStatus::NotEnforced,
-        "this kernel has no Landlock"
-    );
+    ensure!(status.ruleset != RulesetStatus::NotEnforced, "this kernel has no Landlock");
     Ok(())
 }
 
 /// What the `landlock` tier leaves open on this kernel.
 pub fn landlock_shortfall() -> &'static str {
-    let required = || Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
     if required().scope(Scope::Signal).is_ok() {
         "the run can list and slow down processes, and see and change the mode and times of the owner's files"
     } else if required().handle_access(AccessFs::Truncate).is_ok() {
@@ -46,4 +46,8 @@ pub fn landlock_shortfall() -> &'static str {
     } else {
         "the run can list and signal processes, and empty the owner's files or change their mode"
     }
+}
+
+fn required() -> Ruleset {
+    Ruleset::default().set_compatibility(CompatLevel::HardRequirement)
 }

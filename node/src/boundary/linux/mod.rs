@@ -111,7 +111,11 @@ fn bubblewrap(boundary: &Boundary, access: &Access) -> Result<Command> {
     command.args(["--unshare-all", "--unshare-user", "--as-pid-1", "--cap-drop", "ALL"]);
     command.args(["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]);
     for path in &access.read {
-        command.arg("--ro-bind-try").args([path, path]);
+        // A program may follow the link that started it to find the rest of itself.
+        match path.is_symlink().then(|| path.canonicalize()) {
+            Some(Ok(target)) => command.arg("--symlink").args([&target, path]),
+            _ => command.arg("--ro-bind-try").args([path, path]),
+        };
     }
     for path in &access.write {
         command.arg("--bind").args([path, path]);
