@@ -117,6 +117,12 @@ impl<L: Lessor> Lease<L> {
         tokio::select! { lost = renewing => lost, lost = watching => lost }
     }
 
+    /// Renews the lease during `work`, which finishes even if the lease is lost.
+    pub async fn keep_through(&self, work: impl Future<Output = ()>) {
+        tokio::pin!(work);
+        tokio::select! { () = &mut work => (), _ = self.keep() => work.await }
+    }
+
     /// Asks the platform once more. If it is silent, the last confirmed expiry decides.
     pub async fn fence(&self) -> Result<LeaseLive, Lost> {
         self.renew().await?;
@@ -238,6 +244,17 @@ mod tests {
         let lease = lease(answer);
         assert_eq!(lease.keep().await, why);
         assert_eq!(lease.lessor.started.elapsed().as_secs(), after_seconds);
+    }
+
+    #[rstest]
+    #[case::kept(Answer::Grant { seconds: 300, generation: 1 }, &[100, 200, 300])]
+    #[case::lost(Answer::NoExpiry, &[100])]
+    #[tokio::test(start_paused = true)]
+    async fn a_slow_clean_up_renews_and_finishes(#[case] answer: Answer, #[case] at: &[u64]) {
+        let lease = lease(answer);
+        lease.keep_through(sleep(Duration::from_secs(350))).await;
+        assert_eq!(*lease.lessor.renewals.borrow(), at);
+        assert_eq!(lease.lessor.started.elapsed().as_secs(), 350);
     }
 
     #[tokio::test(start_paused = true)]

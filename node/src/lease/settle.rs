@@ -65,7 +65,11 @@ async fn execute(
         lost = lease.keep() => Err(lost.into()),
         outcome = run.execute(&job) => outcome,
     };
-    run.end().await;
+    match &outcome {
+        Err(error) if error.is::<Lost>() => run.end().await,
+        // Removing a large tree can outlast a lease, and the result would then be refused.
+        _ => lease.keep_through(run.end()).await,
+    }
     outcome
 }
 
