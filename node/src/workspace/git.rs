@@ -92,7 +92,9 @@ impl Git {
         let numbers: Vec<u32> = git.version.split('.').map_while(|it| it.parse().ok()).collect();
         ensure!(numbers[..] >= MIN_VERSION[..], "Git {} is older than 2.32", git.version);
 
-        let query = ["config", "-z", "--get-urlmatch", "http", "https://github.com/"];
+        // As paths, since the push has no home to resolve a `~` against.
+        let query =
+            ["config", "-z", "--type=path", "--get-urlmatch", "http", "https://github.com/"];
         let settings = git.as_owner(nowhere, query).output().await?;
         git.network_settings = String::from_utf8_lossy(&settings)
             .split('\0')

@@ -84,11 +84,8 @@ async fn two_nodes_cannot_share_a_workspace_root() {
 #[tokio::test]
 async fn a_proxy_and_ca_in_the_owners_git_config_reach_the_push() {
     let mut rig = Rig::new(EDITS).await;
-    let settings = format!(
-        "[http]\nproxy = {}\nsslCAInfo = {}\n",
-        rig.names.get("proxy-url"),
-        rig.root.join("ca.pem").display()
-    );
+    let proxy = rig.names.get("proxy-url");
+    let settings = format!("[http]\nproxy = {proxy}\nsslCAInfo = ~/../ca.pem\nsslVerify\n");
     fs::write(rig.root.join("home/.gitconfig"), settings).unwrap();
     rig.adapter.start.splice(..0, ["env", "-u", "GIT_SSL_CAINFO"].map(String::from));
     assert_eq!(rig.work().await[0].field("git.pushed"), true);
