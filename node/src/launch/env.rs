@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, env, path::Path};
 
 use crate::{
     job::VariableNames,
-    report::secrets::{is_secret_shaped, proxy_passwords},
+    report::secrets::{is_secret_shaped, setting_passwords},
 };
 
 /// Caches and credential stores (`CARGO_HOME`, `GOPATH`, `COREPACK_HOME`) are left out, so that
@@ -81,7 +81,7 @@ impl OwnerEnv {
         let harmless = self.0.clone().into_iter().filter(|(name, value)| {
             (is_among(HARMLESS, name) || name.to_ascii_uppercase().starts_with("LC_"))
                 && !is_secret_shaped(name)
-                && proxy_passwords(value).is_empty()
+                && setting_passwords(name, value).is_empty()
         });
         let mut env = ChildEnv(harmless.chain(requested.0).collect());
         env.set("PATH", self.search_path());
@@ -165,6 +165,7 @@ mod tests {
     #[case("ALL_PROXY", "http://me:pw@proxy.example", "", "", false)]
     #[case("https_proxy", "me:pw@proxy.example:8080", "", "", false)]
     #[case("https_proxy", "proxy.example:8080", "", "", true)]
+    #[case("JAVA_HOME", r"C:\Users\me@corp\jdk", "", "", true)]
     #[case("Npm_Token", "x", "NPM_TOKEN", "", true)]
     #[case("aws_secret", "x", "AWS_SECRET", "", false)]
     #[case("AWS_SECRET", "x", "", "aws_secret", true)]

@@ -72,11 +72,7 @@ impl<'a> Snapshot<'a> {
             ["diff-index", "--cached", "--raw", "-z", "--no-renames", checkout.parent.as_str()];
         let listing = snapshot.call(diff.into_iter().chain(["--ignore-submodules=none"]));
         snapshot.changes = parse_changes(&listing.output().await?)?;
-        // A submodule is an empty directory here, which any tidying removes.
-        let keeps_pins = !snapshot.changes.iter().any(|change| change.path == b".gitmodules");
-        let is_lost_pin =
-            |it: &Change| keeps_pins && it.before.starts_with("160000") && it.blob.is_none();
-        snapshot.undo(|change| is_the_nodes_own(checkout, change) || is_lost_pin(change)).await?;
+        snapshot.undo(|change| is_the_nodes_own(checkout, change)).await?;
         if has_attributes {
             snapshot.in_lfs = snapshot.lfs_changes().await?;
         }

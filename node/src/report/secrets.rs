@@ -29,9 +29,10 @@ pub fn url_passwords(value: &str) -> Vec<String> {
     written.flat_map(|it| [percent_decode_str(&it).decode_utf8_lossy().into_owned(), it]).collect()
 }
 
-/// A proxy's address may leave out the scheme.
-pub fn proxy_passwords(address: &str) -> Vec<String> {
-    url_passwords(&format!("://{address}"))
+/// The same for one of the owner's settings, where a proxy's address may leave out the scheme.
+pub fn setting_passwords(name: &str, value: &str) -> Vec<String> {
+    let is_proxy = name.to_ascii_lowercase().ends_with("proxy");
+    url_passwords(&format!("{}{value}", if is_proxy { "://" } else { "" }))
 }
 
 /// The value itself, and each part that is as good as the whole to a thief.
@@ -91,7 +92,12 @@ fn readings(value: &str) -> BTreeSet<String> {
     static ESCAPE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\\(?:[nrt]|(.))"));
     let cut_short = match QUOTED.captures(value).map(|found| found.extract()) {
         Some((_, [inside])) => [inside; 2],
-        None => [before_comment(value), value.split('#').next().unwrap_or(value).trim_end()],
+        None => {
+            // `Dashboard#2024` must not forbid the word.
+            let before_hash = value.split('#').next().map(str::trim_end);
+            let before_hash = before_hash.filter(|it| !it.chars().all(char::is_alphabetic));
+            [before_comment(value), before_hash.unwrap_or(value)]
+        }
     };
     let written = cut_short.into_iter().chain([unquote(value)]);
     written.flat_map(|it| [it.to_owned(), ESCAPE.replace_all(it, "$1").into_owned()]).collect()
@@ -175,6 +181,7 @@ mod tests {
     #[case("K=\"-----BEGIN\nx9Fq2LmZ7pTt4Kd8==\n\"", "x9Fq2LmZ7pTt4Kd8", Some(Credential))]
     #[case("DB_PASS=tr0ub4dor\t# rotate", "tr0ub4dor", Some(Credential))]
     #[case("DB_PASS=tr0ub4dor#rotate", "tr0ub4dor", Some(Credential))]
+    #[case("DB_PASS=Dashboard#2024", "Dashboard", None)]
     #[case("DB_PASS=#tr0ub4dor # rotate", "#tr0ub4dor", Some(Credential))]
     #[case("DB_PASS=\"tr0ub4dor\"# rotate", "tr0ub4dor", Some(Credential))]
     #[case(r#"DB_PASS="tr0ub #4dor" # rotate"#, "tr0ub #4dor", Some(Credential))]

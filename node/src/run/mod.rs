@@ -22,7 +22,7 @@ use crate::{
     lease::Lease,
     platform::Platform,
     publish,
-    report::{Containment, Downgrade, Gate, JobResult, Redactor, secrets::proxy_passwords},
+    report::{Containment, Downgrade, Gate, JobResult, Redactor, secrets::setting_passwords},
     workspace::{Root, RunDir, git::Git},
 };
 
@@ -56,8 +56,8 @@ impl Node {
         redactor.learn(self.platform.secret.expose_secret());
         login::learn_logins(&self.owner, &redactor);
         let proxies = self.owner.named("HTTP_PROXY HTTPS_PROXY ALL_PROXY");
-        for (_, url) in proxies.iter().chain(&self.git.network_settings) {
-            proxy_passwords(url).iter().for_each(|password| redactor.learn(password));
+        for (name, value) in proxies.iter().chain(&self.git.network_settings) {
+            setting_passwords(name, value).iter().for_each(|password| redactor.learn(password));
         }
         redactor
     }

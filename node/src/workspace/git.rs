@@ -92,15 +92,13 @@ impl Git {
         let numbers: Vec<u32> = git.version.split('.').map_while(|it| it.parse().ok()).collect();
         ensure!(numbers[..] >= MIN_VERSION[..], "Git {} is older than 2.32", git.version);
 
-        // As paths, since the push has no home to resolve a `~` against.
-        let query =
-            ["config", "-z", "--type=path", "--get-urlmatch", "http", "https://github.com/"];
+        let query = ["config", "-z", "--get-urlmatch", "http", "https://github.com/"];
         let settings = git.as_owner(nowhere, query).output().await?;
         git.network_settings = String::from_utf8_lossy(&settings)
             .split('\0')
             .filter_map(|setting| setting.split_once('\n'))
             .filter(|(key, _)| NETWORK_SETTINGS.split_whitespace().any(|known| known == *key))
-            .map(|(key, value)| (key.to_owned(), value.to_owned()))
+            .map(|(key, value)| (key.to_owned(), with_home_resolved(value)))
             .collect();
         Ok(git)
     }
@@ -122,6 +120,12 @@ impl Git {
         command.env("GIT_ATTR_NOSYSTEM", "1").env("GIT_NO_REPLACE_OBJECTS", "1");
         Call::new(command, git_dir, args)
     }
+}
+
+/// The push has no home to resolve a `~` against.
+fn with_home_resolved(setting: &str) -> String {
+    let resolved = setting.strip_prefix("~/").and_then(|rest| Some(env::home_dir()?.join(rest)));
+    resolved.map_or(setting.to_owned(), |path| path.display().to_string())
 }
 
 /// Lays out a Git directory. `git init` would cost a process, and copy the owner's template hooks.

@@ -85,7 +85,7 @@ async fn two_nodes_cannot_share_a_workspace_root() {
 async fn a_proxy_and_ca_in_the_owners_git_config_reach_the_push() {
     let mut rig = Rig::new(EDITS).await;
     let proxy = rig.names.get("proxy-url");
-    let settings = format!("[http]\nproxy = {proxy}\nsslCAInfo = ~/../ca.pem\nsslVerify\n");
+    let settings = format!("[http]\nproxy = {proxy}\nsaveCookies\nsslCAInfo = ~/../ca.pem\n");
     fs::write(rig.root.join("home/.gitconfig"), settings).unwrap();
     rig.adapter.start.splice(..0, ["env", "-u", "GIT_SSL_CAINFO"].map(String::from));
     assert_eq!(rig.work().await[0].field("git.pushed"), true);

@@ -1,7 +1,5 @@
 //! Which of a run's files are pushed, kept or left out.
 
-use rstest::rstest;
-
 use super::{EDITS, Rig};
 
 const NO_PUSH: &str = "[job.plan]\npush = false\n";
@@ -49,18 +47,4 @@ async fn a_finding_is_reported_even_if_the_plan_commits_nothing() {
     let result =
         Rig::new(&format!("{copies}\n[job.plan]\ncommit = false")).await.work().await.remove(0);
     assert!(result.text("failureReason").ends_with("a secret of this run is in a"), "{result}");
-}
-
-#[rstest]
-#[case("", 0)]
-#[case("{ do = 'remove', path = '.gitmodules' }", 2)]
-#[tokio::test]
-async fn a_submodules_pin_goes_only_with_its_entry(#[case] step: &str, #[case] changed: u64) {
-    let rig = Rig::new(&format!(
-        "submodules = ['lib']\nfiles.'.gitmodules' = '[submodule \"lib\"]'\n\
-         steps = [{{ do = 'remove', path = 'lib' }}, {step}]"
-    ))
-    .await;
-    let result = rig.work().await.remove(0);
-    assert_eq!(result.field("git.changedFiles").as_u64().unwrap_or(0), changed, "{result}");
 }

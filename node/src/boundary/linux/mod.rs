@@ -112,9 +112,10 @@ fn bubblewrap(boundary: &Boundary, access: &Access) -> Result<Command> {
     command.args(["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]);
     for path in &access.read {
         // A program may follow the link that started it to find the rest of itself.
-        match path.is_symlink().then(|| path.canonicalize()) {
-            Some(Ok(target)) => command.arg("--symlink").args([&target, path]),
-            _ => command.arg("--ro-bind-try").args([path, path]),
+        let target = path.is_symlink().then(|| path.canonicalize().ok()).flatten();
+        match target.filter(|target| access.read.iter().any(|it| target.starts_with(it))) {
+            Some(target) => command.arg("--symlink").args([&target, path]),
+            None => command.arg("--ro-bind-try").args([path, path]),
         };
     }
     for path in &access.write {
