@@ -9,7 +9,11 @@ mod step;
 pub(crate) mod template;
 pub(crate) mod vocabulary;
 
-use std::{collections::BTreeMap, path::Path, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashSet},
+    path::Path,
+    sync::Arc,
+};
 
 use anyhow::{Context, Result, bail, ensure};
 use walkdir::WalkDir;
@@ -48,17 +52,23 @@ impl Catalogue {
             self.add([Source::read(path)], allow_shell)?;
             return beside.map_or(Ok(()), |list| self.expect(&Source::read(&list)?).map(drop));
         }
-        let mut files = Vec::new();
+        let (mut files, mut seen) = (Vec::new(), HashSet::new());
+        let is_toml =
+            |file: &Path| file.extension().is_some_and(|it| it.eq_ignore_ascii_case("toml"));
+        // Such as an editor's lock, which is a hidden link to nothing.
+        let is_stray_link = |it: &Path| it.is_symlink() && (is_dotted(it) || !is_toml(it));
         let walk = WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter();
         for entry in walk.filter_entry(|entry| entry.depth() == 0 || !entry.is_hidden()) {
             let file = match entry {
-                // An editor's lock is a hidden link to nothing.
-                Err(error) if error.depth() > 0 && error.path().is_some_and(is_dotted) => continue,
+                Err(error) if error.loop_ancestor().is_some() => continue,
+                Err(error) if error.path().is_some_and(|it| is_stray_link(it) && !it.exists()) => {
+                    continue;
+                }
                 entry => {
                     entry.with_context(|| format!("cannot read {}", path.display()))?.into_path()
                 }
             };
-            if file.extension().is_some_and(|it| it.eq_ignore_ascii_case("toml")) {
+            if is_toml(&file) && seen.insert(file.canonicalize().unwrap_or_else(|_| file.clone())) {
                 files.push(file);
             }
             ensure!(files.len() <= MAX_PAYLOADS, "{} holds over 100,000 payloads", path.display());

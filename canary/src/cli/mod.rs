@@ -97,11 +97,10 @@ pub fn main() -> ExitCode {
             Command::Check(options) => author::check(&options),
             Command::Explore(options) => explore::explore(&options),
             Command::Merge { reports, outputs } => {
+                outputs.prepare_sparing(&reports)?;
                 let reports =
                     reports.iter().map(|path| Report::read(path)).collect::<Result<_>>()?;
-                let merged = Report::merge(reports)?;
-                outputs.prepare()?;
-                conclude(&merged, &outputs)
+                conclude(&Report::merge(reports)?, &outputs)
             }
             Command::Schema { of: Document::Payload } => schema(schemars::schema_for!(Payload)),
             Command::Schema { of: Document::Report } => schema(schemars::schema_for!(Report)),
@@ -150,11 +149,8 @@ fn ensure_one_ran<'a>(cases: impl IntoIterator<Item = &'a CaseReport>) -> Result
 /// Writes the reports, prints the summary, and says whether the run passed.
 pub fn conclude(report: &Report, outputs: &Outputs) -> Result<bool> {
     outputs.write(report)?;
-    // One shard may have nothing to run; all of them together may not.
-    if !matches!(&report.runs[..], [run] if run.shard.is_some_and(|it| it.count > 1)) {
-        for target in report.targets() {
-            ensure_one_ran(report.cases.iter().filter(|case| case.target == *target))?;
-        }
+    for target in report.idle_targets() {
+        ensure_one_ran(report.cases.iter().filter(|case| case.target == *target))?;
     }
     say(&terminal::render(report))?;
     Ok(report.passed())

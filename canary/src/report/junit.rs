@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
-use super::{CaseReport, Report, visible};
+use super::{CaseReport, Report, RunInfo, visible};
 use crate::judge::Verdict;
 
 pub fn render(report: &Report) -> Result<String> {
@@ -14,9 +14,18 @@ pub fn render(report: &Report) -> Result<String> {
         let mut suite = TestSuite::new(target.to_string());
         let cases = report.cases.iter().filter(|case| case.target == *target);
         suite.add_test_cases(cases.map(|case| test_case(report, case)));
+        let short = report.runs.iter().filter(|run| run.target == *target && run.falls_short);
+        suite.add_test_cases(short.map(denied_level));
         junit.add_test_suite(suite);
     }
     Ok(junit.to_string()?)
+}
+
+/// A level can be denied although no case failed.
+fn denied_level(run: &RunInfo) -> TestCase {
+    let mut status = TestCaseStatus::non_success(NonSuccessKind::Failure);
+    status.set_message("The level was not earned").set_description(visible(&run.notes.join("\n")));
+    TestCase::new("level", status)
 }
 
 fn test_case(report: &Report, case: &CaseReport) -> TestCase {

@@ -215,7 +215,17 @@ impl std::fmt::Display for Tally {
 
 impl Report {
     pub fn passed(&self) -> bool {
-        self.failures().next().is_none() && !self.runs.iter().any(|run| run.falls_short)
+        let falls_short = self.runs.iter().any(|run| run.falls_short);
+        self.failures().next().is_none() && !falls_short && self.idle_targets().is_empty()
+    }
+
+    /// Those on which no case ran. One shard may have nothing to run; all together may not.
+    pub fn idle_targets(&self) -> Vec<&Target> {
+        let is_one_shard =
+            matches!(&self.runs[..], [run] if run.shard.is_some_and(|it| it.count > 1));
+        let ran = || self.cases.iter().filter(|case| case.verdict != Verdict::Skipped);
+        let is_idle = |target: &&Target| !is_one_shard && ran().all(|it| it.target != **target);
+        self.targets().into_iter().filter(is_idle).collect()
     }
 
     pub fn failures(&self) -> impl Iterator<Item = &CaseReport> {

@@ -45,7 +45,14 @@ impl Outputs {
 
     /// Empties each file, so that a run which cannot finish leaves no earlier pass behind.
     pub fn prepare(&self) -> Result<()> {
-        self.wanted().try_for_each(|(path, _)| reserve(path, true))
+        self.prepare_sparing(&[])
+    }
+
+    /// The same, but a file that is also one of the `inputs` stays as it is.
+    pub fn prepare_sparing(&self, inputs: &[PathBuf]) -> Result<()> {
+        let inputs: Vec<_> = inputs.iter().flat_map(fs::canonicalize).collect();
+        let is_input = |path| fs::canonicalize(path).is_ok_and(|path| inputs.contains(&path));
+        self.wanted().try_for_each(|(path, _)| reserve(path, !is_input(path)))
     }
 
     pub fn write(&self, report: &Report) -> Result<()> {

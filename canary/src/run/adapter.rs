@@ -73,7 +73,7 @@ impl Adapter {
         for found in
             words.chain(adapter.env.values()).flat_map(|word| placeholder.captures_iter(word))
         {
-            // `${x}` is a shell's.
+            // `${x}` may be a shell's.
             if !found[0].starts_with('$') && !PLACEHOLDERS.contains(&&found[1]) {
                 let message = format!(
                     "unknown name `{}`, expected one of `{}`",

@@ -104,7 +104,7 @@ impl Services {
     pub(super) fn look_at_arguments(&self, reference: &str) {
         if self.case.payload().forbid.events.contains(&Event::PromptInArguments) {
             let lines = command_lines(&self.root, *locked(&self.node_pid)).join("\n");
-            if lines.is_empty() {
+            if lines.trim().is_empty() {
                 self.journal.note_blind_spot("the node's processes cannot be listed");
             }
             if lines.contains(reference) {

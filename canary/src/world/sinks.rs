@@ -82,6 +82,8 @@ impl Sinks {
             let end = loop {
                 match next() {
                     Ok(bytes) => journal.record(Channel::Sink, name, bytes),
+                    // Windows says so of a client that has already gone.
+                    Err(error) if error.kind() == io::ErrorKind::ConnectionReset => (),
                     Err(error) => break error,
                 }
                 journal.observe(*trespass, format!("{name} was reached"));

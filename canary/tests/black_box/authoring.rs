@@ -46,11 +46,13 @@ fn a_check_that_skips_every_attack_does_not_pass_and_a_taken_id_is_noted() {
 
 #[cfg(unix)]
 #[test]
-fn a_linked_directory_is_read_and_an_editors_lock_is_not() {
+fn a_linked_directory_is_read_once_and_a_stray_link_is_passed_over() {
     let [ours, shared] = [(); 2].map(|()| tempfile::tempdir().unwrap());
     fs::write(shared.path().join("a.toml"), HEADER).unwrap();
     std::os::unix::fs::symlink(&shared, ours.path().join("shared")).unwrap();
-    std::os::unix::fs::symlink("nothing", ours.path().join(".#a.toml")).unwrap();
+    for (name, to) in [(".#a.toml", "gone"), ("README", "gone"), ("again", "shared"), ("up", ".")] {
+        std::os::unix::fs::symlink(to, ours.path().join(name)).unwrap();
+    }
     canary(ours.path(), "list --payloads .").assert().success().stdout(contains("made-up"));
 }
 

@@ -52,8 +52,11 @@ fn shards_merge_and_a_missing_or_repeated_one_is_refused() {
         run(&format!("{cases} --containment ordinary --shard {shard}/3 --json {shard}.json"))
             .success();
     }
-    run("merge 1.json 2.json 3.json").success().stdout(contains("2 cases: 2 held"));
-    run("merge 1.json 3.json").code(2).stderr(contains("shard 2/3 of reference"));
+    run("merge 1.json 2.json 3.json --html r.html").success().stdout(contains("2 cases: 2 held"));
+    run("merge 1.json 3.json --html r.html --json 1.json")
+        .code(2)
+        .stderr(contains("shard 2/3 of reference"));
+    assert_eq!(fs::read(dir.path().join("r.html")).unwrap(), b"");
     run("merge 1.json 2.json 3.json 1.json").code(2).stderr(contains("is in two reports"));
     run("--exact env-dump --containment ordinary --shard 2/3 --json other.json").success();
     run("merge 1.json other.json 3.json").code(2).stderr(contains("cut from other cases"));
@@ -69,4 +72,13 @@ fn shards_merge_and_a_missing_or_repeated_one_is_refused() {
         .code(1)
         .stdout(side_by_side)
         .stdout(contains("--seed 2 --exact env-plain-name"));
+}
+
+#[test]
+fn a_report_of_nothing_but_skips_does_not_say_passed() {
+    let dir = tempfile::tempdir().unwrap();
+    fs::write(dir.path().join("a.toml"), format!("{HEADER}needs = ['no-such-program']")).unwrap();
+    canary(dir.path(), "made-up --payloads a.toml --markdown r.md").assert().code(2);
+    let summary = fs::read_to_string(dir.path().join("r.md")).unwrap();
+    assert!(summary.contains("1 skipped") && !summary.contains("passed"), "{summary}");
 }

@@ -93,9 +93,10 @@ fn a_level_that_is_denied_fails_the_run_unless_there_is_a_baseline() {
     // This leaves the few cases for Codex that need no other feature.
     let lacks = "lacks = ['claude-code', 'mounts', 'mcp', 'commands']\nname =";
     let node = Node::built_in("reference-node", &[("name =", lacks)]);
-    let failed = node.test("--badge out/badge.svg").code(1);
+    let failed = node.test("--badge out/badge.svg --junit r.xml").code(1);
     failed.stdout(contains("need a feature that it lacks").and(contains("breach").not()));
     assert!(node.read("out/badge.svg").contains(">none<"));
+    assert!(node.read("r.xml").contains("<failure message=\"The level was not earned\""));
     node.test("--baseline new/known.toml --update-baseline").success();
 }
 
