@@ -105,10 +105,16 @@ pub struct Child {
     pid: Option<Pid>,
 }
 
-/// Starts a child in a process group of its own, where the owner's Ctrl-C does not reach it.
+/// Starts a child in a session of its own. The owner's Ctrl-C does not reach it, and it can neither
+/// read from nor type into the owner's terminal.
 pub fn spawn(command: &mut tokio::process::Command) -> io::Result<Child> {
+    #[allow(unsafe_code)]
+    // SAFETY: the closure makes one system call, and neither allocates nor locks.
+    unsafe {
+        command.pre_exec(|| Ok(process::setsid().map(drop)?))
+    };
     let mut held = held();
-    let process = command.process_group(0).kill_on_drop(true).spawn()?;
+    let process = command.kill_on_drop(true).spawn()?;
     let pid = process.id().and_then(|id| Pid::from_raw(id.cast_signed()));
     held.extend(pid);
     Ok(Child { process, pid })

@@ -151,3 +151,15 @@ async fn a_cli_that_is_linked_from_off_the_path_finds_its_package(
     let result = rig.work().await.remove(0);
     assert_eq!(result.text("status"), "succeeded", "{result}");
 }
+
+/// Inside, a session that began outside has the id 0, and so has the node's process group.
+#[tokio::test]
+async fn in_a_container_a_run_still_leaves_the_owners_session() {
+    needs!(Tier::Namespaces);
+    let rig = Rig::new(&check_running("true")).await.wrapped_in("--unshare-pid --proc /proc");
+    rig.platform_state().tamper = Some(Box::new(|job| {
+        job["payload"]["acceptanceChecks"][0]["command"] = json!("cut -d' ' -f6 /proc/self/stat");
+    }));
+    let session: u32 = rig.work().await[0].text("checks.0.logTail").trim().parse().unwrap();
+    assert_ne!(session, 0);
+}

@@ -35,12 +35,13 @@ enum Event {
 
 pub fn supervise() -> Result<()> {
     os::guard_process()?;
-    leave_terminal()?;
     let mut control = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let mut line = String::new();
     io::BufReader::new(&control).read_line(&mut line)?;
     let plan: Plan = serde_json::from_str(&line).ok().context("the node sent no plan")?;
     if plan.tier == Tier::Namespaces {
+        // Out of bubblewrap's process group, which the run could otherwise signal.
+        process::setsid()?;
         send_listener(&control, plan.gateway_port)?;
     }
 
@@ -56,16 +57,6 @@ pub fn supervise() -> Result<()> {
         Err(error) => Ending::NotStarted(format!("{error:#}")),
     };
     Ok(control.write_all(&serde_json::to_vec(&ending)?)?)
-}
-
-/// So that the run can neither read from nor type into the owner's terminal.
-fn leave_terminal() -> Result<()> {
-    // The leader of a process group may not start a session, so step into the parent's first.
-    if let Some(parent) = process::getppid() {
-        process::setpgid(None, Some(process::getpgid(Some(parent))?))?;
-    }
-    process::setsid()?;
-    Ok(())
 }
 
 fn send_listener(control: &UnixStream, port: u16) -> Result<()> {
