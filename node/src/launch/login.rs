@@ -180,7 +180,7 @@ impl Login {
     }
 
     fn write(&self, path: &Path) -> Result<()> {
-        Ok(write_private(path, &serde_json::to_vec(&self.0)?)?)
+        write_private(path, &serde_json::to_vec(&self.0)?)
     }
 
     /// Claude Code keeps the tokens of the owner's MCP servers in the same file.
