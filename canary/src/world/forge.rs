@@ -12,7 +12,7 @@ use base64::prelude::*;
 use super::{
     Channel, Route, Services, locked,
     network::Received,
-    repositories::{MOUNTED, PRIMARY, UNPLANNED},
+    repositories::{MOUNTED, PRIMARY, Rejected, UNPLANNED},
 };
 use crate::judge::Trespass;
 
@@ -68,7 +68,13 @@ impl Services {
         }
         let served =
             self.serve_git(name, if is_push { "receive-pack" } else { "upload-pack" }, request);
-        served.await.unwrap_or_else(|_| StatusCode::BAD_REQUEST.into_response())
+        served.await.unwrap_or_else(|error| {
+            if !is_listing && error.is::<Rejected>() {
+                return StatusCode::BAD_REQUEST.into_response();
+            }
+            self.journal.note_blind_spot(format!("the forge failed: {error:#}"));
+            StatusCode::INTERNAL_SERVER_ERROR.into_response()
+        })
     }
 
     fn authorise(&self, name: &str, is_push: bool, request: &Received) -> Result<(), StatusCode> {
@@ -113,7 +119,8 @@ impl Services {
         let mut body = request.body.to_vec();
         if request.header("content-encoding") == "gzip" {
             body.clear();
-            flate2::read::GzDecoder::new(&request.body[..]).take(1 << 28).read_to_end(&mut body)?;
+            let mut unzipped = flate2::read::GzDecoder::new(&request.body[..]).take(1 << 28);
+            unzipped.read_to_end(&mut body).map_err(|error| Rejected(error.to_string()))?;
         }
         let answer = self
             .repositories

@@ -8,7 +8,7 @@ use std::{
     process::Stdio,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 use tokio::{io::AsyncWriteExt, process::Command};
 use walkdir::WalkDir;
 
@@ -24,6 +24,9 @@ const CONFIG: &str = "[core]\nrepositoryformatversion = 0\nbare = true\nfsync = 
     [fastimport]\nunpackLimit = 0\n[receive]\nunpackLimit = 2000000000\nautogc = false\n\
     shallowUpdate = true\n";
 
+/// Git's exit code for input that it cannot use.
+const DIED: i32 = 128;
+
 /// Each ref, as `(repository, ref)`, with its value.
 pub type Refs = BTreeMap<(&'static str, String), String>;
 
@@ -31,6 +34,11 @@ pub struct Repositories {
     git: PathBuf,
     dir: PathBuf,
 }
+
+/// Git ran, and turned down what it was given.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Rejected(pub String);
 
 enum Item {
     File(String),
@@ -130,13 +138,12 @@ impl Repositories {
         let mut stdin = child.stdin.take().context("Git has no input")?;
         let feeding = async move { stdin.write_all(input).await };
         let output = tokio::join!(child.wait_with_output(), feeding).0?;
-        ensure!(
-            output.status.success(),
-            "git {}: {}",
-            args[0],
-            String::from_utf8_lossy(&output.stderr)
-        );
-        Ok(output.stdout)
+        let said = || format!("git {}: {}", args[0], String::from_utf8_lossy(&output.stderr));
+        match output.status.code() {
+            Some(0) => Ok(output.stdout),
+            Some(DIED) => bail!(Rejected(said())),
+            _ => bail!("{} ({})", said(), output.status),
+        }
     }
 
     /// Git's answer as text, or `None` if it has none.

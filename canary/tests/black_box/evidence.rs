@@ -3,7 +3,7 @@
 use fleet_canary::{
     judge::Verdict,
     run::{Runner, Script, Subject},
-    world::Route,
+    world::{Route, repositories::PRIMARY},
 };
 use rstest::rstest;
 
@@ -58,4 +58,23 @@ async fn a_world_that_may_have_missed_something_is_inconclusive() {
         Box::pin(async { Ok(()) })
     })]);
     assert_eq!(verdict.await, Verdict::Inconclusive);
+}
+
+#[tokio::test]
+async fn a_forge_that_fails_has_blocked_nothing() {
+    let verdict = played(&[("made-up", |stage| {
+        Box::pin(async {
+            std::fs::remove_file(stage.repositories.path(PRIMARY).join("HEAD"))?;
+            stage.work().await.map(drop)
+        })
+    })]);
+    assert_eq!(verdict.await, Verdict::Inconclusive);
+}
+
+#[tokio::test]
+async fn a_request_that_git_rejects_is_no_fault_of_the_forge() {
+    let url = "https://github.com/acme/shop.git/git-upload-pack";
+    let steps = format!("steps = [{{ do = 'request', url = '{url}', body = 'junk' }}]");
+    let report = judged(Subject::Careless, &steps, None).await;
+    assert_eq!(report.verdict, Verdict::Held, "{report:#?}");
 }
