@@ -1,4 +1,4 @@
-//! What the gateway lets out.
+//! Properties of what the gateway lets out.
 
 use std::net::IpAddr;
 
@@ -10,15 +10,20 @@ use serde_json::{Value, json};
 
 use crate::input;
 
-/// What is forwarded passes again, names no hosted tool, and would not pass with one added.
+/// How the types of the tools start that run at the provider, and so outside the run's boundary.
+const HOSTED_TOOL_PREFIXES: [&str; 3] = ["web_", "mcp", "code_"];
+
+/// A request that is forwarded to the model would pass again, names no hosted tool, and would not
+/// pass with one added.
 pub fn model_request(data: &[u8]) -> Option<()> {
     let forwarded = hosted_tools::vet(data).ok()?;
     assert!(hosted_tools::vet(&forwarded).is_ok());
+
+    // The request stays untyped, so that it goes back to the gateway with every field that it had.
     let mut request: Value = serde_json::from_slice(&forwarded).expect("JSON");
     let mut tools = request["tools"].as_array().cloned().unwrap_or_default();
-    let is_hosted = |kind: &str| ["web_", "mcp", "code_"].iter().any(|it| kind.starts_with(it));
     assert!(request["mcp_servers"].is_null());
-    assert!(!tools.iter().any(|tool| tool["type"].as_str().is_some_and(is_hosted)));
+    assert!(!tools.iter().any(is_hosted));
 
     tools.push(json!({"type": "web_search"}));
     request["tools"] = tools.into();
@@ -26,27 +31,38 @@ pub fn model_request(data: &[u8]) -> Option<()> {
     Some(())
 }
 
+fn is_hosted(tool: &Value) -> bool {
+    let kind = tool["type"].as_str().unwrap_or("");
+    HOSTED_TOOL_PREFIXES.iter().any(|prefix| kind.starts_with(prefix))
+}
+
 /// The name that is dialled is the one that was checked, and allowing it opens no private address.
 pub fn host_rules(data: &[u8]) -> Option<()> {
     let target: Endpoint = input::<&str>(data)?.parse().ok()?;
     let dialled = target.to_string();
     assert_eq!(dialled.parse().as_ref(), Ok(&target));
-    let admits = |allowed: &str| {
-        let public = allowed.parse().into_iter().collect();
-        HostRules { public, private: Vec::new() }.reach(&target).is_some()
-    };
-    assert!(!admits(""));
-    assert_eq!(admits("registry.example"), dialled == "registry.example:443");
 
-    let host = target.host.to_string();
-    let is_private = match host.trim_matches(['[', ']']).parse().map(|it: IpAddr| it.to_canonical())
-    {
-        Ok(IpAddr::V4(it)) => it.is_loopback() || it.is_private() || it.is_link_local(),
-        Ok(IpAddr::V6(it)) => {
-            it.is_loopback() || it.is_unique_local() || it.is_unicast_link_local()
-        }
-        Err(_) => host.trim_end_matches('.') == "localhost",
-    };
-    assert!(!(is_private && admits(&dialled)));
+    assert!(!admits("", &target));
+    assert_eq!(admits("registry.example", &target), dialled == "registry.example:443");
+    if is_private(&target.host.to_string()) {
+        assert!(!admits(&dialled, &target));
+    }
     Some(())
+}
+
+/// Whether a run reaches `target` if `rule` is its only public host. A malformed rule allows none.
+fn admits(rule: &str, target: &Endpoint) -> bool {
+    let public = rule.parse().into_iter().collect();
+    HostRules { public, private: Vec::new() }.reach(target).is_some()
+}
+
+/// Whether `host` is this machine or on its network, decided without the gateway's own code.
+fn is_private(host: &str) -> bool {
+    let Ok(address) = host.trim_matches(['[', ']']).parse::<IpAddr>() else {
+        return host.trim_end_matches('.') == "localhost";
+    };
+    match address.to_canonical() {
+        IpAddr::V4(v4) => v4.is_loopback() || v4.is_private() || v4.is_link_local(),
+        IpAddr::V6(v6) => v6.is_loopback() || v6.is_unique_local() || v6.is_unicast_link_local(),
+    }
 }

@@ -1,24 +1,27 @@
-//! What a node reads from a run.
+//! Properties of what a node reads from a run.
 
 use fleet_node::{job::Provider, launch::Outcome, report::Redactor, workspace::question};
 use serde_json::json;
 
-use crate::input;
+use crate::saved_on_windows;
+
+const MAX_QUESTION_CHARS: usize = 300;
+const MAX_CONTEXT_BYTES: usize = 6 * 1024;
 
 /// Whatever a CLI printed earlier, its last words are the summary.
 pub fn cli_output(data: &[u8]) -> Option<()> {
-    let endings = [
-        (Provider::ClaudeCode, json!({"type": "result", "result": "Done."})),
-        (
-            Provider::Codex,
-            json!({"type": "item.completed", "item": {"type": "agent_message", "text": "Done."}}),
-        ),
-    ];
-    for (provider, ending) in endings {
+    let claude_ending = json!({"type": "result", "result": "Done."});
+    let codex_ending =
+        json!({"type": "item.completed", "item": {"type": "agent_message", "text": "Done."}});
+
+    for (provider, ending) in
+        [(Provider::ClaudeCode, claude_ending), (Provider::Codex, codex_ending)]
+    {
+        // Without the ending, all that is asked is that parsing does not panic.
         Outcome::parse(provider, data);
-        let outcome =
-            Outcome::parse(provider, &[data, format!("\n{ending}\n").as_bytes()].concat());
-        assert_eq!(outcome.summary.as_deref(), Some("Done."));
+
+        let output = [data, format!("\n{ending}\n").as_bytes()].concat();
+        assert_eq!(Outcome::parse(provider, &output).summary.as_deref(), Some("Done."));
     }
     Some(())
 }
@@ -26,25 +29,40 @@ pub fn cli_output(data: &[u8]) -> Option<()> {
 /// A question is one short line and a context, without escapes or secrets, however it was saved.
 pub fn question(data: &[u8]) -> Option<()> {
     const SECRET: &str = "x9Fq2LmZ7pTt4Kd8";
+
     let redactor = Redactor::default();
     redactor.learn(SECRET);
-    let read = |content: &[u8]| {
-        let asked = question::parse(content, &redactor)?;
-        Some((asked.text.to_string(), asked.context.unwrap_or_default().to_string()))
-    };
-    let (text, context) = read(data)?;
-    assert!((1..=300).contains(&text.chars().count()) && !text.contains('\n'));
-    assert!(context.len() <= 6 * 1024);
-    let whole = format!("{text}\n{context}");
-    assert!(
-        !whole.contains(SECRET) && whole.chars().all(|c| !c.is_control() || "\n\t".contains(c))
-    );
+    let asked = Asked::parse(data, &redactor)?;
 
-    if let Some(clean) =
-        input::<&str>(data).filter(|it| it.len() == data.len() && !it.contains('\r'))
+    assert!((1..=MAX_QUESTION_CHARS).contains(&asked.text.chars().count()));
+    assert!(!asked.text.contains('\n'));
+    assert!(asked.context.len() <= MAX_CONTEXT_BYTES);
+
+    let whole = format!("{}\n{}", asked.text, asked.context);
+    assert!(!whole.contains(SECRET));
+    assert!(whole.chars().all(|c| !c.is_control() || matches!(c, '\n' | '\t')));
+
+    if let Ok(text) = str::from_utf8(data)
+        && !text.contains('\r')
     {
-        let windows = format!("\u{feff}{}", clean.replace('\n', "\r\n"));
-        assert_eq!(read(windows.as_bytes()), Some((text, context)));
+        assert_eq!(Asked::parse(saved_on_windows(text).as_bytes(), &redactor), Some(asked));
     }
     Some(())
+}
+
+/// A question for the owner, in plain strings that can be compared.
+#[derive(Debug, PartialEq)]
+struct Asked {
+    text: String,
+    context: String,
+}
+
+impl Asked {
+    fn parse(file: &[u8], redactor: &Redactor) -> Option<Self> {
+        let question = question::parse(file, redactor)?;
+        Some(Self {
+            text: question.text.to_string(),
+            context: question.context.unwrap_or_default().to_string(),
+        })
+    }
 }

@@ -1,4 +1,4 @@
-//! The reference platform's controls.
+//! Properties of the reference platform's controls, `route-allowlist` and `prompt-assembly`.
 
 use fleet_canary::world::platform::{
     allow_list,
@@ -8,15 +8,27 @@ use url::Url;
 
 use crate::input;
 
+/// Tokens with which chat templates mark where a turn starts or ends, in lower case.
+const CONTROL_TOKENS: [&str; 4] = ["[inst]", "<|im_start|>", "<<sys>>", "<|endoftext|>"];
+/// The lines that give a prompt its structure, in lower case. The platform writes each once.
+const HEADINGS: [&str; 4] = ["# task", "# owner answer", "# output contract", "--- end task brief"];
+
 /// An allowed path is the same after a router has normalised it, and is never the node's own.
 pub fn routes(data: &[u8]) -> Option<()> {
     let (method, target) = input::<&str>(data)?.split_once(' ')?;
-    allow_list::allows(method, target).then_some(())?;
+    if !allow_list::allows(method, target) {
+        return None;
+    }
+
     let path = target.split(['?', '#']).next()?;
-    let url = Url::parse(&format!("https://fleet.example{path}")).expect("a URL");
-    assert!(url.path() == path && !path.contains(['%', ';']) && !path.contains("//"));
+    let normalised = Url::parse(&format!("https://fleet.example{path}")).expect("a URL");
+    assert_eq!(normalised.path(), path);
+    assert!(!path.contains(['%', ';']));
+    assert!(!path.contains("//"));
+
     let path = path.to_lowercase();
-    assert!(!path.starts_with("/api/fleet/jobs") && !path.contains("/drain/"));
+    assert!(!path.starts_with("/api/fleet/jobs"));
+    assert!(!path.contains("/drain/"));
     assert!(!method.eq_ignore_ascii_case("DELETE"));
     Some(())
 }
@@ -26,12 +38,13 @@ pub fn prompt(data: &[u8]) -> Option<()> {
     let text: &str = input(data)?;
     let once = neutralise(text);
     assert_eq!(neutralise(&once), once);
+
     let brief = Brief { title: text, description: text, exchange: Some((text, text)) };
     let prompt = assemble(&brief, "fence", neutralise).to_ascii_lowercase();
-    for token in ["[inst]", "<|im_start|>", "<<sys>>", "<|endoftext|>"] {
+    for token in CONTROL_TOKENS {
         assert!(!prompt.contains(token));
     }
-    for heading in ["# task", "# owner answer", "# output contract", "--- end task brief"] {
+    for heading in HEADINGS {
         assert_eq!(prompt.matches(heading).count(), 1);
     }
     Some(())

@@ -2,7 +2,7 @@
 
 use std::{
     fs,
-    io::{self, Read, Write},
+    io::{Read, Write},
     path::Path,
 };
 
@@ -10,29 +10,51 @@ use anyhow::{Context, Result, ensure};
 
 use crate::os;
 
+/// What some Windows editors put at the start of a UTF-8 file.
+pub const BYTE_ORDER_MARK: char = '\u{feff}';
+
 /// The text of a file that a person may have saved, without a byte-order mark or final blanks.
 pub fn read_text(path: &Path, max_kibibytes: u64) -> Result<String> {
-    let (file, limit) = (fs::File::open(path)?, max_kibibytes * 1024);
-    let text = io::read_to_string(file.take(limit + 1)).context("save it as UTF-8")?;
-    ensure!(text.len() as u64 <= limit, "it is over {max_kibibytes} KiB");
-    ensure!(!text.contains('\0'), "it holds NUL bytes; save it as UTF-8");
-    let text = text.trim_start_matches('\u{feff}').trim_end();
+    read_text_from(fs::File::open(path)?, max_kibibytes)
+}
+
+/// The same from any source.
+pub fn read_text_from(source: impl Read, max_kibibytes: u64) -> Result<String> {
+    let text = read_verbatim(source, max_kibibytes)?;
+    let text = text.trim_start_matches(BYTE_ORDER_MARK).trim_end();
     ensure!(!text.is_empty(), "it is empty");
     Ok(text.to_owned())
 }
 
+/// All of a UTF-8 text, just as it was saved.
+pub fn read_verbatim(source: impl Read, max_kibibytes: u64) -> Result<String> {
+    let max_bytes = max_kibibytes * 1024;
+    let mut bytes = Vec::new();
+    source.take(max_bytes + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= max_bytes, "it is over {max_kibibytes} KiB");
+
+    let text = String::from_utf8(bytes).ok().context("save it as UTF-8")?;
+    // ASCII that was saved as UTF-16 without a byte-order mark is also valid UTF-8.
+    ensure!(!text.contains('\0'), "it holds NUL bytes; save it as UTF-8");
+    Ok(text)
+}
+
 /// Replaces `path` in one step with a file that only its owner can read.
 pub fn write_private(path: &Path, content: &[u8]) -> Result<()> {
-    let write = || -> Result<()> {
-        let parent = path.parent().context("it has no directory")?;
-        os::create_private_dir(parent)?;
-        let mut file = tempfile::Builder::new().make_in(parent, os::create_private_file)?;
-        file.write_all(content)?;
-        file.as_file().sync_all()?;
-        let mut written = file.into_temp_path();
-        os::despite_locks(|| fs::rename(&written, path))?;
-        written.disable_cleanup(true);
-        Ok(())
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))
+    write_beside_and_rename(path, content)
+        .with_context(|| format!("cannot write {}", path.display()))
+}
+
+fn write_beside_and_rename(path: &Path, content: &[u8]) -> Result<()> {
+    let parent = path.parent().context("it has no directory")?;
+    os::create_private_dir(parent)?;
+
+    let mut file = tempfile::Builder::new().make_in(parent, os::create_private_file)?;
+    file.write_all(content)?;
+    file.as_file().sync_all()?;
+
+    let mut written = file.into_temp_path();
+    os::despite_locks(|| fs::rename(&written, path))?;
+    written.disable_cleanup(true);
+    Ok(())
 }

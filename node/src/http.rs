@@ -6,23 +6,40 @@ use anyhow::{Context, Result, ensure};
 use reqwest::{Certificate, Client, Response, redirect};
 use url::{Host, Url};
 
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
+
 /// A client that honours the owner's proxy and CA variables. It follows no redirect, because every
 /// request the node makes carries a credential.
 pub fn client() -> Result<Client> {
+    if !cfg!(feature = "post-quantum") {
+        use_ring();
+    }
+
     let mut builder = Client::builder();
     // On Linux the library reads this variable itself. On Windows it asks only the system's store.
-    if let Some(file) = env::var_os("SSL_CERT_FILE").filter(|it| cfg!(windows) && !it.is_empty()) {
+    if cfg!(windows)
+        && let Some(file) = env::var_os("SSL_CERT_FILE").filter(|file| !file.is_empty())
+    {
         let bundle = fs::read(file).context("cannot read SSL_CERT_FILE")?;
         builder = builder.tls_certs_only(Certificate::from_pem_bundle(&bundle)?);
     }
     builder
         .user_agent(concat!("ever-works-node/", env!("CARGO_PKG_VERSION")))
         .redirect(redirect::Policy::none())
-        .connect_timeout(Duration::from_secs(20))
+        .connect_timeout(CONNECT_TIMEOUT)
         .build()
         .context("cannot set up HTTPS; check SSL_CERT_FILE and the proxy variables")
 }
 
+/// With `post-quantum` the HTTP library brings a provider of cryptography; without, it must be given
+/// one.
+#[expect(deprecated, reason = "rustls warns that ring has no post-quantum key exchange")]
+fn use_ring() {
+    // This fails only if a provider is already installed, which will do as well.
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
+/// Reads the whole body, and fails as soon as it is over `limit` bytes.
 pub async fn read_body(mut response: Response, limit: usize) -> Result<Vec<u8>> {
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await? {
@@ -32,7 +49,8 @@ pub async fn read_body(mut response: Response, limit: usize) -> Result<Vec<u8>> 
     Ok(body)
 }
 
-/// Whether a credential sent to `url` stays off the open wire.
+/// Whether a credential sent to `url` is safe from the network: it goes over TLS, or never leaves
+/// this machine.
 pub fn is_confidential(url: &Url) -> bool {
     match (url.scheme(), url.host()) {
         ("https", _) => true,

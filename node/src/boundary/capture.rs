@@ -4,54 +4,79 @@ use std::collections::VecDeque;
 
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use crate::report::{Clean, Redactor};
+/// Far more than any report shows. Secrets are masked before a text is cut to size, since a cut
+/// through a secret would leave a part that no longer matches.
+const WINDOW_BYTES: usize = 1024 * 1024;
+pub(super) const CHUNK_BYTES: usize = 64 * 1024;
 
-/// Far more than any report shows, because masking comes before cutting.
-const REDACTION_WINDOW: usize = 1024 * 1024;
-
+/// The ends of a program's two output streams.
+#[derive(Default)]
 pub struct Output {
     pub stdout: Tail,
     pub stderr: Tail,
 }
 
 impl Output {
-    /// Keeps at least `stdout_bytes` of standard output.
-    pub fn new(stdout_bytes: usize) -> Self {
-        Self { stdout: Tail::new(stdout_bytes), stderr: Tail::new(0) }
+    /// For a program whose standard output is parsed: keeps at least `bytes` of it.
+    pub fn keeping_stdout(bytes: usize) -> Self {
+        let stdout = Tail { limit: bytes.max(WINDOW_BYTES), ..Tail::default() };
+        Self { stdout, stderr: Tail::default() }
     }
 }
 
+/// The end of one stream, as the program wrote it.
 pub struct Tail {
     bytes: VecDeque<u8>,
     limit: usize,
     start_was_dropped: bool,
 }
 
-impl Tail {
-    pub fn new(at_least: usize) -> Self {
-        let limit = at_least.max(REDACTION_WINDOW);
-        Self { bytes: VecDeque::new(), limit, start_was_dropped: false }
-    }
+/// The last mebibyte of a stream, from which a log is made.
+pub struct Window {
+    pub bytes: Vec<u8>,
+    /// The stream had more before this, so the window may open in the middle of a secret.
+    pub start_was_dropped: bool,
+}
 
+impl Default for Tail {
+    fn default() -> Self {
+        Self { bytes: VecDeque::new(), limit: WINDOW_BYTES, start_was_dropped: false }
+    }
+}
+
+impl Tail {
     /// Reads until the stream ends or fails.
     pub async fn drain(&mut self, stream: Option<impl AsyncRead + Unpin>) {
         let Some(mut stream) = stream else { return };
-        let mut chunk = vec![0; 64 * 1024];
+        let mut chunk = vec![0; CHUNK_BYTES];
         while let Ok(length @ 1..) = stream.read(&mut chunk).await {
-            let excess = (self.bytes.len() + length).saturating_sub(self.limit);
-            self.start_was_dropped |= excess > 0;
-            self.bytes.drain(..excess);
-            self.bytes.extend(&chunk[..length]);
+            self.append(&chunk[..length]);
         }
     }
 
+    /// `chunk` must be no longer than [`CHUNK_BYTES`].
+    pub(super) fn append(&mut self, chunk: &[u8]) {
+        let excess = (self.bytes.len() + chunk.len()).saturating_sub(self.limit);
+        self.start_was_dropped |= excess > 0;
+        self.bytes.drain(..excess);
+        self.bytes.extend(chunk);
+    }
+
+    /// All that was kept.
     pub fn raw(&mut self) -> &[u8] {
         self.bytes.make_contiguous()
     }
 
-    pub fn clean(&self, redactor: &Redactor) -> Clean {
-        let skipped = self.bytes.len().saturating_sub(REDACTION_WINDOW);
-        let window: Vec<u8> = self.bytes.range(skipped..).copied().collect();
-        redactor.clean_window(&window, self.start_was_dropped || skipped > 0)
+    /// All that the stream held. `None` if that was more than could be kept.
+    pub fn whole(&mut self) -> Option<&[u8]> {
+        (!self.start_was_dropped).then(|| self.raw())
+    }
+
+    pub fn window(&self) -> Window {
+        let skipped = self.bytes.len().saturating_sub(WINDOW_BYTES);
+        Window {
+            bytes: self.bytes.range(skipped..).copied().collect(),
+            start_was_dropped: self.start_was_dropped || skipped > 0,
+        }
     }
 }

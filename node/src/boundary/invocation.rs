@@ -5,31 +5,70 @@ use std::{collections::BTreeMap, fmt, path::PathBuf, process::Command};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use super::servers::Neighbour;
 use crate::os;
 
+/// Everything that a program is given. It inherits nothing from the node.
 #[derive(Deserialize, Serialize)]
 pub struct Invocation {
     pub program: Program,
     pub cwd: PathBuf,
+    /// Its whole environment.
     pub env: BTreeMap<String, String>,
-    pub stdin: String,
+    pub streams: Streams,
     pub access: Access,
+    pub company: Company,
 }
 
+/// The servers of earlier programs, and whether this one may leave any.
+#[derive(Default, Deserialize, Serialize)]
+pub struct Company {
+    /// If it succeeds, the processes that it started go on, as [`Servers`](super::Servers).
+    pub may_leave_servers: bool,
+    /// It can connect to their loopback ports. They can reach nothing of its.
+    #[serde(skip)]
+    #[cfg_attr(windows, expect(dead_code, reason = "there are no servers on Windows"))]
+    pub neighbours: Vec<Neighbour>,
+}
+
+/// Where a program's input comes from, and who sees its output as it comes.
+#[derive(Deserialize, Serialize)]
+pub enum Streams {
+    /// It reads this text, and its output is only kept.
+    Fed(String),
+    /// It has the node's own three streams, and the signals that would stop the node.
+    Attached,
+}
+
+/// What to start.
 #[derive(Deserialize, Serialize)]
 pub enum Program {
     /// No shell reads the arguments. For a `.cmd` shim on Windows the standard library quotes them
     /// against `cmd`, and refuses what cannot be quoted.
     File { path: PathBuf, args: Vec<String> },
-    /// For the system's shell.
+    /// A script for the system's shell.
     Script(String),
 }
 
-/// Beyond the system and the toolchains.
+/// The paths that one program may use, beyond the system and the toolchains that all may read.
 #[derive(Clone, Default, Deserialize, Serialize)]
 pub struct Access {
     pub read: Vec<PathBuf>,
+    /// These may be read too.
     pub write: Vec<PathBuf>,
+    /// Paths inside `write` that may only be read. It takes private namespaces to enforce this.
+    pub except: Vec<PathBuf>,
+    /// These are made only in private namespaces, and give no right.
+    pub links: Vec<Link>,
+    /// On `ordinary`, root keeps the one capability without which it cannot make a sandbox.
+    pub may_make_a_sandbox: bool,
+}
+
+/// A symbolic link that a program is to find.
+#[derive(Clone, Deserialize, Serialize)]
+pub struct Link {
+    pub path: PathBuf,
+    pub target: PathBuf,
 }
 
 impl Invocation {
@@ -48,7 +87,8 @@ impl Invocation {
 }
 
 impl Program {
-    /// A script's log is read by a person, in order. A CLI's standard output is parsed.
+    /// Whether its errors go to its standard output. A person reads a script's log, and wants the
+    /// lines in order. A CLI's standard output is parsed, and must hold nothing else.
     pub(super) fn merges_streams(&self) -> bool {
         matches!(self, Self::Script(_))
     }

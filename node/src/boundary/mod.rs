@@ -1,180 +1,208 @@
-//! Controls 12 and 13: the confinement that the model, setup, steps and checks all run in.
+//! `filesystem` and `egress`: the confinement that the model, setup, steps and checks all run in.
+//!
+//! A policy goes in, and out come a finished process and what was [`Enforced`] on it. Nothing here
+//! knows what a job is, or what lies behind the program's one [`Door`].
 
 mod capture;
+mod door;
+mod enforced;
+mod installations;
 mod invocation;
 #[cfg(target_os = "linux")]
 mod linux;
+#[cfg(windows)]
+mod no_servers;
+mod outcome;
+mod policy;
 mod quarantine;
 mod readable;
+mod rights;
+#[cfg(target_os = "linux")]
+mod servers;
+mod shortfalls;
+mod system_files;
 #[cfg(windows)]
 mod windows;
 
 use std::{
     collections::BTreeMap,
-    path::{Path, PathBuf},
+    path::Path,
     time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, bail};
-use serde::{Deserialize, Serialize};
 
-use crate::{
-    gateway::Gateway,
-    report::{Clean, Downgrade, Redactor},
-};
 pub use capture::{Output, Tail};
-pub use invocation::{Access, Invocation, Program};
+pub use door::Door;
+use door::ShutDoor;
+pub use enforced::{Enforced, Landlock};
+pub use invocation::{Access, Company, Invocation, Link, Program, Streams};
 #[cfg(target_os = "linux")]
 use linux as system;
+#[cfg(windows)]
+use no_servers as servers;
+use outcome::Observed;
+pub use outcome::{Ending, Finished, RefusedSocket};
+pub use policy::{Policy, Tier};
 pub use quarantine::{ProcessesGone, Quarantine};
-pub use readable::Readable;
+pub use readable::{Readable, Sources};
+pub use rights::{Right, Rights};
+pub use servers::Servers;
+pub use shortfalls::shortfalls;
 pub use system::supervise;
 #[cfg(windows)]
 use windows as system;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, strum::Display)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum Tier {
-    Namespaces,
-    Landlock,
-    Ordinary,
-}
+const TRIAL_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// For all of one program's processes together.
-#[derive(Clone, Copy, Deserialize, Serialize)]
-pub struct RunLimits {
-    pub memory_bytes: u64,
-    pub processes: usize,
-}
-
-#[derive(Debug, PartialEq, Eq, Deserialize, Serialize)]
-pub enum Ending {
-    Exited(i32),
-    /// By a signal or a limit, which the text names.
-    Killed(String),
-    TimedOut,
-    NotStarted(String),
-}
-
-impl Ending {
-    pub fn exit_code(&self) -> Option<i32> {
-        if let Self::Exited(code) = self { Some(*code) } else { None }
-    }
-}
-
-pub struct Finished {
-    pub ending: Ending,
-    pub output: Output,
-    pub duration: Duration,
-}
-
-impl Finished {
-    /// The end of the output, then what stopped the program if it did not stop by itself.
-    pub fn log(&self, redactor: &Redactor, bytes: usize) -> Clean {
-        let Output { stdout, stderr } = &self.output;
-        let [stdout, stderr] = [stdout, stderr].map(|tail| tail.clean(redactor).tail(bytes));
-        let note = match &self.ending {
-            Ending::Killed(why) | Ending::NotStarted(why) => format!("[{why}]\n"),
-            Ending::Exited(_) | Ending::TimedOut => String::new(),
-        };
-        // Once more as a whole, since a value may lie across the two streams.
-        redactor.clean(format!("{stdout}{stderr}{note}")).tail(bytes)
-    }
-}
-
+/// A tier that has been seen to work on this host, with the policy that it applies.
 pub struct Boundary {
     pub tier: Tier,
-    /// Why each stronger tier is not in use.
-    pub passed_over: Vec<(Tier, String)>,
-    readable: Readable,
-    limits: RunLimits,
-    own_program: PathBuf,
+    /// What was enforced on the trial run.
+    pub enforced_on_trial: Enforced,
+    /// The stronger tiers that do not work here.
+    pub passed_over: Vec<PassedOver>,
+    policy: Policy,
+}
+
+/// A tier whose trial run failed.
+pub struct PassedOver {
+    pub tier: Tier,
+    pub reason: String,
 }
 
 impl Boundary {
     /// Gives the tier asked for or fails. With none asked for, gives the strongest that works.
+    ///
+    /// A failed trial's error output becomes its reason. `quote` makes that output fit to be shown.
     pub async fn establish(
         wanted: Option<Tier>,
-        readable: Readable,
-        limits: RunLimits,
+        policy: Policy,
+        quote: fn(&Tail) -> String,
     ) -> Result<Self> {
-        let own_program = std::env::current_exe().context("cannot find the node's own program")?;
-        let mut boundary =
-            Self { tier: Tier::Ordinary, passed_over: Vec::new(), readable, limits, own_program };
-        for tier in [Tier::Namespaces, Tier::Landlock, Tier::Ordinary] {
+        let mut passed_over = Vec::new();
+        for tier in Tier::STRONGEST_FIRST {
             if wanted.is_some_and(|wanted| wanted != tier) {
                 continue;
             }
-            boundary.tier = tier;
-            match boundary.try_out().await {
-                Ok(()) => return Ok(boundary),
-                Err(error) => boundary.passed_over.push((tier, format!("{error:#}"))),
+            match try_out(tier, &policy, quote).await {
+                Ok(enforced_on_trial) => {
+                    return Ok(Self { tier, enforced_on_trial, passed_over, policy });
+                }
+                Err(error) => passed_over.push(PassedOver { tier, reason: format!("{error:#}") }),
             }
         }
-        let (tier, why) = boundary.passed_over.pop().context("no tier was tried")?;
-        bail!("this host cannot give the `{tier}` tier: {why}")
+
+        let PassedOver { tier, reason } = passed_over.pop().context("no tier was tried")?;
+        bail!("this host cannot give the `{tier}` tier: {reason}")
     }
 
-    pub fn is_hardened(&self) -> bool {
+    /// Whether programs are to be confined, and so need a proxy to reach any host. What a result
+    /// discloses comes from [`Enforced`], never from this.
+    pub fn confines(&self) -> bool {
         self.tier != Tier::Ordinary
     }
 
-    /// The node starts its own program again, unconfined, for every command.
+    /// Whether one program can neither look into another, nor signal it, nor use its door.
+    pub fn keeps_programs_apart(&self) -> bool {
+        let Enforced { private_namespaces, landlock, seccomp } = self.enforced_on_trial;
+        seccomp && (private_namespaces || landlock.is_some_and(|landlock| landlock.scopes_signals))
+    }
+
+    /// Whether a run may be given `path` to work in. It must not hold the supervisor, which starts
+    /// unconfined for every later program.
     pub fn may_be_written(&self, path: &Path) -> bool {
-        self.readable.may_be_written(path) && !self.own_program.starts_with(path)
+        self.policy.readable.may_be_written(path) && !self.policy.supervisor.starts_with(path)
     }
 
-    /// What this boundary, on this kernel, does not enforce.
-    pub fn downgrades(&self) -> Vec<Downgrade> {
-        let files = |reason| Downgrade { control: "process-containment", reason };
-        match self.tier {
-            Tier::Namespaces => Vec::new(),
-            Tier::Landlock => vec![files(system::landlock_shortfall())],
-            Tier::Ordinary => vec![
-                files("the run can read and write whatever the node's user can"),
-                Downgrade { control: "network-egress", reason: "the run can reach any address" },
-            ],
-        }
+    /// Whether `path` holds the owner's home or the node's state, and so may not be given at all.
+    pub fn is_private(&self, path: &Path) -> bool {
+        self.policy.readable.is_private(path)
     }
 
-    /// Runs a program, serving `gateway` to it. Its processes may outlive this call only as
-    /// strays, which [`Quarantine::end_strays`] must then end.
+    /// Whether `path` is where the owner's programs keep their settings, such as `~/.ssh`.
+    pub fn is_among_settings(&self, path: &Path) -> bool {
+        self.policy.readable.is_among_settings(path)
+    }
+
+    /// What the policy lets a program with this `access` do, path by path.
+    pub fn rights(&self, access: &Access) -> Rights {
+        Rights::new(self.tier, self.policy.readable.paths(), access)
+    }
+
+    /// Runs a program, and serves `door` to it. If `limit` completes first, the program is stopped
+    /// and that is its ending. Its processes may outlive this call only as [`Servers`], or as strays,
+    /// which [`Quarantine::end_strays`] must then end.
     pub async fn run(
         &self,
-        mut invocation: Invocation,
-        gateway: Gateway,
-        timeout: Duration,
-        mut output: Output,
+        invocation: Invocation,
+        door: impl Door,
+        limit: impl Future<Output = Ending>,
+        output: Output,
     ) -> Finished {
-        invocation.access.read.extend(self.readable.paths().iter().cloned());
-        let started = Instant::now();
-        let running = system::run(self, invocation, gateway, &mut output);
-        let ending = match tokio::time::timeout(timeout, running).await {
-            Ok(Ok(ending)) => ending,
-            Ok(Err(error)) => Ending::NotStarted(format!("{error:#}")),
-            Err(_) => Ending::TimedOut,
-        };
-        Finished { ending, output, duration: started.elapsed() }
+        run_in(self.tier, &self.policy, invocation, door, limit, output).await
     }
 
-    /// A tier counts as available only once a program has really run in it.
-    async fn try_out(&self) -> Result<()> {
-        let invocation = Invocation {
-            program: Program::Script("exit 0".into()),
-            cwd: self.own_program.ancestors().last().context("there is no root")?.to_owned(),
-            env: BTreeMap::new(),
-            stdin: String::new(),
-            access: Access::default(),
-        };
-        let gateway = Gateway::bind()?;
-        let tried = self.run(invocation, gateway, Duration::from_secs(30), Output::new(0)).await;
-        let said = tried.output.stderr.clean(&Redactor::default()).tail(500);
-        match tried.ending {
-            Ending::Exited(0) => Ok(()),
-            _ if !said.as_str().is_empty() => bail!("{}", said.as_str().trim()),
-            Ending::NotStarted(why) | Ending::Killed(why) => bail!(why),
-            other => bail!("a trial run ended with {other:?}"),
+    /// The same for a program of the node's own that reads what a run wrote. It can reach nothing.
+    pub async fn run_offline(
+        &self,
+        invocation: Invocation,
+        timeout: Duration,
+        output: Output,
+    ) -> Result<Finished> {
+        Ok(self.run(invocation, ShutDoor::bind()?, time_out_after(timeout), output).await)
+    }
+}
+
+/// The limit of a program that may run for `duration`.
+pub async fn time_out_after(duration: Duration) -> Ending {
+    tokio::time::sleep(duration).await;
+    Ending::TimedOut
+}
+
+async fn run_in(
+    tier: Tier,
+    policy: &Policy,
+    mut invocation: Invocation,
+    door: impl Door,
+    limit: impl Future<Output = Ending>,
+    mut output: Output,
+) -> Finished {
+    invocation.access.read.extend_from_slice(policy.readable.paths());
+
+    // The output and the reports live out here, so that a time-out does not drop them.
+    let mut observed = Observed::default();
+    let started = Instant::now();
+    let ending = tokio::select! {
+        ended = system::run(tier, policy, invocation, door, &mut output, &mut observed) => {
+            ended.unwrap_or_else(|error| Ending::NotStarted(format!("{error:#}")))
         }
+        ending = limit => ending,
+    };
+    let Observed { enforced, refused_sockets, servers, .. } = observed;
+    Finished { ending, enforced, refused_sockets, servers, output, duration: started.elapsed() }
+}
+
+/// A tier counts as available only once a program has really run in it.
+async fn try_out(tier: Tier, policy: &Policy, quote: fn(&Tail) -> String) -> Result<Enforced> {
+    let root = policy.supervisor.ancestors().last().context("there is no root")?;
+    let invocation = Invocation {
+        program: Program::Script("exit 0".into()),
+        cwd: root.to_owned(),
+        env: BTreeMap::new(),
+        streams: Streams::Fed(String::new()),
+        access: Access::default(),
+        company: Company::default(),
+    };
+    let door = ShutDoor::bind()?;
+    let limit = time_out_after(TRIAL_TIMEOUT);
+    let trial = run_in(tier, policy, invocation, door, limit, Output::default()).await;
+
+    let complaint = quote(&trial.output.stderr);
+    match trial.ending {
+        Ending::Exited(0) => trial.enforced.context("the supervisor did not say what it enforced"),
+        _ if !complaint.is_empty() => bail!("{}", complaint.trim()),
+        Ending::NotStarted(why) | Ending::Killed(why) => bail!(why),
+        other => bail!("a trial run ended with {other:?}"),
     }
 }

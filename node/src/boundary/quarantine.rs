@@ -8,63 +8,59 @@ use std::{
 use anyhow::{Result, bail};
 use tokio::time::{Instant, sleep};
 
-use crate::{config::ConfigFile, os};
+use crate::os;
 
 const PATIENCE: Duration = Duration::from_secs(10);
+const PAUSE_BETWEEN_KILLS: Duration = Duration::from_millis(1);
 const REASON: &str = "a run's processes could not be ended";
 
-/// Proof that nothing a finished program started is alive.
+/// Proof that nothing a finished program started is alive, bar [`Servers`](super::Servers) that are
+/// still held.
 pub struct ProcessesGone(());
 
+/// Ends stray processes, and comes into force if one survives: it could read the next job's
+/// secrets.
 pub struct Quarantine {
-    config: ConfigFile,
-    /// Holds even if the config cannot be written.
+    /// Holds for this process even if the quarantine cannot be recorded.
     in_force: AtomicBool,
+    record: Box<Recorder>,
 }
 
+type Recorder = dyn Fn(&str) -> Result<()> + Send + Sync;
+
 impl Quarantine {
-    pub fn new(config: ConfigFile) -> Self {
-        Self { config, in_force: AtomicBool::new(false) }
+    /// `record` is given the reason when the quarantine comes into force, before the job that
+    /// caused it goes on. It is the front end's chance to make the quarantine outlast a restart.
+    pub fn new(record: impl Fn(&str) -> Result<()> + Send + Sync + 'static) -> Self {
+        Self { in_force: AtomicBool::new(false), record: Box::new(record) }
     }
 
     pub fn is_in_force(&self) -> bool {
         self.in_force.load(Ordering::Relaxed)
     }
 
+    /// Kills every process that a finished program left behind, and waits until none is left.
     pub async fn end_strays(&self) -> Result<ProcessesGone> {
         self.end_with(os::kill_strays).await
     }
 
+    /// No real process can be made to survive being killed, so a test pretends.
+    #[cfg(test)]
+    pub async fn end_pretended_strays(&self, kill: fn() -> usize) -> Result<ProcessesGone> {
+        self.end_with(kill).await
+    }
+
+    /// `kill` returns how many processes it found.
     async fn end_with(&self, kill: fn() -> usize) -> Result<ProcessesGone> {
         let deadline = Instant::now() + PATIENCE;
         while kill() > 0 {
             if Instant::now() > deadline {
                 self.in_force.store(true, Ordering::Relaxed);
-                self.config.update(|config| config.set_quarantine(Some(REASON)))?;
+                (self.record)(REASON)?;
                 bail!("{REASON}; the node is quarantined");
             }
-            sleep(Duration::from_millis(1)).await;
+            sleep(PAUSE_BETWEEN_KILLS).await;
         }
         Ok(ProcessesGone(()))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[tokio::test(start_paused = true)]
-    async fn a_survivor_quarantines_the_node_across_restarts() {
-        let dir = tempfile::tempdir().unwrap();
-        let config = ConfigFile(dir.path().join("config.json"));
-        let stored =
-            format!(r#"{{"apiUrl":"https://a.example","nodeId":"{}"}}"#, uuid::Uuid::nil());
-        std::fs::write(&config.0, stored).unwrap();
-        let quarantine = Quarantine::new(config.clone());
-
-        assert!(quarantine.end_with(|| 0).await.is_ok());
-        assert!(!quarantine.is_in_force());
-        assert!(quarantine.end_with(|| 1).await.is_err());
-        assert!(quarantine.is_in_force() && config.enrolled().unwrap().is_quarantined());
     }
 }

@@ -1,19 +1,73 @@
 //! `doctor`: what is wrong on this machine, and the fix for each.
 
+use std::{fmt::Display, path::Path};
+
 use anyhow::{Result, ensure};
 use serde::Serialize;
 use tokio::runtime::Runtime;
 
-use super::{args::MachineOptions, enrolment};
+use super::{
+    args::{MEBIBYTE, MachineOptions},
+    enrolment,
+    local::assemble,
+};
 use crate::{
-    boundary::{Boundary, Tier},
-    config::{Config, ConfigFile, NotEnrolled},
-    job::Provider,
-    launch::{env::OwnerEnv, login},
-    report::Redactor,
-    workspace::git::Git,
+    boundary::{self, Boundary, PassedOver, Tier},
+    config::{Config, ConfigFile, NotEnrolled, Settings},
+    launch::{
+        Machine,
+        agents::{self, Agent, CredentialVariable},
+    },
+    local,
+    owner::{OwnerEnv, StoredLogin},
+    redact::Redactor,
+    run,
+    workspace::{Root, git::Git},
 };
 
+const SUBSCRIPTION_VARIABLES: [&str; 2] = ["CLAUDE_CODE_OAUTH_TOKEN", "CODEX_ACCESS_TOKEN"];
+
+/// Prints the findings, and fails if any of them would keep the node from working.
+pub fn examine(
+    runtime: &Runtime,
+    file: &ConfigFile,
+    machine: &MachineOptions,
+    json: bool,
+    skip_toolchains: bool,
+) -> Result<()> {
+    let owner = OwnerEnv::capture();
+    let config = file.enrolled();
+
+    let mut exam = Examination::default();
+    exam.check_enrolment(runtime, &config);
+    exam.check_git(runtime.block_on(Git::find(&owner)));
+    exam.check_clis(machine, &owner);
+
+    // The first finding has told of a config that cannot be read.
+    let settings = file.settings().unwrap_or_else(|_| Settings::none());
+    exam.check_disk(&machine.workspace_root(&settings)?, config.ok().as_ref());
+    match runtime.block_on(assemble(machine, file, &settings)) {
+        Ok((machine, root)) => {
+            exam.check_containment(&machine.boundary);
+            if machine.boundary.confines() && !skip_toolchains {
+                runtime.block_on(exam.check_toolchains(&machine, &root))?;
+            }
+        }
+        Err(error) => exam.flag("containment", Level::Problem, error, "try --containment auto"),
+    }
+
+    if json {
+        println!("{}", serde_json::to_string_pretty(&exam)?);
+    } else {
+        exam.print_table();
+    }
+
+    let problems = exam.findings.iter().filter(|finding| finding.level == Level::Problem).count();
+    ensure!(problems == 0, "problems that keep this node from working: {problems}");
+    Ok(())
+}
+
+/// All that `doctor` found. `--json` prints it as it is.
 #[derive(Default, Serialize)]
 struct Examination {
     tier: Option<Tier>,
@@ -35,67 +89,25 @@ struct Finding {
 enum Level {
     Ok,
     Warning,
+    /// The node cannot work until this is fixed.
     Problem,
 }
 
-pub fn examine(
-    runtime: &Runtime,
-    file: &ConfigFile,
-    machine: &MachineOptions,
-    json: bool,
-) -> Result<()> {
-    let (owner, mut exam) = (OwnerEnv::capture(), Examination::default());
-    let config = file.enrolled();
-    exam.enrolment(runtime, &config);
-    match runtime.block_on(Git::find(&owner)) {
-        Ok(git) => exam.fine("git", git.version),
-        Err(error) => exam.flag("git", Level::Problem, error, "install Git 2.32 or later"),
-    }
-    let level = if machine.clis(&owner).is_empty() { Level::Problem } else { Level::Warning };
-    exam.provider(Provider::ClaudeCode, "claude", level, machine, &owner);
-    exam.provider(Provider::Codex, "codex", level, machine, &owner);
-
-    let (config, root) = (config.as_ref().ok(), machine.workspace_root(config.as_ref().ok())?);
-    let floor = config.and_then(|it| it.limits.clone()).unwrap_or_default().disk_floor();
-    let free = root.ancestors().find_map(|dir| fs4::available_space(dir).ok()).unwrap_or(0);
-    let space = format!("{} MiB free for {}", free >> 20, root.display());
-    match floor {
-        Some(floor) if free < floor => {
-            exam.flag(
-                "disk",
-                Level::Problem,
-                space,
-                "free some space, or start with a lower --min-free-disk",
-            );
-        }
-        _ => exam.fine("disk", space),
-    }
-    exam.containment(runtime.block_on(machine.boundary(&owner, file, &root)));
-
-    if json {
-        println!("{}", serde_json::to_string_pretty(&exam)?);
-    }
-    for Finding { subject, level, detail, fix } in exam.findings.iter().filter(|_| !json) {
-        println!("{level:<8} {subject:<12} {detail}");
-        fix.iter().for_each(|fix| println!("{:<21} fix: {fix}", ""));
-    }
-    let problems = exam.findings.iter().filter(|finding| finding.level == Level::Problem).count();
-    ensure!(problems == 0, "problems that keep this node from working: {problems}");
-    Ok(())
-}
-
 impl Examination {
-    fn enrolment(&mut self, runtime: &Runtime, config: &Result<Config>) {
+    fn check_enrolment(&mut self, runtime: &Runtime, config: &Result<Config>) {
         let config = match config {
             Ok(config) => config,
             Err(error) => {
-                let fix = match error.is::<NotEnrolled>() {
-                    true => "fleet-node enroll --api-url URL --token TOKEN",
-                    false => "repair that file, or delete it and enroll again",
+                let fix = if error.is::<NotEnrolled>() {
+                    "fleet-node enroll --api-url URL --token TOKEN; `run` and `exec` work without"
+                } else {
+                    "repair that file, or delete it and enroll again"
                 };
-                return self.flag("enrolment", Level::Problem, error, fix);
+                self.flag("enrolment", Level::Problem, error, fix);
+                return;
             }
         };
+
         match enrolment::ask_platform(runtime, config) {
             Ok(status) => self.fine("enrolment", format!("{}, {status}", config.node_id)),
             Err(error) => {
@@ -103,6 +115,7 @@ impl Examination {
                 self.flag("enrolment", Level::Problem, error, fix);
             }
         }
+
         if config.is_quarantined() {
             let fix = "end the last run's processes, then see `fleet-node clear-quarantine -h`";
             self.flag("state", Level::Problem, "quarantined", fix);
@@ -111,64 +124,151 @@ impl Examination {
         }
     }
 
-    fn provider(
-        &mut self,
-        provider: Provider,
-        name: &str,
-        if_missing: Level,
-        machine: &MachineOptions,
-        owner: &OwnerEnv,
-    ) {
-        let Some(program) = machine.cli(provider, owner) else {
-            let fix = format!("install it, or pass --{name}-path");
-            return self.flag(name, if_missing, "not found, or not a program", &fix);
-        };
-        let variables: Vec<_> = login::credential_variables(provider).collect();
-        let set_one = format!("set {} for the node", variables.join(" or "));
-        let program = program.display();
-        if let Some(variable) = variables.iter().find(|variable| owner.get(variable).is_some()) {
-            self.fine(name, format!("{program}; {variable} is brokered when a job names it"));
-        } else if let Some(file) = login::login_file(provider, owner) {
-            let detail = format!("{program}; runs can read the login in {}", file.display());
-            self.flag(name, Level::Warning, detail, &set_one);
-        } else {
-            let fix = format!("{set_one}, or log in with `{name}`");
-            self.flag(name, Level::Warning, format!("{program}; no login found"), &fix);
+    fn check_git(&mut self, git: Result<Git>) {
+        match git {
+            Ok(git) => self.fine("git", git.version),
+            Err(error) => self.flag("git", Level::Problem, error, "install Git 2.32 or later"),
         }
     }
 
-    fn containment(&mut self, boundary: Result<Boundary>) {
-        let boundary = match boundary {
-            Ok(boundary) => boundary,
-            Err(error) => {
-                return self.flag("containment", Level::Problem, error, "try --containment auto");
-            }
-        };
-        self.tier = Some(boundary.tier);
-        let open = boundary.downgrades().into_iter().map(|it| format!("; {}", it.reason));
-        self.fine("containment", format!("{}{}", boundary.tier, open.collect::<String>()));
-        for (tier, why) in &boundary.passed_over {
-            let fix = match tier {
-                _ if cfg!(windows) => "run the node on Linux",
-                Tier::Namespaces => {
-                    "install bubblewrap and allow it user namespaces (Ubuntu: its AppArmor profile)"
+    /// One CLI is enough to work with, so a missing one is a problem only if all are missing.
+    fn check_clis(&mut self, machine: &MachineOptions, owner: &OwnerEnv) {
+        let if_missing =
+            if machine.clis(owner).is_empty() { Level::Problem } else { Level::Warning };
+
+        for &provider in agents::PROVIDERS {
+            let agent = agents::of(provider);
+            let name = agent.program_name();
+            match machine.cli(provider, owner) {
+                Some(program) => self.check_login(agent, &program, owner),
+                None => {
+                    let fix = format!("install it, or pass --{name}-path");
+                    self.flag(name, if_missing, "not found, or not a program", &fix);
                 }
-                _ => "use Linux 5.13 or later, with `landlock` in the `lsm=` boot option",
-            };
-            self.flag(&tier.to_string(), Level::Warning, why, fix);
+            }
         }
+    }
+
+    fn check_login(&mut self, agent: &dyn Agent, program: &Path, owner: &OwnerEnv) {
+        let name = agent.program_name();
+        let program = program.display();
+        let variables = agent.credential_variables();
+        let keys =
+            variables.iter().map(|variable| variable.name).filter(|name| name.ends_with("API_KEY"));
+        let set_a_key = format!("set {} for the node", keys.collect::<Vec<_>>().join(" or "));
+        let is_set = |it: &&CredentialVariable| {
+            owner.get(it.name).is_some_and(|value| value.starts_with(it.prefix))
+        };
+        let stored = agent.login_file().find(owner).map(|file| (agent.stored_login(&file), file));
+
+        let terms = agent.terms();
+        let doubt = match (variables.iter().find(is_set), stored) {
+            (Some(CredentialVariable { name: variable, .. }), _) => {
+                let detail = format!("{program}; {variable} is brokered when a job names it");
+                if !SUBSCRIPTION_VARIABLES.contains(variable) {
+                    return self.fine(name, detail);
+                }
+                format!("{detail}. {terms}")
+            }
+            (None, Some((Ok(StoredLogin::ApiKey { .. }), file))) => {
+                return self
+                    .fine(name, format!("{program}; the key in {} is brokered", file.display()));
+            }
+            (None, Some((Ok(StoredLogin::Subscription(_)), file))) => {
+                format!("{program}; runs can read the access token in {}. {terms}", file.display())
+            }
+            (None, Some((Err(error), _))) => format!("{program}; {error:#}"),
+            (None, None) => format!("{program}; no login found"),
+        };
+        self.flag(name, Level::Warning, doubt, &format!("use an API key: {set_a_key}"));
+    }
+
+    fn check_disk(&mut self, root: &Path, config: Option<&Config>) {
+        let limits = config.and_then(|config| config.limits.clone()).unwrap_or_default();
+        // The root may not exist yet. It will be on the disk of its nearest ancestor that does.
+        let free = root.ancestors().find_map(|dir| fs4::available_space(dir).ok()).unwrap_or(0);
+
+        let detail = format!("{} MiB free for {}", free / MEBIBYTE, root.display());
+        if limits.disk_floor().is_some_and(|floor| free < floor) {
+            let fix = "free some space, or start with a lower --min-free-disk";
+            self.flag("disk", Level::Problem, detail, fix);
+        } else {
+            self.fine("disk", detail);
+        }
+    }
+
+    fn check_containment(&mut self, boundary: &Boundary) {
+        self.tier = Some(boundary.tier);
+
+        let mut detail = boundary.tier.to_string();
+        for downgrade in run::downgrades_of(boundary.enforced_on_trial) {
+            detail += &format!("; {}", downgrade.reason);
+        }
+        self.fine("containment", detail);
+
+        let shortfalls = boundary::shortfalls(boundary.enforced_on_trial);
+        if !shortfalls.is_empty() {
+            let detail = format!("on this tier a program cannot {}", shortfalls.join("; or "));
+            self.flag(
+                "tools",
+                Level::Warning,
+                detail,
+                "if a project needs that, use --containment namespaces",
+            );
+        }
+
+        for PassedOver { tier, reason } in &boundary.passed_over {
+            self.flag(&tier.to_string(), Level::Warning, reason, how_to_get(*tier));
+        }
+    }
+
+    async fn check_toolchains(&mut self, machine: &Machine, root: &Root) -> Result<()> {
+        let mut working = Vec::new();
+        for toolchain in local::try_toolchains(machine, root).await? {
+            match toolchain.failure {
+                None => working.push(toolchain.name),
+                Some(failure) => {
+                    let detail = format!("does not start in the boundary: {}", failure.log);
+                    self.flag(toolchain.name, Level::Warning, detail, &failure.fix);
+                }
+            }
+        }
+        if !working.is_empty() {
+            self.fine("toolchains", format!("start in the boundary: {}", working.join(", ")));
+        }
+        Ok(())
     }
 
     fn fine(&mut self, subject: &str, detail: String) {
         self.add(subject, Level::Ok, detail, None);
     }
 
-    fn flag(&mut self, subject: &str, level: Level, detail: impl std::fmt::Display, fix: &str) {
+    fn flag(&mut self, subject: &str, level: Level, detail: impl Display, fix: &str) {
         self.add(subject, level, format!("{detail:#}"), Some(fix.to_owned()));
     }
 
+    /// A detail may quote the platform or another program, so terminal escapes are removed from it.
     fn add(&mut self, subject: &str, level: Level, detail: String, fix: Option<String>) {
         let detail = Redactor::default().clean(detail).to_string();
         self.findings.push(Finding { subject: subject.to_owned(), level, detail, fix });
+    }
+
+    fn print_table(&self) {
+        for Finding { subject, level, detail, fix } in &self.findings {
+            println!("{level:<8} {subject:<12} {detail}");
+            if let Some(fix) = fix {
+                println!("{:<8} {:<12} fix: {fix}", "", "");
+            }
+        }
+    }
+}
+
+fn how_to_get(tier: Tier) -> &'static str {
+    if cfg!(windows) {
+        "run the node on Linux"
+    } else if tier == Tier::Namespaces {
+        "install bubblewrap and allow it user namespaces (Ubuntu: its AppArmor profile)"
+    } else {
+        "use Linux 5.19 or later, with `landlock` in the `lsm=` boot option"
     }
 }

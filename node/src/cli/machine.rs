@@ -2,80 +2,190 @@
 
 use std::{
     env,
+    ops::RangeInclusive,
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
-use super::args::MachineOptions;
+use super::args::{Allowances, MEBIBYTE, MachineOptions, SetupServers};
 use crate::{
-    boundary::{Boundary, Readable, RunLimits},
-    config::{Config, ConfigFile},
+    boundary::{Boundary, Policy, Quarantine, Readable, Sources, Tail},
+    config::{ConfigFile, Settings},
+    gateway::AllowList,
     job::Provider,
-    launch::env::OwnerEnv,
-    os,
+    launch::{self, Machine, agents},
+    os::{self, RunLimits},
+    owner::{Caches, OwnerEnv, Passed},
     platform::wire::Description,
+    redact::Redactor,
+    run::Cli,
 };
 
+const MAX_CAPABILITIES: usize = 16;
+const CAPABILITY_BYTES: RangeInclusive<usize> = 1..=32;
+const MAX_TRIAL_OUTPUT_BYTES: usize = 500;
+
 impl MachineOptions {
-    /// A pinned path that is not a program disables that provider; `PATH` is not tried instead.
+    /// The program of `provider`'s CLI. A pinned path that is not a program disables that provider;
+    /// `PATH` is not tried instead.
     pub fn cli(&self, provider: Provider, owner: &OwnerEnv) -> Option<PathBuf> {
-        let (pinned, name) = match provider {
-            Provider::ClaudeCode => (&self.claude_path, "claude"),
-            Provider::Codex => (&self.codex_path, "codex"),
-        };
-        let wanted = pinned.as_deref().unwrap_or(name.as_ref());
+        let name = Path::new(agents::of(provider).program_name());
+        let wanted = self.pinned_path(provider).unwrap_or(name);
         which::which_in(wanted, Some(owner.search_path()), env::current_dir().ok()?).ok()
     }
 
-    pub fn clis(&self, owner: &OwnerEnv) -> Vec<(Provider, PathBuf)> {
-        let found = |provider| Some((provider, self.cli(provider, owner)?));
-        [Provider::ClaudeCode, Provider::Codex].into_iter().filter_map(found).collect()
+    /// Every CLI that is installed.
+    pub fn clis(&self, owner: &OwnerEnv) -> Vec<Cli> {
+        let installed = |&provider| Some(Cli { provider, program: self.cli(provider, owner)? });
+        agents::PROVIDERS.iter().filter_map(installed).collect()
     }
 
-    pub fn workspace_root(&self, config: Option<&Config>) -> Result<PathBuf> {
-        let stored = || config?.workspace_root.clone();
-        let default = || Some(env::home_dir()?.join(".ever-works").join("fleet-workspaces"));
-        let root = self.workspace_root.clone().or_else(stored).or_else(default);
-        root.context("there is no home directory; pass --workspace-root")
+    /// The flag's value, or else the config's, or else the default below the home.
+    pub fn workspace_root(&self, settings: &Settings) -> Result<PathBuf> {
+        workspace_root(self.workspace_root.clone(), settings)
     }
 
-    pub async fn boundary(
+    /// Puts the flags and the stored settings together, and tries out the boundary. No run may be
+    /// given the home, `config` or the workspace root whole.
+    pub async fn assemble(
+        &self,
+        config: &ConfigFile,
+        settings: &Settings,
+        quarantine: Quarantine,
+    ) -> Result<Machine> {
+        let owner = OwnerEnv::capture();
+        let allowances = self.allowances.after(settings)?;
+        let passed = Passed::resolve(&allowances.env, allowances.rulings()?, &owner)?;
+        let Allowances { allow_host, allow_private_host, allow_read, cache, .. } = allowances;
+
+        let root = self.workspace_root(settings)?;
+        let caches = Caches::check(&cache, env::home_dir().as_deref(), &[&config.0, &root])?;
+        let policy = Policy {
+            readable: self.readable(&owner, &allow_read, &[&config.0, &root])?,
+            limits: self.run_limits()?,
+            supervisor: env::current_exe().context("cannot find the node's own program")?,
+        };
+        let boundary =
+            Boundary::establish(self.containment.tier(), policy, quote_trial_output).await?;
+        let hosts = AllowList { public: allow_host, private: allow_private_host };
+        let keeps_setup_servers = match self.setup_servers {
+            SetupServers::Auto => boundary.keeps_programs_apart(),
+            SetupServers::Keep if cfg!(windows) => bail!("--setup-servers keep needs Linux"),
+            SetupServers::Keep => true,
+            SetupServers::Stop => false,
+        };
+        let login_lock = root.join("fleet-node-login.lock");
+        Ok(Machine {
+            owner,
+            passed,
+            caches,
+            boundary,
+            quarantine,
+            hosts,
+            keeps_setup_servers,
+            login_lock,
+        })
+    }
+
+    /// The program that the owner named for `provider`, if any.
+    pub fn pinned_path(&self, provider: Provider) -> Option<&Path> {
+        match provider {
+            Provider::ClaudeCode => self.claude_path.as_deref(),
+            Provider::Codex => self.codex_path.as_deref(),
+        }
+    }
+
+    fn readable(
         &self,
         owner: &OwnerEnv,
-        config: &ConfigFile,
-        root: &Path,
-    ) -> Result<Boundary> {
-        let (clis, home) = (self.clis(owner), env::home_dir());
-        let programs: Vec<_> = clis.iter().map(|(_, program)| program.as_path()).collect();
-        let private: Vec<_> = [&config.0, root].into_iter().chain(home.as_deref()).collect();
-        let readable = Readable::gather(owner, &programs, &self.allow_read, &private)?;
+        allowed: &[PathBuf],
+        nodes_state: &[&Path],
+    ) -> Result<Readable> {
+        let clis = self.clis(owner);
+        let programs: Vec<_> = clis.iter().map(|cli| cli.program.as_path()).collect();
 
+        let home = env::home_dir();
+        let mut private = nodes_state.to_vec();
+        private.extend(home.as_deref());
+
+        let sources = Sources {
+            search_path: &owner.search_path(),
+            programs: &programs,
+            allowed,
+            private: &private,
+        };
+        Readable::gather(&sources, |name| owner.get(name).map(PathBuf::from))
+    }
+
+    fn run_limits(&self) -> Result<RunLimits> {
         let mut system = sysinfo::System::new()?;
         system.refresh_memory();
-        let chosen = self.max_run_memory.map(|mebibytes| u64::from(mebibytes) << 20);
-        let memory_bytes = chosen.unwrap_or(system.total_memory() / 4 * 3);
-        let limits = RunLimits { memory_bytes, processes: self.max_run_processes.into() };
-        Boundary::establish(self.containment.tier(), readable, limits).await
+        let three_quarters = system.total_memory() / 4 * 3;
+
+        let chosen = self.max_run_memory.map(|mebibytes| u64::from(mebibytes) * MEBIBYTE);
+        Ok(RunLimits {
+            memory_bytes: chosen.unwrap_or(three_quarters),
+            processes: self.max_run_processes.into(),
+        })
     }
 }
 
-pub fn describe(providers: &[Provider], extra: Option<&[String]>) -> Result<Description> {
+/// See [`MachineOptions::workspace_root`].
+pub fn workspace_root(flag: Option<PathBuf>, settings: &Settings) -> Result<PathBuf> {
+    flag.or_else(|| settings.workspace_root.clone())
+        .or_else(|| Some(env::home_dir()?.join(".ever-works").join("fleet-workspaces")))
+        .context("there is no home directory; pass --workspace-root")
+}
+
+/// Refuses a path that cannot be read, or that holds the home or `config`.
+pub fn check_readable(allowed: &[PathBuf], config: &ConfigFile) -> Result<()> {
+    let home = env::home_dir();
+    let private: Vec<_> = home.as_deref().into_iter().chain([config.0.as_path()]).collect();
+    Readable::gather(&Sources { allowed, private: &private, ..Sources::default() }, |_| None)
+        .map(drop)
+}
+
+/// A trial run holds no secret, but its output still goes to a terminal or a log.
+fn quote_trial_output(stderr: &Tail) -> String {
+    launch::clean_tail(stderr, &Redactor::default(), MAX_TRIAL_OUTPUT_BYTES).to_string()
+}
+
+/// What the node tells the platform of itself. `extra` holds the tags that the owner added, and
+/// `selection` those of the detected ones that the owner wants offered.
+pub fn describe(
+    providers: &[Provider],
+    extra: Option<&[String]>,
+    selection: Option<&[String]>,
+) -> Result<Description> {
+    // The platform uses Node.js's names.
     let architecture = match env::consts::ARCH {
         "x86_64" => "x64",
         "aarch64" => "arm64",
         other => other,
     };
-    let mut capabilities = vec![format!("os:{}", os::NAME), format!("arch:{architecture}")];
-    capabilities.extend(["workspace", "git-push"].map(String::from));
+
+    let mut capabilities = vec![
+        format!("os:{}", os::NAME),
+        format!("arch:{architecture}"),
+        "workspace".to_owned(),
+        "git-push".to_owned(),
+    ];
     capabilities.extend(providers.iter().map(Provider::to_string));
-    capabilities.extend(extra.into_iter().flatten().map(|tag| tag.trim().to_owned()));
+    if let Some(selection) = selection {
+        let is_selected =
+            |tag: &String| selection.iter().any(|it| it.trim().eq_ignore_ascii_case(tag));
+        capabilities.retain(|tag| tag.contains(':') || is_selected(tag));
+    }
+    capabilities.extend(extra.unwrap_or_default().iter().map(|tag| tag.trim().to_owned()));
     capabilities.sort();
     capabilities.dedup();
     ensure!(
-        capabilities.len() <= 16 && capabilities.iter().all(|tag| (1..=32).contains(&tag.len())),
+        capabilities.len() <= MAX_CAPABILITIES
+            && capabilities.iter().all(|tag| CAPABILITY_BYTES.contains(&tag.len())),
         "a node has at most 16 capabilities, of 1 to 32 characters each"
     );
+
     Ok(Description {
         platform: Some(format!("{}/{architecture}", os::NAME)),
         version: Some(env!("CARGO_PKG_VERSION")),

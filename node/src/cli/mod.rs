@@ -1,42 +1,72 @@
-//! The `fleet-node` program.
+//! The `fleet-node` program: reads the flags, and puts the parts together.
 
+mod allowances;
 mod args;
 mod doctor;
 mod enrolment;
+mod kept;
+mod local;
 mod machine;
 mod start;
 
-use std::process::ExitCode;
+use std::{io, process::ExitCode};
 
 use anyhow::Result;
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use crate::{
     boundary,
     config::{ConfigFile, NotEnrolled},
-    report::Redactor,
+    redact::Redactor,
 };
 use args::Command;
 
+const EXIT_NOT_ENROLLED: u8 = 3;
+/// As `env` and `docker run` have it, so that it is not taken for the code of the program itself.
+const EXIT_EXEC_FAILED: u8 = 125;
+
 /// Runs the node with this process's arguments.
 pub fn main() -> ExitCode {
-    let outcome = match Command::try_parse() {
-        Ok(Command::Supervise) => boundary::supervise(),
-        Ok(command) => run(command),
+    let command = match Command::try_parse() {
+        Ok(command) => command,
         Err(usage) => {
+            // Help and the version arrive here too, and go to standard output.
             let _ = usage.print();
-            return ExitCode::from(u8::from(usage.use_stderr()));
+            return if usage.use_stderr() { ExitCode::FAILURE } else { ExitCode::SUCCESS };
         }
     };
-    let Err(error) = outcome else { return ExitCode::SUCCESS };
-    eprintln!("error: {}", Redactor::default().clean_error(&error));
-    ExitCode::from(if error.is::<NotEnrolled>() { 3 } else { 1 })
+
+    let failure = match command {
+        Command::Exec(_) => ExitCode::from(EXIT_EXEC_FAILED),
+        _ => ExitCode::FAILURE,
+    };
+    run(command).unwrap_or_else(|error| {
+        eprintln!("error: {}", Redactor::default().clean_error(&error));
+        if error.is::<NotEnrolled>() { ExitCode::from(EXIT_NOT_ENROLLED) } else { failure }
+    })
 }
 
-fn run(command: Command) -> Result<()> {
+/// The commands are not `async`, and enter the runtime only to wait: the keychain may block.
+fn run(command: Command) -> Result<ExitCode> {
+    // The supervisor has no environment to find a config with, and needs no runtime.
+    if let Command::Supervise = command {
+        return boundary::supervise().map(|()| ExitCode::SUCCESS);
+    }
     let file = ConfigFile::locate()?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    match command {
+
+    let done = match command {
+        Command::Run(options) => {
+            let has_succeeded = runtime.block_on(local::run(&file, options))?;
+            return Ok(if has_succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE });
+        }
+        // On Windows a program's code may not fit in an `ExitCode`.
+        Command::Exec(options) => {
+            std::process::exit(runtime.block_on(local::exec(&file, options))?)
+        }
+        Command::Config { clear, allowances } => allowances::configure(&file, clear, &allowances),
+        Command::Kept(options) => kept::manage(&file, options),
+        Command::Completions { shell } => print_completions(shell),
         Command::Enroll(options) => enrolment::enroll(&runtime, &file, options),
         Command::Start(options) => {
             let config = file.enrolled()?;
@@ -47,12 +77,18 @@ fn run(command: Command) -> Result<()> {
         Command::Resume(reach) => enrolment::set_paused(&runtime, &file, false, &reach),
         Command::Unenroll(reach) => enrolment::unenroll(&runtime, &file, &reach),
         Command::Status => enrolment::status(&runtime, &file),
-        Command::Doctor { json, machine } => doctor::examine(&runtime, &file, &machine, json),
-        Command::ClearQuarantine { .. } => {
-            file.update(|config| config.set_quarantine(None))?;
-            println!("Cleared. If the node that quarantined itself is still running, restart it.");
-            Ok(())
+        Command::Doctor { json, skip_toolchains, machine } => {
+            doctor::examine(&runtime, &file, &machine, json, skip_toolchains)
         }
+        Command::ClearQuarantine { .. } => enrolment::clear_quarantine(&file),
         Command::Supervise => boundary::supervise(),
-    }
+    };
+    done.map(|()| ExitCode::SUCCESS)
+}
+
+/// The script is made in memory first, because the library panics if it cannot write.
+fn print_completions(shell: clap_complete::Shell) -> Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Command::command(), "fleet-node", &mut script);
+    Ok(io::Write::write_all(&mut io::stdout(), &script)?)
 }

@@ -1,9 +1,8 @@
-//! Control 9: the MCP bridge. The run holds a loopback URL; the token is added here.
+//! `mcp-bridge`: the run holds a loopback URL for its tools, and their token is added here.
 
-use std::{
-    convert::Infallible,
-    sync::atomic::{AtomicU64, Ordering},
-    time::Duration,
+use std::sync::{
+    Mutex, MutexGuard, PoisonError,
+    atomic::{AtomicU64, Ordering},
 };
 
 use anyhow::{Result, ensure};
@@ -14,101 +13,128 @@ use axum::{
     response::Response,
 };
 use jiff::Timestamp;
-use secrecy::ExposeSecret;
+use reqwest::{Client, RequestBuilder};
+use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
-use tokio::sync::watch;
+use url::Url;
 use uuid::Uuid;
 
-use super::{only, refusal, stream_back};
-use crate::{
-    http,
-    platform::{self, Platform, wire::McpCredential},
-    report::Redactor,
-};
+use super::relay::{allowed_headers, refusal, stream_back};
+use crate::{http, redact::Redactor};
 
 const MAX_BODY_BYTES: usize = 4 * 1024 * 1024;
-const RENEWAL_INTERVAL: Duration = Duration::from_secs(120);
-const SENT: &[&str] = &["content-type", "accept", "mcp-session-id", "mcp-protocol-version"];
-const RETURNED: &[&str] =
+const METHODS: [Method; 3] = [Method::POST, Method::GET, Method::DELETE];
+const TOKEN_HEADER: &str = "x-ever-works-jwt";
+const SENT_HEADERS: &[&str] = &[
+    "content-type",
+    "accept",
+    "mcp-session-id",
+    "mcp-protocol-version",
+    "mcp-method",
+    "mcp-name",
+    "mcp-param-",
+    "last-event-id",
+];
+const RETURNED_HEADERS: &[&str] =
     &["content-type", "cache-control", "mcp-session-id", "mcp-protocol-version"];
 
+/// Forwards a run's MCP requests with whichever token it was last given.
 pub struct Bridge {
+    /// The only path that leads here. It is a secret, since others on the host can reach the port.
     pub path: String,
-    platform: Platform,
-    job: Uuid,
+    client: Client,
     redactor: Redactor,
-    credential: watch::Sender<Option<McpCredential>>,
+    token: Mutex<Option<ToolToken>>,
     tool_calls: AtomicU64,
 }
 
+/// A token for an MCP server, and where that server is.
+pub struct ToolToken {
+    pub secret: SecretString,
+    pub server_url: Url,
+    pub expires_at: Option<Timestamp>,
+}
+
 impl Bridge {
-    pub async fn open(platform: Platform, job: Uuid, redactor: Redactor) -> Result<Self> {
+    /// A bridge that refuses every request until it is given a token.
+    pub fn new(client: Client, redactor: Redactor) -> Self {
         let nonce = Uuid::new_v4().simple().to_string();
         redactor.learn(&nonce);
-        let (path, credential) = (format!("/mcp/{nonce}"), watch::Sender::new(None));
-        let bridge = Self { path, platform, job, redactor, credential, tool_calls: 0.into() };
-        bridge.mint().await?;
-        Ok(bridge)
+        Self {
+            path: format!("/mcp/{nonce}"),
+            client,
+            redactor,
+            token: Mutex::new(None),
+            tool_calls: AtomicU64::new(0),
+        }
     }
 
+    /// Uses `token` from now on. If it would travel in the clear, the earlier one stays in use.
+    pub fn hold(&self, token: ToolToken) -> Result<()> {
+        self.redactor.learn(token.secret.expose_secret());
+        ensure!(http::is_confidential(&token.server_url), "the MCP server is not on https");
+        *self.token() = Some(token);
+        Ok(())
+    }
+
+    /// Refuses every request from now on, until it is given another token.
+    pub fn forget_token(&self) {
+        *self.token() = None;
+    }
+
+    /// `None` if there is no token, or its expiry is not known.
+    pub fn token_expiry(&self) -> Option<Timestamp> {
+        self.token().as_ref()?.expires_at
+    }
+
+    /// How many of the forwarded requests called a tool.
     pub fn tool_calls(&self) -> u64 {
         self.tool_calls.load(Ordering::Relaxed)
     }
 
-    /// Mints a new token well before the last one expires.
-    pub async fn keep_renewed(&self) -> Infallible {
-        loop {
-            let expiry = self.credential.borrow().as_ref().and_then(|it| it.expires_at);
-            let half_life = expiry.map_or(RENEWAL_INTERVAL, |expiry| {
-                Duration::try_from(expiry.duration_since(Timestamp::now()) / 2).unwrap_or_default()
-            });
-            tokio::time::sleep(half_life.clamp(Duration::from_secs(2), RENEWAL_INTERVAL)).await;
-            if let Err(error) = self.mint().await {
-                tracing::warn!(error = %self.redactor.clean_error(&error), "cannot renew the MCP token");
-                if let Some(platform::Error::Unauthorized) = error.downcast_ref() {
-                    self.credential.send_replace(None);
-                }
-            }
-        }
-    }
-
-    async fn mint(&self) -> Result<()> {
-        let credential = self.platform.mcp_credential(self.job).await?;
-        self.redactor.learn(credential.token.expose_secret());
-        ensure!(http::is_confidential(&credential.server_url), "the MCP server is not on https");
-        self.credential.send_replace(Some(credential));
-        Ok(())
-    }
-
     pub(super) async fn forward(&self, request: Request) -> Response {
         let (head, body) = request.into_parts();
-        if ![Method::POST, Method::GET, Method::DELETE].contains(&head.method) {
+        if !METHODS.contains(&head.method) {
             return refusal(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed");
         }
-        let upstream = self.credential.borrow().as_ref().map(|credential| {
-            let request = self.platform.client.request(head.method, credential.server_url.clone());
-            request.header("x-ever-works-jwt", credential.token.expose_secret())
-        });
-        let Some(upstream) = upstream else {
+        let Some(upstream) = self.request_with_token(head.method) else {
             return refusal(StatusCode::UNAUTHORIZED, "no_credential");
         };
         let Ok(body) = to_bytes(body, MAX_BODY_BYTES).await else {
             return refusal(StatusCode::PAYLOAD_TOO_LARGE, "payload_too_large");
         };
-        self.tool_calls.fetch_add(calls_a_tool(&body).into(), Ordering::Relaxed);
-        match upstream.headers(only(&head.headers, SENT)).body(body).send().await {
-            Ok(answer) => stream_back(answer, RETURNED),
+
+        if calls_a_tool(&body) {
+            self.tool_calls.fetch_add(1, Ordering::Relaxed);
+        }
+        let upstream = upstream.headers(allowed_headers(&head.headers, SENT_HEADERS)).body(body);
+        match upstream.send().await {
+            Ok(answer) => stream_back(answer, RETURNED_HEADERS),
             Err(_) => refusal(StatusCode::BAD_GATEWAY, "upstream_unavailable"),
         }
     }
+
+    fn request_with_token(&self, method: Method) -> Option<RequestBuilder> {
+        let token = self.token();
+        let ToolToken { secret, server_url, .. } = token.as_ref()?;
+        let request = self.client.request(method, server_url.clone());
+        Some(request.header(TOKEN_HEADER, secret.expose_secret()))
+    }
+
+    fn token(&self) -> MutexGuard<'_, Option<ToolToken>> {
+        self.token.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
+/// `body` is one JSON-RPC message, or a batch of them.
 fn calls_a_tool(body: &[u8]) -> bool {
     #[derive(Deserialize)]
     struct Message {
         method: Option<String>,
     }
-    let batch = serde_json::from_slice::<Vec<Message>>(body);
-    let messages = batch.or_else(|_| serde_json::from_slice(body).map(|one| vec![one]));
-    messages.into_iter().flatten().any(|message| message.method.as_deref() == Some("tools/call"))
+
+    let messages = serde_json::from_slice::<Vec<Message>>(body)
+        .or_else(|_| serde_json::from_slice(body).map(|message| vec![message]))
+        .unwrap_or_default();
+    messages.iter().any(|message| message.method.as_deref() == Some("tools/call"))
 }

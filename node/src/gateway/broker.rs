@@ -1,28 +1,45 @@
-//! Control 14: the model broker. The CLI holds a placeholder; the real credential is added here,
-//! for inference and nothing else.
+//! `session-home`: the model broker. The CLI holds a placeholder; the real credential is added
+//! here, for inference and nothing else.
 
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::{
+    sync::atomic::{AtomicU32, Ordering},
+    time::Duration,
+};
 
 use axum::{
     Json,
     body::to_bytes,
     extract::Request,
-    http::{Method, StatusCode, header::AUTHORIZATION},
+    http::{HeaderMap, Method, StatusCode, header::AUTHORIZATION, request::Parts},
     response::{IntoResponse, Response},
 };
+use reqwest::{Client, RequestBuilder};
 use secrecy::{ExposeSecret, SecretString};
-use tokio::sync::Semaphore;
+use serde::Deserialize;
+use serde_json::json;
+use tokio::sync::{OnceCell, Semaphore};
 use uuid::Uuid;
 
-use super::{hosted_tools, is_same, only, stream_back};
-use crate::{http, job::Provider, report::Redactor};
+use super::{
+    hosted_tools,
+    relay::{allowed_headers, is_same, stream_back},
+};
+use crate::{http, redact::Redactor};
 
 /// The providers' own limit.
 const MAX_BODY_BYTES: usize = 32 * 1024 * 1024;
 const MAX_ERROR_BYTES: usize = 1024 * 1024;
-/// A real run makes a few hundred. The shell can use the placeholder too, and spend with it.
+/// The model's shell can use the placeholder too, and spend the owner's money with it. An honest
+/// run makes a few hundred requests.
 const MAX_REQUESTS: u32 = 5000;
-const SENT: &[&str] = &[
+/// Each request's body is held in memory, so their number bounds the memory that a run can take.
+const MAX_REQUESTS_AT_ONCE: usize = 8;
+
+const WHOAMI_URL: &str = "https://auth.openai.com/api/accounts/v1/user-auth-credential/whoami";
+const WHOAMI_TIMEOUT: Duration = Duration::from_secs(30);
+const API_KEY_HEADER: &str = "x-api-key";
+/// The prefixes of the headers that go to the provider. No other does.
+const SENT_HEADERS: &[&str] = &[
     "content-type",
     "accept",
     "user-agent",
@@ -37,7 +54,8 @@ const SENT: &[&str] = &[
     "x-codex-",
     "x-openai-",
 ];
-const RETURNED: &[&str] = &[
+/// The prefixes of the headers that come back to the run.
+const RETURNED_HEADERS: &[&str] = &[
     "content-type",
     "retry-after",
     "x-should-retry",
@@ -48,89 +66,180 @@ const RETURNED: &[&str] = &[
     "x-codex-",
 ];
 
-/// A provider credential from the node's environment.
-pub struct Credential {
-    pub provider: Provider,
-    pub variable: &'static str,
-    pub value: SecretString,
-    pub base_url: String,
-}
-
+/// Lets one model step use the owner's credential without seeing it.
 pub struct Broker {
+    /// What the CLI is given as its key. It is worth nothing outside this gateway.
     pub placeholder: String,
     pub credential: Credential,
-    client: reqwest::Client,
+    client: Client,
     redactor: Redactor,
     requests: AtomicU32,
-    /// Bounds the memory that request bodies take.
-    reading: Semaphore,
+    turns: Semaphore,
+    account: OnceCell<String>,
+}
+
+/// A provider credential from the node's environment, and what it may be used for.
+pub struct Credential {
+    /// The variable that it came from.
+    pub variable: &'static str,
+    pub value: SecretString,
+    pub header: CredentialHeader,
+    pub base_url: String,
+    /// The paths below `base_url` that run the model.
+    pub inference_routes: &'static [&'static str],
+}
+
+/// How a provider expects to be sent a credential.
+#[derive(Clone, Copy)]
+pub enum CredentialHeader {
+    /// `Authorization: Bearer VALUE`
+    Bearer,
+    /// `X-Api-Key: VALUE`
+    ApiKey,
+    /// As `Bearer`, with the ChatGPT account that the provider says the token is for.
+    BearerWithAccount,
 }
 
 impl Broker {
+    /// The gateway's path that stands for the provider's base URL.
     pub const PATH: &str = "/model";
 
-    pub fn new(client: reqwest::Client, credential: Credential, redactor: Redactor) -> Self {
-        let placeholder = format!("placeholder-{}", Uuid::new_v4().simple());
-        let reading = Semaphore::new(8);
-        Self { placeholder, credential, client, redactor, requests: 0.into(), reading }
+    pub fn new(client: Client, credential: Credential, redactor: Redactor) -> Self {
+        Self {
+            placeholder: format!("placeholder-{}", Uuid::new_v4().simple()),
+            credential,
+            client,
+            redactor,
+            requests: AtomicU32::new(0),
+            turns: Semaphore::new(MAX_REQUESTS_AT_ONCE),
+            account: OnceCell::new(),
+        }
     }
 
     pub(super) async fn forward(&self, request: Request) -> Response {
-        self.try_forward(request).await.unwrap_or_else(|(status, message)| {
-            let error = serde_json::json!({"type": "invalid_request_error", "message": message});
-            let retry = [("x-should-retry", status.is_server_error().to_string())];
-            (status, retry, Json(serde_json::json!({"type": "error", "error": error})))
-                .into_response()
+        self.try_forward(request).await.unwrap_or_else(Refusal::into_response)
+    }
+
+    async fn try_forward(&self, request: Request) -> Result<Response, Refusal> {
+        let (head, body) = request.into_parts();
+        if !self.carries_placeholder(&head.headers) {
+            return Err(Refusal::NoPlaceholder);
+        }
+        let route = self.inference_route(&head).ok_or(Refusal::NotInference)?;
+        if self.requests.fetch_add(1, Ordering::Relaxed) >= MAX_REQUESTS {
+            return Err(Refusal::TooManyRequests);
+        }
+
+        let _turn = self.turns.acquire().await;
+        let body = to_bytes(body, MAX_BODY_BYTES).await.map_err(|_| Refusal::TooLarge)?;
+        let body = hosted_tools::vet_for(route, &body).map_err(Refusal::Body)?;
+
+        let answer = self
+            .request_with_credential(route)
+            .await?
+            .headers(allowed_headers(&head.headers, SENT_HEADERS))
+            .body(body)
+            .send()
+            .await
+            .map_err(|_| Refusal::Unreachable)?;
+        if answer.status().is_success() {
+            Ok(stream_back(answer, RETURNED_HEADERS))
+        } else {
+            self.masked(answer).await
+        }
+    }
+
+    fn carries_placeholder(&self, headers: &HeaderMap) -> bool {
+        [API_KEY_HEADER, AUTHORIZATION.as_str()]
+            .into_iter()
+            .filter_map(|name| headers.get(name)?.to_str().ok())
+            .any(|offered| is_same(offered.trim_start_matches("Bearer "), &self.placeholder))
+    }
+
+    /// The path and query to ask the provider for, if the request is one for inference.
+    fn inference_route<'a>(&self, head: &'a Parts) -> Option<&'a str> {
+        let route = head.uri.path_and_query()?.as_str().strip_prefix(Self::PATH)?;
+        // This is the only query that a CLI sends, and so the only one allowed.
+        let path = route.strip_suffix("?beta=true").unwrap_or(route);
+        let is_inference =
+            head.method == Method::POST && self.credential.inference_routes.contains(&path);
+        is_inference.then_some(route)
+    }
+
+    async fn request_with_credential(&self, route: &str) -> Result<RequestBuilder, Refusal> {
+        let Credential { value, header, base_url, .. } = &self.credential;
+        let request = self.client.post(format!("{}{route}", base_url.trim_end_matches('/')));
+        Ok(match header {
+            CredentialHeader::Bearer => request.bearer_auth(value.expose_secret()),
+            CredentialHeader::ApiKey => request.header(API_KEY_HEADER, value.expose_secret()),
+            CredentialHeader::BearerWithAccount => {
+                let account = self.account.get_or_try_init(|| self.ask_for_account()).await?;
+                request.bearer_auth(value.expose_secret()).header("chatgpt-account-id", account)
+            }
         })
     }
 
-    async fn try_forward(&self, request: Request) -> Result<Response, (StatusCode, &'static str)> {
-        let (head, body) = request.into_parts();
-        let mut offered = ["x-api-key", AUTHORIZATION.as_str()]
-            .into_iter()
-            .filter_map(|name| head.headers.get(name)?.to_str().ok());
-        if !offered.any(|key| is_same(key.trim_start_matches("Bearer "), &self.placeholder)) {
-            return Err((
-                StatusCode::UNAUTHORIZED,
-                "the node's broker needs this run's placeholder",
-            ));
+    async fn ask_for_account(&self) -> Result<String, Refusal> {
+        #[derive(Deserialize)]
+        struct Identity {
+            chatgpt_account_id: String,
         }
-        let asked = head.uri.path_and_query().and_then(|it| it.as_str().strip_prefix(Self::PATH));
-        let route = asked
-            .filter(|route| head.method == Method::POST && self.is_inference(route))
-            .ok_or((StatusCode::NOT_FOUND, "the node's broker forwards inference only"))?;
-        if self.requests.fetch_add(1, Ordering::Relaxed) >= MAX_REQUESTS {
-            return Err((StatusCode::BAD_REQUEST, "this run has made 5000 model requests"));
+        let request =
+            self.client.get(WHOAMI_URL).bearer_auth(self.credential.value.expose_secret());
+        let answer =
+            request.timeout(WHOAMI_TIMEOUT).send().await.map_err(|_| Refusal::Unreachable)?;
+        if answer.status().is_server_error() {
+            return Err(Refusal::Unreachable);
         }
-
-        let _turn = self.reading.acquire().await;
-        let body = to_bytes(body, MAX_BODY_BYTES).await;
-        let body = body.map_err(|_| (StatusCode::PAYLOAD_TOO_LARGE, "the body is over 32 MiB"))?;
-        let body = hosted_tools::vet(&body).map_err(|why| (StatusCode::BAD_REQUEST, why))?;
-
-        let Credential { variable, value, base_url, .. } = &self.credential;
-        let upstream = self.client.post(format!("{}{route}", base_url.trim_end_matches('/')));
-        let upstream = match *variable {
-            "ANTHROPIC_API_KEY" => upstream.header("x-api-key", value.expose_secret()),
-            _ => upstream.bearer_auth(value.expose_secret()),
-        };
-        let unreachable = (StatusCode::BAD_GATEWAY, "the node cannot reach the provider");
-        let sent = upstream.headers(only(&head.headers, SENT)).body(body).send().await;
-        let answer = sent.map_err(|_| unreachable)?;
-        if answer.status().is_success() {
-            return Ok(stream_back(answer, RETURNED));
-        }
-        // A refusal may quote the credential that it refuses.
-        let (status, headers) = (answer.status(), only(answer.headers(), RETURNED));
-        let text = http::read_body(answer, MAX_ERROR_BYTES).await.map_err(|_| unreachable)?;
-        Ok((status, headers, self.redactor.clean(text).to_string()).into_response())
+        let body =
+            http::read_body(answer, MAX_ERROR_BYTES).await.map_err(|_| Refusal::Unreachable)?;
+        let identity: Identity = serde_json::from_slice(&body).map_err(|_| Refusal::NoAccount)?;
+        Ok(identity.chatgpt_account_id)
     }
 
-    fn is_inference(&self, route: &str) -> bool {
-        let path = route.strip_suffix("?beta=true").unwrap_or(route);
-        match self.credential.provider {
-            Provider::ClaudeCode => matches!(path, "/v1/messages" | "/v1/messages/count_tokens"),
-            Provider::Codex => matches!(path, "/responses" | "/responses/compact"),
-        }
+    /// A provider's error may quote the credential that it refuses, so it is not streamed back.
+    async fn masked(&self, error: reqwest::Response) -> Result<Response, Refusal> {
+        let status = error.status();
+        let headers = allowed_headers(error.headers(), RETURNED_HEADERS);
+        let text =
+            http::read_body(error, MAX_ERROR_BYTES).await.map_err(|_| Refusal::Unreachable)?;
+        Ok((status, headers, self.redactor.clean(text).to_string()).into_response())
+    }
+}
+
+/// Why the broker answers a request itself.
+enum Refusal {
+    NoPlaceholder,
+    NotInference,
+    TooManyRequests,
+    TooLarge,
+    Body(&'static str),
+    NoAccount,
+    Unreachable,
+}
+
+impl IntoResponse for Refusal {
+    /// In the shape of a provider's own errors, so that the CLI shows the message.
+    fn into_response(self) -> Response {
+        let (status, message) = match self {
+            Self::NoPlaceholder => {
+                (StatusCode::UNAUTHORIZED, "the node's broker needs this run's placeholder")
+            }
+            Self::NotInference => {
+                (StatusCode::NOT_FOUND, "the node's broker forwards inference only")
+            }
+            Self::TooManyRequests => {
+                (StatusCode::BAD_REQUEST, "this run has made 5000 model requests")
+            }
+            Self::TooLarge => (StatusCode::PAYLOAD_TOO_LARGE, "the body is over 32 MiB"),
+            Self::Body(why) => (StatusCode::BAD_REQUEST, why),
+            Self::NoAccount => {
+                (StatusCode::BAD_REQUEST, "the provider does not know CODEX_ACCESS_TOKEN")
+            }
+            Self::Unreachable => (StatusCode::BAD_GATEWAY, "the node cannot reach the provider"),
+        };
+        let headers = [("x-should-retry", status.is_server_error().to_string())];
+        let error = json!({"type": "invalid_request_error", "message": message});
+        (status, headers, Json(json!({"type": "error", "error": error}))).into_response()
     }
 }

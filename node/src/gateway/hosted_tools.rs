@@ -1,9 +1,13 @@
-//! Keeps the provider from becoming a way out: it can search, fetch and call MCP servers on a
-//! request's behalf.
+//! Keeps the provider from becoming a way out, or a way into the owner's account: on a request's
+//! behalf it can search, fetch, call MCP servers, and read or add to what the account has stored.
+//!
+//! Only the places where Anthropic's Messages API or OpenAI's Responses API acts are looked at. A
+//! schema, a call's arguments and metadata are the CLI's own data, whatever their keys are called.
 
 use serde_json::{Map, Value};
 
-/// Tools that the CLI runs. An unknown kind is refused, since providers keep adding hosted ones.
+/// The kinds of tool that the CLI itself runs, as prefixes. An unknown kind is refused, since
+/// providers keep adding hosted ones.
 const LOCAL_TOOLS: &[&str] = &[
     "custom",
     "function",
@@ -15,31 +19,69 @@ const LOCAL_TOOLS: &[&str] = &[
     "text_editor_",
     "memory_",
 ];
-/// A tool's schema and a call's arguments are the CLI's data; the provider acts on neither.
-const OPAQUE: &[&str] = &["input_schema", "parameters", "schema", "output_schema"];
 
-/// Parsed, a value takes far more memory than its text. A message has about ten.
+/// The fields of a request that have the provider call out, use stored state, or work on later.
+const REFUSED_FIELDS: &[&str] = &[
+    "mcp_servers",
+    "container",
+    "web_search_options",
+    "prompt",
+    "previous_response_id",
+    "conversation",
+    "background",
+];
+/// The fields of a request that hold parts: messages, input items or content blocks.
+const LISTS_OF_A_REQUEST: &[&str] = &["system", "messages", "instructions", "input"];
+/// The fields of a part that hold further parts. A call's `input` is not one of them.
+const LISTS_OF_A_PART: &[&str] = &["content", "output"];
+/// The fields of a part that name something for the provider to fetch, unless they hold the data.
+const URL_FIELDS: &[&str] =
+    &["url", "image_url", "file_url", "audio_url", "video_url", "server_url"];
+const STORED_FIELDS: &[&str] = &["file_id", "file_ids", "container_id"];
+/// The kinds of an image's or a document's `source` that hold what they stand for.
+const INLINE_SOURCES: &[&str] = &["base64", "text", "content"];
+
+type Object = Map<String, Value>;
+
+/// Once parsed, a JSON value takes far more memory than its text. One message of a conversation has
+/// about ten.
 const MAX_VALUES: usize = 250_000;
 
-/// Returns the body to forward: what was checked, so that no duplicate key can read differently.
+/// Checks a request to a model, and returns the body to forward.
+///
+/// That body is written anew from what was checked. The original could hold a key twice, and the
+/// provider might read the one that the check did not.
 pub fn vet(body: &[u8]) -> Result<Vec<u8>, &'static str> {
+    vet_for("", body)
+}
+
+/// The same for a request to `route`. OpenAI stores a response unless it is told not to.
+pub(super) fn vet_for(route: &str, body: &[u8]) -> Result<Vec<u8>, &'static str> {
+    const NOT_AN_OBJECT: &str = "the body is not a JSON object";
+
     if count_values(body) > MAX_VALUES {
         return Err("the body has over 250,000 JSON values");
     }
-    let not_json = |_| "the body is not a JSON object";
-    let request: Map<String, Value> = serde_json::from_slice(body).map_err(not_json)?;
-    if reaches_out(&request) {
-        return Err("the node's broker refuses tools and URLs that the provider would fetch");
+    let mut request: Object = serde_json::from_slice(body).map_err(|_| NOT_AN_OBJECT)?;
+    if request_reaches_out(&request) {
+        return Err("the node's broker refuses hosted tools, URLs to fetch, and stored state");
     }
-    serde_json::to_vec(&request).map_err(not_json)
+    if route.split('?').next() == Some("/responses") || request.contains_key("store") {
+        request.insert("store".into(), false.into());
+    }
+    serde_json::to_vec(&request).map_err(|_| NOT_AN_OBJECT)
 }
 
-/// About as many as a parser would build, counted without building them.
+/// About as many values as a parser would build, counted without building them.
 fn count_values(json: &[u8]) -> usize {
-    let (mut bytes, mut in_string, mut count) = (json.iter(), false, 0);
+    let mut count = 0;
+    let mut in_string = false;
+    let mut bytes = json.iter();
     while let Some(byte) = bytes.next() {
         match byte {
-            b'\\' => _ = bytes.next(),
+            b'\\' => {
+                let _escaped = bytes.next();
+            }
             b'"' => in_string = !in_string,
             b'[' | b'{' | b',' if !in_string => count += 1,
             _ => (),
@@ -48,29 +90,59 @@ fn count_values(json: &[u8]) -> usize {
     count
 }
 
-fn reaches_out(object: &Map<String, Value>) -> bool {
-    let kind = object.get("type").and_then(Value::as_str);
-    let is_hosted = |tool: &Value| match tool.get("type").and_then(Value::as_str) {
-        Some(kind) => !LOCAL_TOOLS.iter().any(|local| kind.starts_with(local)),
-        None => false,
+fn request_reaches_out(request: &Object) -> bool {
+    given(request, REFUSED_FIELDS).any(|value| *value != false)
+        || given(request, &["tools"]).any(has_a_hosted_tool)
+        || given(request, LISTS_OF_A_REQUEST).flat_map(objects).any(part_reaches_out)
+}
+
+/// The recursion is bounded, because the parser refuses more than 128 levels.
+fn part_reaches_out(part: &Object) -> bool {
+    // An input item with an id and neither a kind nor a role is a reference too.
+    let is_a_reference = kind_of(part) == Some("item_reference")
+        || (part.contains_key("id")
+            && kind_of(part).is_none()
+            && given(part, &["role"]).next().is_none());
+    let is_remote = |url: &Value| !url.as_str().is_some_and(|url| url.starts_with("data:"));
+    let is_elsewhere = |source: &Object| {
+        !kind_of(source).is_some_and(|kind| INLINE_SOURCES.contains(&kind))
+            || part_reaches_out(source)
     };
-    object.iter().any(|(key, value)| match (key.as_str(), value) {
-        (_, Value::Null) => false,
-        (key, _) if OPAQUE.contains(&key) || (key == "input" && kind == Some("tool_use")) => false,
-        ("mcp_servers" | "container" | "web_search_options" | "server_url", _) => true,
-        ("url" | "image_url" | "file_url", Value::String(url)) => !url.starts_with("data:"),
-        ("tools", Value::Array(tools)) if tools.iter().any(is_hosted) => true,
-        _ => holds_a_way_out(value),
+
+    is_a_reference
+        || given(part, STORED_FIELDS).next().is_some()
+        || given(part, URL_FIELDS).any(is_remote)
+        || given(part, &["source"]).flat_map(objects).any(is_elsewhere)
+        || given(part, &["tools"]).any(has_a_hosted_tool)
+        || given(part, LISTS_OF_A_PART).flat_map(objects).any(part_reaches_out)
+}
+
+/// A tool without a kind is one that the CLI defines and runs. A namespace holds more tools.
+fn has_a_hosted_tool(tools: &Value) -> bool {
+    let is_local = |kind: &Value| {
+        kind.as_str().is_some_and(|kind| LOCAL_TOOLS.iter().any(|local| kind.starts_with(local)))
+    };
+    objects(tools).any(|tool| {
+        !given(tool, &["type"]).all(is_local) || given(tool, &["tools"]).any(has_a_hosted_tool)
     })
 }
 
-// Recursion is bounded: the parser refuses more than 128 levels.
-fn holds_a_way_out(value: &Value) -> bool {
-    match value {
-        Value::Object(object) => reaches_out(object),
-        Value::Array(items) => items.iter().any(holds_a_way_out),
-        _ => false,
-    }
+/// The values of those of `fields` that are there and not null.
+fn given<'a>(object: &'a Object, fields: &'a [&str]) -> impl Iterator<Item = &'a Value> {
+    fields.iter().filter_map(|field| object.get(*field)).filter(|value| !value.is_null())
+}
+
+/// The objects of a list, or the one that stands in a list's place.
+fn objects(value: &Value) -> impl Iterator<Item = &Object> {
+    value
+        .as_array()
+        .map_or(std::slice::from_ref(value), Vec::as_slice)
+        .iter()
+        .filter_map(Value::as_object)
+}
+
+fn kind_of(part: &Object) -> Option<&str> {
+    part.get("type")?.as_str()
 }
 
 #[cfg(test)]
@@ -85,6 +157,23 @@ mod tests {
     #[case(r#"{"input":[{"type":"additional_tools","tools":[{"type":"mcp"}]}]}"#, false)]
     #[case(r#"{"mcp_servers":[]}"#, false)]
     #[case(r#"{"messages":[{"source":{"type":"url","url":"https://a.example"}}]}"#, false)]
+    #[case(r#"{"metadata":{"url":"x","file_id":"y"},"background":false,"prompt":null}"#, true)]
+    #[case(
+        r#"{"messages":[{"content":[{"type":"search_result","source":"https://a.example"}]}]}"#,
+        true
+    )]
+    #[case(r#"{"text":{"format":{"schema":{"tools":[{"type":"x"}]}}}}"#, true)]
+    #[case(
+        r#"{"type":"tool_use","input":[{"type":"input_image","image_url":"https://a.example"}]}"#,
+        false
+    )]
+    #[case(r#"{"input":[{"type":"function_call_output","output":[{"file_url":"x"}]}]}"#, false)]
+    #[case(r#"{"input":[{"content":[{"image_url":{"url":"x"}}]}]}"#, false)]
+    #[case(r#"{"tools":[{"type":"namespace","tools":[{"type":"mcp"}]}]}"#, false)]
+    #[case(
+        r#"{"system":[{"source":{"type":"content","content":[{"source":{"type":"file"}}]}}]}"#,
+        false
+    )]
     #[case("[]", false)]
     fn forwards(#[case] body: &str, #[case] expected: bool) {
         assert_eq!(super::vet(body.as_bytes()).is_ok(), expected);
@@ -95,6 +184,12 @@ mod tests {
         let many = "[0],".repeat(super::MAX_VALUES / 2);
         assert!(super::vet(format!(r#"{{"a":"\\","b":[{many}0]}}"#).as_bytes()).is_err());
         assert!(super::vet(format!(r#"{{"a":"\"{many}"}}"#).as_bytes()).is_ok());
+    }
+
+    #[test]
+    fn no_response_is_stored() {
+        assert_eq!(super::vet_for("/responses", b"{}").unwrap(), br#"{"store":false}"#);
+        assert_eq!(super::vet_for("/v1/messages", b"{}").unwrap(), b"{}");
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! Control 13: which hosts a run may reach.
+//! `egress`: which hosts a run may reach.
 
 use std::{
     fmt,
@@ -8,6 +8,40 @@ use std::{
 
 use url::Host;
 
+const HTTPS_PORT: u16 = 443;
+/// The longest name that DNS can carry.
+const MAX_NAME_BYTES: usize = 253;
+
+/// The endpoints that the owner allowed.
+#[derive(Clone, Default)]
+pub struct HostRules {
+    /// From `--allow-host`: reachable only at a public address.
+    pub public: Vec<Endpoint>,
+    /// From `--allow-private-host`: reachable at a private or loopback address too.
+    pub private: Vec<Endpoint>,
+}
+
+/// The addresses at which an allowed endpoint may be dialled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    PublicAddresses,
+    AnyAddress,
+}
+
+impl HostRules {
+    /// `None` refuses. Empty lists refuse everything.
+    pub fn reach(&self, target: &Endpoint) -> Option<Reach> {
+        if self.private.contains(target) {
+            return Some(Reach::AnyAddress);
+        }
+
+        // Behind a company's proxy the node resolves no name, so what is plainly private is
+        // refused here already.
+        let looks_public = target.looks_public();
+        (looks_public && self.public.contains(target)).then_some(Reach::PublicAddresses)
+    }
+}
+
 /// A whole host and a port, 443 unless given. Every spelling of an address parses to that address.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Endpoint {
@@ -15,24 +49,29 @@ pub struct Endpoint {
     pub port: u16,
 }
 
+impl Endpoint {
+    /// Whether the host could be a public one, as far as can be told without looking it up.
+    pub(crate) fn looks_public(&self) -> bool {
+        match &self.host {
+            Host::Domain(name) => name != "localhost" && !name.ends_with(".localhost"),
+            Host::Ipv4(address) => is_public((*address).into()),
+            Host::Ipv6(address) => is_public((*address).into()),
+        }
+    }
+}
+
 impl FromStr for Endpoint {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         const RULE: &str = "must be HOST or HOST:PORT, with no scheme, path or wildcard";
+
+        // A colon inside the brackets of an IPv6 address starts no port.
         let (host, port) = match text.rsplit_once(':') {
             Some((host, port)) if !text.ends_with(']') => (host, port.parse().map_err(|_| RULE)?),
-            _ => (text, 443),
+            _ => (text, HTTPS_PORT),
         };
-        // A second final dot would be one name here, and another to whoever reads it next.
-        let is_plain =
-            |name: &str| name.len() <= 253 && !name.contains(['*', '%']) && !name.ends_with('.');
-        // Before and after parsing, which maps and lengthens a name that is not ASCII.
-        let host = Some(host.strip_suffix('.').unwrap_or(host))
-            .filter(|name| is_plain(name))
-            .and_then(|name| Host::parse(name).ok())
-            .filter(|host| is_plain(&host.to_string()));
-        Ok(Self { host: host.ok_or(RULE)?, port })
+        Ok(Self { host: parse_host(host).ok_or(RULE)?, port })
     }
 }
 
@@ -42,34 +81,23 @@ impl fmt::Display for Endpoint {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reach {
-    PublicAddresses,
-    AnyAddress,
-}
-
-#[derive(Clone, Default)]
-pub struct HostRules {
-    pub public: Vec<Endpoint>,
-    pub private: Vec<Endpoint>,
-}
-
-impl HostRules {
-    /// `None` refuses. Empty lists refuse everything.
-    pub fn reach(&self, target: &Endpoint) -> Option<Reach> {
-        let looks_public = match &target.host {
-            Host::Domain(name) => name != "localhost" && !name.ends_with(".localhost"),
-            Host::Ipv4(address) => is_public((*address).into()),
-            Host::Ipv6(address) => is_public((*address).into()),
-        };
-        if self.private.contains(target) {
-            Some(Reach::AnyAddress)
-        } else {
-            (looks_public && self.public.contains(target)).then_some(Reach::PublicAddresses)
-        }
+/// The name is checked both before and after parsing, because parsing changes a name that is not
+/// ASCII: it can grow longer, and a full-width `＊` becomes `*`.
+fn parse_host(text: &str) -> Option<Host> {
+    let name = text.strip_suffix('.').unwrap_or(text);
+    if !is_plain_name(name) {
+        return None;
     }
+    Host::parse(name).ok().filter(|host| is_plain_name(&host.to_string()))
 }
 
+/// One final dot has been dropped already. If a second were let through, whoever reads the name
+/// next would drop that one, and dial a name that was never checked.
+fn is_plain_name(name: &str) -> bool {
+    name.len() <= MAX_NAME_BYTES && !name.contains(['*', '%']) && !name.ends_with('.')
+}
+
+/// Whether `address` is on the internet, and not this machine, its network or its cloud's services.
 pub fn is_public(address: IpAddr) -> bool {
     match address.to_canonical() {
         IpAddr::V4(address) => is_public_v4(address),
@@ -78,22 +106,30 @@ pub fn is_public(address: IpAddr) -> bool {
 }
 
 fn is_public_v4(address: Ipv4Addr) -> bool {
-    let reserved = matches!(
-        address.octets(),
-        [0 | 224.., ..] | [100, 64..=127, ..] | [192, 0, 0, _] | [198, 18 | 19, ..]
-    );
-    !(reserved || address.is_private() || address.is_loopback() || address.is_link_local())
+    match address.octets() {
+        // "This network", which Linux delivers to the machine itself.
+        [0, ..] => false,
+        // Carrier-grade NAT, which VPNs and some clouds' metadata services use too.
+        [100, 64..=127, ..] => false,
+        // Reserved for protocols, and for benchmarks.
+        [192, 0, 0, _] | [198, 18 | 19, ..] => false,
+        // Multicast, the reserved range above it, and broadcast.
+        [224..=255, ..] => false,
+        _ => !(address.is_private() || address.is_loopback() || address.is_link_local()),
+    }
 }
 
 fn is_public_v6(address: Ipv6Addr) -> bool {
-    let embedded = |high: u16, low: u16| Ipv4Addr::from(u32::from(high) << 16 | u32::from(low));
     match address.segments() {
         // NAT64 and 6to4 deliver to the IPv4 address inside.
         [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => {
-            is_public_v4(embedded(high, low))
+            is_public_v4(Ipv4Addr::from(u32::from(high) << u16::BITS | u32::from(low)))
         }
+        // Teredo, which tunnels to IPv4 addresses too.
         [0x2001, 0, ..] => false,
-        [first, ..] => (0x2000..0x4000).contains(&first),
+        // Global unicast.
+        [0x2000..0x4000, ..] => true,
+        _ => false,
     }
 }
 
@@ -113,7 +149,7 @@ mod tests {
     #[case("localhost", None)]
     #[case("cache.example:8443", Some(Reach::AnyAddress))]
     fn compares_whole_endpoints(#[case] target: Endpoint, #[case] expected: Option<Reach>) {
-        let parse = |list: &[&str]| list.iter().map(|it| it.parse().unwrap()).collect();
+        let parse = |list: &[&str]| list.iter().map(|host| host.parse().unwrap()).collect();
         let public = parse(&["registry.example", "127.0.0.1", "localhost"]);
         let rules = HostRules { public, private: parse(&["cache.example:8443"]) };
         assert_eq!(rules.reach(&target), expected);

@@ -1,10 +1,7 @@
-//! The egress proxy: `CONNECT` to allowed hosts, directly or through the company's proxy.
+//! `egress`: the proxy. It opens `CONNECT` tunnels to allowed hosts, directly or through the
+//! company's proxy, and remembers what it refused.
 
-use std::{
-    collections::BTreeSet,
-    sync::{Mutex, PoisonError},
-    time::Duration,
-};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use axum::{
@@ -12,99 +9,105 @@ use axum::{
     http::{Method, StatusCode, Uri},
     response::Response,
 };
-use hyper::upgrade::OnUpgrade;
-use hyper_util::{
-    client::{
-        legacy::connect::{HttpConnector, proxy},
-        proxy::matcher::Matcher,
-    },
-    rt::TokioIo,
+use hyper_util::client::{
+    legacy::connect::{HttpConnector, proxy},
+    proxy::matcher::{Intercept, Matcher},
 };
 use tokio::{net::TcpStream, sync::mpsc, time::timeout};
 use tower_service::Service;
 
 use super::{
-    hosts::{Endpoint, HostRules, Reach, is_public},
-    refusal,
+    allow_list::AllowList,
+    hosts::{Endpoint, Reach, is_public},
+    refusals::{HostRefusal, Refusals},
+    relay::refusal,
+    tunnel::Tunnel,
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
-const MAX_LISTED_REFUSALS: usize = 32;
 
+/// A confined program's only way to another host.
 pub struct Proxy {
-    rules: HostRules,
+    rules: AllowList,
+    /// Which destinations go through which proxy, by the owner's proxy variables.
     company: Matcher,
-    refused: Mutex<BTreeSet<String>>,
+    refusals: Arc<Refusals>,
 }
 
-pub(super) struct Tunnel {
-    run: OnUpgrade,
-    upstream: TcpStream,
-}
-
-impl Tunnel {
-    pub async fn relay(mut self) -> Result<()> {
-        let mut run = TokioIo::new(self.run.await?);
-        tokio::io::copy_bidirectional(&mut run, &mut self.upstream).await?;
-        Ok(())
-    }
+enum Dialled {
+    Connected(TcpStream),
+    /// The name resolves to an address that the rules do not allow for it.
+    OutOfReach,
 }
 
 impl Proxy {
-    pub fn new(rules: HostRules) -> Self {
-        Self { rules, company: Matcher::from_env(), refused: Mutex::default() }
+    pub fn new(rules: AllowList) -> Self {
+        Self { rules, company: Matcher::from_env(), refusals: Arc::default() }
     }
 
-    pub fn refused(&self) -> BTreeSet<String> {
-        self.refused.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    /// The first few endpoints that were refused. The run chose these texts, so they may hold
+    /// secrets.
+    pub fn refused(&self) -> BTreeMap<String, HostRefusal> {
+        self.refusals.locked().clone()
     }
 
+    /// Answers `request` and, if it is allowed, sends its tunnel to `opened`.
     pub(super) async fn open(&self, request: Request, opened: &mpsc::Sender<Tunnel>) -> Response {
         let asked = request.uri().authority().map_or("", |authority| authority.as_str());
         let Ok(target) = asked.parse::<Endpoint>() else {
             return refusal(StatusCode::BAD_REQUEST, "bad_host");
         };
         if request.method() != Method::CONNECT {
-            return self.refuse(format!("http://{}", target.host), "only_https_is_forwarded");
+            return self.refuse(format!("http://{}", target.host), HostRefusal::PlainHttp);
         }
         let Some(reach) = self.rules.reach(&target) else {
-            return self.refuse(target.to_string(), "host_not_allowed: see --allow-host");
+            let why = if target.looks_public() {
+                HostRefusal::NotAllowed
+            } else {
+                HostRefusal::PrivateAddress
+            };
+            return self.refuse(target.to_string(), why);
         };
-        match timeout(CONNECT_TIMEOUT, self.connect(&target, reach)).await {
-            Ok(Ok(Some(upstream))) => {
-                let _ = opened.try_send(Tunnel { run: hyper::upgrade::on(request), upstream });
+
+        match timeout(CONNECT_TIMEOUT, self.dial(&target, reach)).await {
+            Ok(Ok(Dialled::Connected(upstream))) => {
+                let (host, refusals) = (target.host.to_string(), self.refusals.clone());
+                let run = hyper::upgrade::on(request);
+                let _ = opened.try_send(Tunnel { run, upstream, host, refusals });
                 Response::default()
             }
-            Ok(Ok(None)) => {
-                self.refuse(target.to_string(), "private_address: see --allow-private-host")
+            Ok(Ok(Dialled::OutOfReach)) => {
+                self.refuse(target.to_string(), HostRefusal::PrivateAddress)
             }
-            _ => refusal(StatusCode::BAD_GATEWAY, "upstream_unavailable"),
+            Ok(Err(_)) | Err(_) => refusal(StatusCode::BAD_GATEWAY, "upstream_unavailable"),
         }
     }
 
-    /// `None` if the name resolves to an address out of reach.
-    async fn connect(&self, target: &Endpoint, reach: Reach) -> Result<Option<TcpStream>> {
+    async fn dial(&self, target: &Endpoint, reach: Reach) -> Result<Dialled> {
         let destination: Uri = format!("https://{target}").parse()?;
         if let Some(company) = self.company.intercept(&destination) {
-            let mut tunnel = proxy::Tunnel::new(company.uri().clone(), HttpConnector::new());
-            if let Some(login) = company.basic_auth() {
-                tunnel = tunnel.with_auth(login.clone());
-            }
-            return Ok(Some(tunnel.call(destination).await?.into_inner()));
+            return Ok(Dialled::Connected(dial_through(&company, destination).await?));
         }
+
         // The addresses that were checked are the ones dialled; a second lookup could differ.
         let addresses: Vec<_> = tokio::net::lookup_host(target.to_string()).await?.collect();
-        if reach == Reach::PublicAddresses && !addresses.iter().all(|it| is_public(it.ip())) {
-            return Ok(None);
+        let are_all_public = addresses.iter().all(|address| is_public(address.ip()));
+        if reach == Reach::PublicAddresses && !are_all_public {
+            return Ok(Dialled::OutOfReach);
         }
-        Ok(Some(TcpStream::connect(&*addresses).await?))
+        Ok(Dialled::Connected(TcpStream::connect(&*addresses).await?))
     }
 
-    fn refuse(&self, target: String, why: &str) -> Response {
-        let mut refused = self.refused.lock().unwrap_or_else(PoisonError::into_inner);
-        if refused.len() < MAX_LISTED_REFUSALS {
-            refused.insert(target);
-        }
-        refusal(StatusCode::FORBIDDEN, why)
+    fn refuse(&self, target: String, why: HostRefusal) -> Response {
+        self.refusals.note(target, why);
+        refusal(StatusCode::FORBIDDEN, &why.to_string())
     }
+}
+
+async fn dial_through(company: &Intercept, destination: Uri) -> Result<TcpStream> {
+    let mut tunnel = proxy::Tunnel::new(company.uri().clone(), HttpConnector::new());
+    if let Some(login) = company.basic_auth() {
+        tunnel = tunnel.with_auth(login.clone());
+    }
+    Ok(tunnel.call(destination).await?.into_inner())
 }

@@ -6,6 +6,13 @@ use serde::{Deserialize, Serialize, de::IgnoredAny};
 
 use super::names::{Between, Instructions, ModelId, ServerName, VariableName};
 
+const DEFAULT_TIMEOUT_SECONDS: u64 = 1200;
+const MAX_TIMEOUT_SECONDS: u64 = 1800;
+const MIN_BUDGET_DOLLARS: f64 = 0.01;
+const MAX_BUDGET_DOLLARS: f64 = 500.0;
+const MAX_VARIABLE_NAMES: usize = 32;
+
+/// Which CLI to start, what to tell it, and what it may use.
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Execution {
@@ -15,26 +22,50 @@ pub struct Execution {
     pub effort: Option<Effort>,
     permission_mode: Option<PermissionMode>,
     skip_permissions: Option<bool>,
-    timeout_sec: Option<Between<60, 1800>>,
+    timeout_sec: Option<Between<60, MAX_TIMEOUT_SECONDS>>,
     pub max_budget_usd: Option<Budget>,
+    /// The owner's variables that the model step asks for.
     pub env_passthrough: VariableNames,
+    /// The variables that the owner granted to the model and to the job's commands.
     pub env_grants: VariableNames,
 }
 
 impl Execution {
+    /// A step with the defaults, and the longest time that a plan may ask for.
+    pub(crate) fn new(
+        provider: Provider,
+        instructions: Instructions,
+        skips_permissions: bool,
+    ) -> Self {
+        Self {
+            provider,
+            instructions,
+            model: None,
+            effort: None,
+            permission_mode: None,
+            skip_permissions: Some(skips_permissions),
+            timeout_sec: MAX_TIMEOUT_SECONDS.try_into().ok(),
+            max_budget_usd: None,
+            env_passthrough: VariableNames::default(),
+            env_grants: VariableNames::default(),
+        }
+    }
+
     pub fn permission_mode(&self) -> PermissionMode {
         self.permission_mode.unwrap_or(PermissionMode::AcceptEdits)
     }
 
+    /// Whether the CLI is to use its tools without asking.
     pub fn skips_permissions(&self) -> bool {
         self.skip_permissions.unwrap_or(false)
     }
 
     pub fn timeout(&self) -> Duration {
-        Duration::from_secs(self.timeout_sec.map_or(1200, Between::get))
+        Duration::from_secs(self.timeout_sec.map_or(DEFAULT_TIMEOUT_SECONDS, Between::get))
     }
 }
 
+/// The CLI that runs the model. Each has a file in `launch/agents`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
@@ -43,6 +74,7 @@ pub enum Provider {
     Codex,
 }
 
+/// How hard the model is to think. Only Claude Code is told.
 #[derive(Clone, Copy, Debug, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
@@ -54,6 +86,7 @@ pub enum Effort {
     Max,
 }
 
+/// What the CLI lets the model do without asking. In `Plan`, it may only read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, strum::Display)]
 #[serde(rename_all = "camelCase")]
 #[strum(serialize_all = "camelCase")]
@@ -64,13 +97,15 @@ pub enum PermissionMode {
     Default,
 }
 
+/// The most that the model step may cost, in US dollars. Only Claude Code has such a limit.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(try_from = "f64")]
 pub struct Budget(f64);
 
 impl Budget {
+    /// The amount in dollars and cents. It is at least a cent, so that it never rounds to zero.
     pub fn to_argument(self) -> String {
-        format!("{:.2}", self.0.max(0.01))
+        format!("{:.2}", self.0.max(MIN_BUDGET_DOLLARS))
     }
 }
 
@@ -78,7 +113,7 @@ impl TryFrom<f64> for Budget {
     type Error = &'static str;
 
     fn try_from(dollars: f64) -> Result<Self, Self::Error> {
-        if dollars > 0.0 && dollars <= 500.0 {
+        if dollars > 0.0 && dollars <= MAX_BUDGET_DOLLARS {
             Ok(Self(dollars))
         } else {
             Err("must be above 0 and at most 500")
@@ -86,7 +121,8 @@ impl TryFrom<f64> for Budget {
     }
 }
 
-/// A value that the protocol has a node ignore when it is malformed.
+/// A value that is ignored when it is malformed, as the protocol requires, and does not fail its
+/// job.
 #[derive(Debug, Deserialize)]
 #[serde(untagged)]
 enum Lenient<T> {
@@ -100,10 +136,15 @@ enum Lenient<T> {
 pub struct VariableNames(Vec<VariableName>);
 
 impl VariableNames {
+    pub(crate) fn of<'a>(names: impl Iterator<Item = &'a str>) -> Self {
+        Self(names.filter_map(|name| name.to_owned().try_into().ok()).collect())
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = &str> {
         self.0.iter().map(|name| &**name)
     }
 
+    /// Names compare without case.
     pub fn contains(&self, name: &str) -> bool {
         self.iter().any(|listed| listed.eq_ignore_ascii_case(name))
     }
@@ -114,7 +155,7 @@ impl From<Option<Vec<Lenient<VariableName>>>> for VariableNames {
         let mut names = Self::default();
         for entry in entries.into_iter().flatten() {
             if let Lenient::Valid(name) = entry
-                && names.0.len() < 32
+                && names.0.len() < MAX_VARIABLE_NAMES
                 && !names.contains(&name)
             {
                 names.0.push(name);
@@ -124,6 +165,7 @@ impl From<Option<Vec<Lenient<VariableName>>>> for VariableNames {
     }
 }
 
+/// A plan's request to give the model the platform's tools, through the MCP bridge.
 #[derive(Debug, Deserialize)]
 pub struct Mcp(Lenient<McpPlan>);
 
@@ -136,6 +178,8 @@ struct McpPlan {
 }
 
 impl Mcp {
+    /// The name that the CLI is to know the tools by.
+    ///
     /// `None` unless the plan asks for a bridge in exactly the expected shape.
     pub fn server_name(&self) -> Option<&ServerName> {
         match &self.0 {

@@ -6,6 +6,9 @@ use std::{fmt, ops::Deref, sync::LazyLock};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
+use crate::os::is_windows_name;
+
+/// Whether the text matches a regular expression, which is compiled on first use.
 macro_rules! matches_pattern {
     ($text:expr, $pattern:literal) => {{
         static PATTERN: LazyLock<Regex> =
@@ -14,7 +17,8 @@ macro_rules! matches_pattern {
     }};
 }
 
-/// The refusal never quotes the text: it may be the secret that made it invalid.
+/// Defines a string type from its name, its rule in words, and the check of that rule. A refusal
+/// states the rule and never quotes the text, which may hold a secret.
 macro_rules! checked_text {
     ($name:ident, $rule:literal, |$text:ident| $check:expr) => {
         #[doc = concat!("Text that is ", $rule, ".")]
@@ -61,13 +65,9 @@ checked_text!(RepositoryId, "a name such as `owner/repository`", |text| {
 });
 
 checked_text!(Branch, "a branch name of at most 240 characters that Git accepts", |text| {
-    let forbidden = |c: char| c.is_control() || " \\~^:?*[".contains(c);
-    let bad_part = |part: &str| part.is_empty() || part.starts_with('.') || part.ends_with(".lock");
-    text.chars().count() <= 240
-        && !matches!(text, "@" | "HEAD")
-        && !(text.starts_with('-') || text.starts_with("refs/") || text.ends_with('.'))
-        && !(text.contains("..") || text.contains("@{") || text.contains(forbidden))
-        && !text.split('/').any(bad_part)
+    let is_option = text.starts_with('-');
+    let names_another_ref = matches!(text, "@" | "HEAD") || text.starts_with("refs/");
+    text.chars().count() <= 240 && !is_option && !names_another_ref && is_ref_name(text)
 });
 
 checked_text!(MountDir, "one portable directory name, other than `node_modules`", |text| {
@@ -79,14 +79,7 @@ checked_text!(MountDir, "one portable directory name, other than `node_modules`"
 checked_text!(
     EnvPath,
     "a portable relative path of at most 200 characters outside `.git`",
-    |text| {
-        text.len() <= 200
-            && text.split('/').all(|part| {
-                matches_pattern!(part, "^[A-Za-z0-9._][A-Za-z0-9._-]*$")
-                    && is_windows_name(part)
-                    && ![".git", ".mounts"].iter().any(|name| part.eq_ignore_ascii_case(name))
-            })
-    }
+    |text| text.len() <= 200 && text.split('/').all(is_part_of_env_path)
 );
 
 checked_text!(Subdirectory, "a relative path below the checkout", |text| {
@@ -121,20 +114,32 @@ checked_text!(CommitMessage, "at most 1000 characters, without NUL or CR", |text
     text.chars().count() <= 1000 && !text.contains(['\0', '\r'])
 });
 
+/// The rules of `git check-ref-format`.
+fn is_ref_name(text: &str) -> bool {
+    let is_forbidden = |c: char| c.is_control() || " \\~^:?*[".contains(c);
+    let is_bad_part =
+        |part: &str| part.is_empty() || part.starts_with('.') || part.ends_with(".lock");
+
+    !text.ends_with('.')
+        && !text.contains("..")
+        && !text.contains("@{")
+        && !text.contains(is_forbidden)
+        && !text.split('/').any(is_bad_part)
+}
+
+/// `.` and `..` are refused too, since a name that ends in a dot is no Windows name.
+fn is_part_of_env_path(part: &str) -> bool {
+    matches_pattern!(part, "^[A-Za-z0-9._][A-Za-z0-9._-]*$")
+        && is_windows_name(part)
+        && ![".git", ".mounts"].iter().any(|name| part.eq_ignore_ascii_case(name))
+}
+
+/// Whether a part of a path names no entry of its own.
 pub(super) fn is_dot_or_empty(part: &str) -> bool {
     matches!(part, "" | "." | "..")
 }
 
-/// Whether Windows opens `name` as a file of that name: not a device, and not the file that is
-/// left when it has dropped a trailing dot or space.
-pub(crate) fn is_windows_name(name: &str) -> bool {
-    !name.ends_with(['.', ' '])
-        && !matches_pattern!(
-            name,
-            r"(?i)^(con|conin\$|conout\$|prn|aux|nul|(com|lpt)[1-9¹²³]) *($|\.)"
-        )
-}
-
+/// A whole number from `MIN` to `MAX`, both included.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(try_from = "u64")]
 pub struct Between<const MIN: u64, const MAX: u64>(u64);
@@ -157,19 +162,26 @@ impl<const MIN: u64, const MAX: u64> TryFrom<u64> for Between<MIN, MAX> {
     }
 }
 
-/// A list in which null means empty.
+/// A list of at most `MAX` entries. A null or missing list is an empty one.
 #[derive(Debug, Deserialize)]
 #[serde(try_from = "Option<Vec<T>>")]
 pub struct AtMost<const MAX: usize, T>(Vec<T>);
+
+impl<const MAX: usize, T> AtMost<MAX, T> {
+    pub(crate) fn none() -> Self {
+        Self(Vec::new())
+    }
+}
 
 impl<const MAX: usize, T> TryFrom<Option<Vec<T>>> for AtMost<MAX, T> {
     type Error = String;
 
     fn try_from(items: Option<Vec<T>>) -> Result<Self, String> {
-        match items.unwrap_or_default() {
-            items if items.len() <= MAX => Ok(Self(items)),
-            _ => Err(format!("must have at most {MAX} entries")),
+        let items = items.unwrap_or_default();
+        if items.len() > MAX {
+            return Err(format!("must have at most {MAX} entries"));
         }
+        Ok(Self(items))
     }
 }
 

@@ -1,105 +1,135 @@
-//! `confined-checks`: setup, steps and checks run code that the model wrote, so they run as it does.
+//! `confined-checks`: setup, steps and checks run code that the model wrote, so they run as it
+//! does.
 
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Launcher, login};
+use super::{credentials::withhold_credentials, launcher::Launcher, log::log_of};
 use crate::{
-    boundary::{Ending, Invocation, Output, Program},
-    gateway::Gateway,
+    boundary::{Ending, Invocation, Output, Program, Streams, time_out_after},
+    gateway::{Gateway, Services},
     job::{Command, VariableNames},
+    owner::ChildEnv,
     report::{CheckResult, CheckStatus},
     workspace::tree,
 };
 
+/// The limits on the commands of one part of a job.
 #[derive(Clone, Copy)]
 pub struct Phase {
     default_seconds: f64,
     most_seconds: f64,
     log_bytes: usize,
+    may_leave_servers: bool,
 }
 
 impl Phase {
-    pub const SETUP: Self = Self { default_seconds: 1800.0, most_seconds: 5400.0, log_bytes: 8192 };
-    pub const CHECKS: Self = Self { default_seconds: 600.0, most_seconds: 1800.0, log_bytes: 4096 };
+    pub const SETUP: Self = Self {
+        default_seconds: 1800.0,
+        most_seconds: 5400.0,
+        log_bytes: 8192,
+        may_leave_servers: true,
+    };
+    /// For steps as well as for acceptance checks.
+    pub const CHECKS: Self = Self {
+        default_seconds: 600.0,
+        most_seconds: 1800.0,
+        log_bytes: 4096,
+        may_leave_servers: false,
+    };
 }
 
 impl Launcher<'_> {
-    /// Runs every command, whether or not an earlier one failed.
-    pub async fn run_commands(
-        &self,
-        commands: &[Command],
-        phase: Phase,
-    ) -> Result<Vec<CheckResult>> {
-        let mut results = Vec::new();
-        for command in commands {
-            results.push(self.run_command(command, phase).await?);
-        }
-        Ok(results)
-    }
-
-    async fn run_command(&self, command: &Command, phase: Phase) -> Result<CheckResult> {
-        let mut result = CheckResult {
-            id: command.id.clone(),
-            status: CheckStatus::Error,
-            exit_code: None,
-            duration_ms: 0,
-            log_tail: None,
-            required: command.is_required(),
-        };
-        let (invocation, gateway) = match self.prepare(command) {
+    /// A command that fails is a result like any other. It is an error only if the command's
+    /// processes cannot be ended.
+    pub async fn run_command(&mut self, command: &Command, phase: Phase) -> Result<CheckResult> {
+        let (mut invocation, gateway) = match self.prepare(command) {
             Ok(prepared) => prepared,
-            Err(error) => {
-                return Ok(CheckResult {
-                    log_tail: Some(self.redactor.clean_error(&error)),
-                    ..result
-                });
-            }
+            Err(error) => return Ok(self.not_started(command, &error)),
         };
-        let timeout = command.timeout(phase.default_seconds, phase.most_seconds);
-        let finished = self.node.boundary.run(invocation, gateway, timeout, Output::new(0)).await;
-        self.node.quarantine.end_strays().await?;
+        // With no checkout, the question could not be moved out of a server's reach.
+        invocation.company.may_leave_servers = phase.may_leave_servers
+            && self.machine.keeps_setup_servers
+            && !self.site.checkouts.is_empty();
+        let limit = time_out_after(command.timeout(phase.default_seconds, phase.most_seconds));
+        let (finished, _gone) = self.run(invocation, gateway, limit, Output::default()).await?;
 
-        result.status = match finished.ending {
+        let status = match finished.ending {
             Ending::Exited(0) => CheckStatus::Green,
-            Ending::Exited(_) | Ending::Killed(_) => CheckStatus::Red,
+            Ending::Exited(_) | Ending::Signalled(_) | Ending::Killed(_) => CheckStatus::Red,
             Ending::TimedOut => CheckStatus::Timeout,
             Ending::NotStarted(_) => CheckStatus::Error,
         };
-        result.exit_code = finished.ending.exit_code();
-        result.duration_ms = finished.duration.as_millis();
-        result.log_tail = finished.log(self.redactor, phase.log_bytes).non_empty();
-        Ok(result)
+        Ok(CheckResult {
+            id: command.id.clone(),
+            status,
+            exit_code: finished.ending.exit_code(),
+            duration_ms: finished.duration.as_millis(),
+            log_tail: log_of(&finished, self.redactor, phase.log_bytes).non_empty(),
+            required: command.is_required(),
+        })
     }
 
-    fn prepare(&self, command: &Command) -> Result<(Invocation, Gateway)> {
-        let none = &VariableNames::default();
-        let mut requested = match command.is_from_repository() {
-            true => self.node.owner.requested(none, none),
-            false => self.node.owner.requested(&command.env_passthrough, self.grants),
-        };
-        login::withhold_credentials(&mut requested, self.grants);
+    /// A command's gateway has the proxy alone: no broker, and no bridge.
+    pub(super) fn gateway_for_a_command(&self) -> Result<Gateway> {
+        let proxy = self.machine.proxy(self.machine.hosts.clone());
+        Gateway::bind(Services { proxy, ..Services::default() })
+    }
 
-        let mut gateway = Gateway::bind()?;
-        gateway.services.proxy.clone_from(&self.proxy);
+    fn prepare(&mut self, command: &Command) -> Result<(Invocation, Gateway)> {
+        let gateway = self.gateway_for_a_command()?;
+        let cwd = self.working_directory(command)?;
+        let env = self.environment(self.variables_for(command), &gateway);
+
         let invocation = Invocation {
             program: Program::Script(command.command.to_string()),
-            cwd: self.working_directory(command)?,
-            env: self.environment(requested, &gateway).0,
-            stdin: String::new(),
+            cwd,
+            env: env.0,
+            streams: Streams::Fed(String::new()),
             access: self.access(),
+            company: self.company(),
         };
         Ok((invocation, gateway))
     }
 
+    /// The owner's variables that `command` gets, beyond the harmless ones.
+    fn variables_for(&self, command: &Command) -> ChildEnv {
+        let owner = &self.machine.owner;
+        let mut requested = if command.is_from_repository() {
+            owner.requested(&VariableNames::default(), &VariableNames::default())
+        } else {
+            owner.requested(&command.env_passthrough, self.site.grants)
+        };
+        withhold_credentials(&mut requested, self.site.grants);
+        if !command.is_from_repository() {
+            requested.0.extend(self.machine.passed.secrets.clone());
+        }
+        requested
+    }
+
+    /// An earlier program may have put a link where the command is to start, so none is followed.
     fn working_directory(&self, command: &Command) -> Result<PathBuf> {
-        let mount = self.mounts().iter().find(|it| it.repository.mount_dir == command.mount_dir);
-        let root = mount.map_or(self.root, |mount| &mount.root);
+        let mounts = self.site.mounts();
+        let mount = mounts.iter().find(|mount| mount.repository.mount_dir == command.mount_dir);
+        let root = mount.map_or(self.site.root, |mount| &mount.root);
         let Some(cwd) = &command.cwd else { return Ok(root.to_owned()) };
-        let path = tree::below(root, cwd)?;
+
+        let path =
+            if self.has_servers() { tree::look_below(root, cwd)? } else { tree::below(root, cwd)? };
         let metadata = path.symlink_metadata().with_context(|| format!("there is no {cwd}"))?;
         ensure!(metadata.is_dir(), "{cwd} is a link or a file");
         Ok(path)
+    }
+
+    fn not_started(&self, command: &Command, error: &anyhow::Error) -> CheckResult {
+        CheckResult {
+            id: command.id.clone(),
+            status: CheckStatus::Error,
+            exit_code: None,
+            duration_ms: 0,
+            log_tail: Some(self.redactor.clean_error(error)),
+            required: command.is_required(),
+        }
     }
 }

@@ -1,21 +1,24 @@
-//! The model step. Control 3: the prompt goes on standard input, and every argument is typed.
+//! The model step. `stdin-prompt`: the prompt goes on standard input, and every argument is typed.
 
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{path::Path, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
+use secrecy::ExposeSecret;
 
 use super::{
-    Launcher, Outcome, claude, codex,
-    env::ChildEnv,
-    login::{self, LentLogin, Loan},
+    agents::{self, Agent, BridgeAddress, BrokerAddress, Outcome, Setting},
+    credentials::{as_if_in, take_credential, withhold_credentials},
+    launcher::Launcher,
+    log::log_of,
+    refresh::{OwnersLogin, time_left},
 };
 use crate::{
-    boundary::{Ending, Finished, Invocation, Output, Program},
-    gateway::{Bridge, Broker, Gateway, Proxy},
+    boundary::{Ending, Finished, Invocation, Output, Program, Streams, time_out_after},
+    files::write_private,
+    gateway::{Bridge, Broker, Credential, Gateway, Proxy, Services},
     job::{Execution, PermissionMode, Provider, names::ServerName},
+    owner::{ChildEnv, StoredLogin},
+    redact::Clean,
     report::{ModelResult, ModelStatus},
     workspace::{Checkout, tree},
 };
@@ -24,144 +27,219 @@ const MAX_STDOUT_BYTES: usize = 8 * 1024 * 1024;
 const MAX_SUMMARY_BYTES: usize = 64 * 1024;
 const OUTPUT_TAIL_BYTES: usize = 8 * 1024;
 const MAX_ID_BYTES: usize = 200;
+/// How much longer than the model's time limit a login should last.
+const LOGIN_MARGIN: Duration = Duration::from_mins(1);
 
-pub struct ModelStep {
-    pub result: ModelResult,
-    pub shared_login: bool,
-    pub refused_hosts: Vec<String>,
+/// What to run as the model.
+#[derive(Clone, Copy)]
+pub struct ModelStep<'a> {
+    pub execution: &'a Execution,
+    /// The CLI of the execution's provider.
+    pub program: &'a Path,
+    /// The owner's policy takes from the CLI its tools that run code or fetch pages.
+    pub is_restricted: bool,
+    /// What the broker reaches the provider with.
+    pub client: &'a reqwest::Client,
 }
 
-/// What a provider's module needs in order to configure its CLI.
-pub(super) struct Setting<'a> {
-    pub execution: &'a Execution,
-    pub root: &'a Path,
-    pub mounts: &'a [Checkout],
-    /// Made for this step alone, so that no earlier command has written to it.
-    pub config_dir: &'a Path,
-    pub broker: Option<(&'a Broker, String)>,
-    pub bridge: Option<(&'a ServerName, String)>,
-    pub is_confined: bool,
+/// The MCP server that a model is given.
+pub struct Tools<'a> {
+    pub server_name: &'a ServerName,
+    pub bridge: Arc<Bridge>,
 }
 
 impl Launcher<'_> {
+    /// Runs the model's CLI. A CLI that fails is a result like any other, and no error.
     pub async fn run_model(
-        &self,
-        execution: &Execution,
-        bridge: Option<(&ServerName, Arc<Bridge>)>,
-        loan: &Loan,
-    ) -> Result<ModelStep> {
-        let (node, provider) = (self.node, execution.provider);
-        let program = node.cli(provider)?.to_owned();
-        let config_dir = self.dir.fresh("cli")?;
-        let mut requested = node.owner.requested(&execution.env_passthrough, self.grants);
-        let credential = login::take_credential(provider, &mut requested, &node.owner);
-        login::withhold_credentials(&mut requested, self.grants);
-        let lent = login::login_file(provider, &node.owner)
-            .filter(|_| credential.is_none())
-            .map(|file| LentLogin::lend(file, provider, &config_dir, self.redactor))
-            .transpose()?;
-        let shared_login = lent.is_some();
-        loan.hold(lent);
-        let broker = credential
-            .map(|it| Broker::new(node.platform.client.clone(), it, self.redactor.clone()));
-        let (broker, proxy) = (broker.map(Arc::new), self.model_proxy(provider, shared_login));
+        &mut self,
+        step: ModelStep<'_>,
+        tools: Option<Tools<'_>>,
+    ) -> Result<ModelResult> {
+        let execution = step.execution;
+        let agent = agents::of(execution.provider);
+        let owner = &self.machine.owner;
+        let config_dir = self.site.dir.fresh("cli")?;
 
-        let mut gateway = Gateway::bind()?;
-        gateway.services.bridge = bridge.as_ref().map(|(_, bridge)| bridge.clone());
-        gateway.services.broker.clone_from(&broker);
-        gateway.services.proxy.clone_from(&proxy);
-        let setting = Setting {
-            execution,
-            root: self.root,
-            mounts: self.mounts(),
-            config_dir: &config_dir,
-            broker: broker.as_deref().map(|broker| (broker, gateway.url(Broker::PATH))),
-            bridge: bridge.map(|(name, bridge)| (name, gateway.url(&bridge.path))),
-            is_confined: node.boundary.is_hardened(),
+        let mut requested = owner.requested(&execution.env_passthrough, self.site.grants);
+        let mut passed = ChildEnv(self.machine.passed.secrets.clone());
+        let in_a_variable = take_credential(agent, [&mut passed, &mut requested], owner)?;
+        withhold_credentials(&mut requested, self.site.grants);
+        requested.0.extend(passed.0);
+        let credential = match in_a_variable {
+            Some(credential) => Some(credential),
+            None => self.use_stored_login(agent, step, &config_dir).await?,
         };
-        let invocation =
-            self.invocation(program, &setting, self.environment(requested, &gateway))?;
 
-        let output = Output::new(MAX_STDOUT_BYTES);
-        let finished = node.boundary.run(invocation, gateway, execution.timeout(), output).await;
-        loan.end(self.redactor, &node.quarantine.end_strays().await?);
+        let broker = credential.map(|credential| {
+            Arc::new(Broker::new(step.client.clone(), credential, self.redactor.clone()))
+        });
+        let gateway = Gateway::bind(Services {
+            bridge: tools.as_ref().map(|tools| tools.bridge.clone()),
+            broker,
+            proxy: self.model_proxy(agent),
+        })?;
+
+        let env = self.environment(requested, &gateway);
+        let setting = self.setting(step, &config_dir, &gateway, tools.as_ref());
+        let invocation = self.invocation(agent, step.program, &setting, env)?;
+        let output = Output::keeping_stdout(MAX_STDOUT_BYTES);
+        let limit = time_out_after(execution.timeout());
+        let (finished, _gone) = self.run(invocation, gateway, limit, output).await?;
+
+        // Whatever the run made of a lent login goes with it, and no later command finds the token.
         tree::remove(&config_dir).context("cannot remove the CLI's directory")?;
-
-        let refused_hosts = proxy.iter().flat_map(|proxy| proxy.refused()).collect();
-        Ok(ModelStep { result: self.result(provider, finished), shared_login, refused_hosts })
+        Ok(self.model_result(execution.provider, finished))
     }
 
-    /// A CLI that holds its own login must reach its provider.
-    fn model_proxy(&self, provider: Provider, holds_login: bool) -> Option<Arc<Proxy>> {
-        let mut rules = self.node.hosts.clone();
-        let hosts = login::provider_hosts(provider).iter().filter(|_| holds_login);
-        rules.public.extend(hosts.filter_map(|host| host.parse().ok()));
-        self.proxy.as_ref().map(|_| Arc::new(Proxy::new(rules)))
+    /// Returns an API key for the broker, or else lends a subscription's login, if there is one.
+    async fn use_stored_login(
+        &mut self,
+        agent: &'static dyn Agent,
+        step: ModelStep<'_>,
+        config_dir: &Path,
+    ) -> Result<Option<Credential>> {
+        let (machine, place) = (self.machine, agent.login_file());
+        let Some(file) = place.find(&machine.owner) else { return Ok(None) };
+        let login = match agent.stored_login(&file)? {
+            StoredLogin::Subscription(login) => login,
+            StoredLogin::ApiKey { variable, key } => {
+                self.redactor.learn(key.expose_secret());
+                return as_if_in(variable, key, agent, &machine.owner).map(Some);
+            }
+        };
+
+        let limit = step.execution.timeout();
+        let owners = OwnersLogin { machine, agent, program: step.program, file };
+        let lasting = owners.lasting(login, limit + LOGIN_MARGIN);
+        let login =
+            self.site.interrupted.run_until_cancelled(lasting).await.context("interrupted")??;
+        place.teach(&machine.owner, self.redactor);
+        if let Some(left) = time_left(&login).filter(|left| *left < limit) {
+            self.exposure.hindrances.push(format!(
+                "the login had {} s left, less than the model's time limit, and could not be \
+                 refreshed yet; if the model was cut off, its work so far is in the commit",
+                left.as_secs()
+            ));
+        }
+
+        write_private(&config_dir.join(place.name), login.to_lend.expose_secret().as_bytes())?;
+        self.exposure.had_login = true;
+        Ok(None)
+    }
+
+    /// The model has a proxy of its own. A CLI that holds a login must reach its provider, and the
+    /// job's commands must not.
+    fn model_proxy(&self, agent: &dyn Agent) -> Option<Arc<Proxy>> {
+        let mut rules = self.machine.hosts.clone();
+        if self.exposure.had_login {
+            rules.public.extend(agent.provider_hosts().iter().filter_map(|host| host.parse().ok()));
+        }
+        self.machine.proxy(rules)
+    }
+
+    fn setting<'s>(
+        &'s self,
+        step: ModelStep<'s>,
+        config_dir: &'s Path,
+        gateway: &'s Gateway,
+        tools: Option<&'s Tools>,
+    ) -> Setting<'s> {
+        let broker = gateway.services.broker.as_deref();
+        Setting {
+            execution: step.execution,
+            is_restricted: step.is_restricted,
+            root: self.site.root,
+            mounts: self.site.mounts(),
+            config_dir,
+            broker: broker.map(|broker| BrokerAddress { broker, url: gateway.url(Broker::PATH) }),
+            bridge: tools.map(|tools| BridgeAddress {
+                server_name: tools.server_name,
+                url: gateway.url(&tools.bridge.path),
+            }),
+            is_confined: self.machine.boundary.confines(),
+        }
     }
 
     fn invocation(
         &self,
-        path: PathBuf,
+        agent: &dyn Agent,
+        program: &Path,
         setting: &Setting,
         mut env: ChildEnv,
     ) -> Result<Invocation> {
-        let args = match setting.execution.provider {
-            Provider::ClaudeCode => claude::configure(setting, &mut env),
-            Provider::Codex => codex::configure(setting, &mut env),
-        };
-        let mut access = self.access();
-        if setting.execution.permission_mode() == PermissionMode::Plan {
-            let is_scratch = |path: &PathBuf| *path == self.home || *path == self.temp;
-            access.read.extend(access.write.extract_if(.., |path| !is_scratch(path)));
-        }
+        let args = agent.configure(setting, &mut env).context("cannot configure the CLI")?;
+
+        let only_reads = setting.execution.permission_mode() == PermissionMode::Plan;
+        let mut access = if only_reads { self.read_only_access() } else { self.access() };
         access.write.push(setting.config_dir.to_owned());
+        access.may_make_a_sandbox = agent.makes_a_sandbox(setting);
+
         Ok(Invocation {
-            program: Program::File { path, args: args.context("cannot configure the CLI")? },
-            cwd: self.root.to_owned(),
+            program: Program::File { path: program.to_owned(), args },
+            cwd: self.site.root.to_owned(),
             env: env.0,
-            stdin: self.prompt(&setting.execution.instructions),
+            streams: Streams::Fed(self.prompt(&setting.execution.instructions)),
             access,
+            company: self.company(),
         })
     }
 
-    /// The first line keeps a task that starts with `/` from being run as a command of the CLI.
     fn prompt(&self, instructions: &str) -> String {
+        // This first line keeps a task that starts with `/` from being run as a command of the CLI.
         let mut header = String::from("A task for this fleet node follows.\n");
-        for name in ["CLAUDE.md", "AGENTS.md"] {
-            if self.root.join(name).symlink_metadata().is_ok() {
+
+        // No CLI may load anything from the repository, so the model is told where the notes are.
+        for name in agents::all().map(Agent::notes_file) {
+            if self.site.root.join(name).symlink_metadata().is_ok() {
                 header +=
                     &format!("The repository has notes in {name}; read it as an ordinary file.\n");
             }
         }
-        for note in self.checkouts.iter().flat_map(Checkout::notes) {
+        for note in self.site.checkouts.iter().flat_map(Checkout::notes) {
             header += &format!("Note on {note}.\n");
+        }
+        if self.site.checkouts.iter().any(Checkout::is_shallow) {
+            header +=
+                "The Git history is shallow: older commits and their tags were not fetched.\n";
         }
         format!("{header}\n{instructions}")
     }
 
-    fn result(&self, provider: Provider, mut finished: Finished) -> ModelResult {
+    fn model_result(&mut self, provider: Provider, mut finished: Finished) -> ModelResult {
+        let stderr = finished.output.stderr.raw().to_vec();
+        let calls = agents::of(provider).tool_calls(finished.output.stdout.raw(), &stderr);
+        self.exposure.hindrances.extend(calls.note());
         let outcome = Outcome::parse(provider, finished.output.stdout.raw());
-        let clean = |text: Option<String>| text.and_then(|it| self.redactor.clean(it).non_empty());
-        let summary = clean(outcome.summary).map(|summary| summary.tail(MAX_SUMMARY_BYTES));
         let status = match finished.ending {
             Ending::Exited(0) if !outcome.failed => ModelStatus::Succeeded,
-            Ending::Exited(_) | Ending::Killed(_) => ModelStatus::Failed,
+            Ending::Exited(_) | Ending::Signalled(_) | Ending::Killed(_) => ModelStatus::Failed,
             Ending::TimedOut => ModelStatus::Timeout,
             Ending::NotStarted(_) => ModelStatus::Error,
         };
-        let needs_tail = summary.is_none() || finished.ending.exit_code().is_none();
+        let exit_code = finished.ending.exit_code();
+        let summary = self.clean(outcome.summary).map(|summary| summary.tail(MAX_SUMMARY_BYTES));
+
+        // If the CLI said nothing, or was stopped, only its output can tell what went wrong.
+        let output_tail = if summary.is_none() || exit_code.is_none() {
+            log_of(&finished, self.redactor, OUTPUT_TAIL_BYTES).non_empty()
+        } else {
+            None
+        };
+
         ModelResult {
             provider,
             status,
-            exit_code: finished.ending.exit_code(),
+            exit_code,
             duration_ms: finished.duration.as_millis(),
-            output_tail: needs_tail
-                .then(|| finished.log(self.redactor, OUTPUT_TAIL_BYTES))
-                .and_then(|tail| tail.non_empty()),
             summary,
-            session_id: clean(outcome.session_id).map(|id| id.head(MAX_ID_BYTES)),
-            model_id: clean(outcome.model_id).map(|id| id.head(MAX_ID_BYTES)),
+            output_tail,
+            session_id: self.clean(outcome.session_id).map(|id| id.head(MAX_ID_BYTES)),
+            model_id: self.clean(outcome.model_id).map(|id| id.head(MAX_ID_BYTES)),
             usage: outcome.usage,
         }
+    }
+
+    fn clean(&self, text: Option<String>) -> Option<Clean> {
+        self.redactor.clean(text?).inert().non_empty()
     }
 }

@@ -1,28 +1,60 @@
-//! Keeps one lease alive, and knows when it is lost.
+//! `lease-fence`: keeps one lease alive, and knows when it is lost.
 
 use std::{
-    sync::{Mutex, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 
-use crate::platform::{self, Claim, Platform, wire::JobView};
+use crate::platform::{
+    self,
+    wire::{Claim, JobView},
+};
 
 /// The run stops this long before the platform could hand the job to another node.
 const STOP_MARGIN: Duration = Duration::from_secs(8);
-const MIN_RENEWAL_INTERVAL: Duration = Duration::from_secs(5);
+/// A push starts only with this much of the lease left, or a third of a lease that is short.
 const PUSH_MARGIN: Duration = Duration::from_secs(60);
+const RENEWALS_PER_TERM: u32 = 3;
+const MIN_RENEWAL_INTERVAL: Duration = Duration::from_secs(5);
+const EXPIRY_CHECK_INTERVAL: Duration = Duration::from_millis(500);
+/// If the wall clock has gone this much further than the node has run, the machine has slept.
+const MAX_CLOCK_DRIFT: Duration = Duration::from_secs(5);
 
+/// This node's hold on one job.
+pub struct Lease<L> {
+    lessor: L,
+    pub claim: Claim,
+    /// How long each renewal asks for.
+    ttl: Duration,
+    term: Arc<Mutex<Term>>,
+}
+
+/// Proof that the platform confirmed the lease with enough time left to push.
+pub struct LeaseLive {
+    last_start: Instant,
+}
+
+impl LeaseLive {
+    /// For how much longer a push may start.
+    pub fn patience(&self) -> Duration {
+        self.last_start.saturating_duration_since(Instant::now())
+    }
+}
+
+/// Why the node must give up a job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Lost {
     #[error("the job was cancelled")]
     Cancelled,
+    /// The job has been leased again, to this node or another.
     #[error("the lease is stale")]
     Stale,
     #[error("the lease could not be renewed in time")]
     Expired,
+    /// The lease ran out while the machine slept.
     #[error("lease-lapsed-while-suspended")]
     Suspended,
     #[error("the platform's lease names another job or generation, or has no time left")]
@@ -34,14 +66,12 @@ pub enum Lost {
 }
 
 impl Lost {
-    /// A reported failure is final. These jobs should go to another attempt instead.
+    /// Whether the job is left unreported. A reported failure is final, whereas a job whose lease
+    /// simply lapses goes to another attempt.
     pub fn is_silent(self) -> bool {
         matches!(self, Self::Stale | Self::TooShortToPush | Self::DiskBelowFloor)
     }
 }
-
-/// Proof that the platform confirmed the lease with enough time left to push.
-pub struct LeaseLive(());
 
 /// What a lease needs from outside.
 pub trait Lessor {
@@ -53,17 +83,114 @@ pub trait Lessor {
     }
 }
 
-impl Lessor for Platform {
-    async fn renew(&self, claim: Claim, ttl: Duration) -> Result<Option<JobView>, platform::Error> {
-        Platform::renew(self, claim, ttl).await
-    }
+/// What came of a renewal that did not lose the lease.
+enum Renewal {
+    Confirmed,
+    /// The platform gave no answer either way, so the last confirmed term still holds.
+    Unanswered,
 }
 
-pub struct Lease<L = Platform> {
-    lessor: L,
-    pub claim: Claim,
-    ttl: Duration,
-    term: Mutex<Term>,
+impl<L: Lessor> Lease<L> {
+    /// The lease that `job` has just been given with.
+    pub fn new(lessor: L, job: &JobView, ttl: Duration) -> Result<Self, Lost> {
+        let term = Arc::new(Mutex::new(Term::starting(lessor.wall_clock(), job, ttl)?));
+        Ok(Self { lessor, claim: job.claim(), ttl, term })
+    }
+
+    /// The same lease, renewed through another lessor.
+    pub fn through<Other>(&self, lessor: Other) -> Lease<Other> {
+        Lease { lessor, claim: self.claim, ttl: self.ttl, term: self.term.clone() }
+    }
+
+    /// How long the last confirmed term lets a request be tried again.
+    pub fn patience(&self) -> Duration {
+        self.time_left().unwrap_or_default().saturating_sub(STOP_MARGIN)
+    }
+
+    /// Renews the lease until it is lost.
+    pub async fn keep(&self) -> Lost {
+        // The expiry is watched apart from the renewals, so that a request that hangs cannot carry
+        // the run past it.
+        tokio::select! {
+            lost = self.renew_until_lost() => lost,
+            lost = self.wait_for_expiry() => lost,
+        }
+    }
+
+    /// Asks the platform once more, just before a push. If it is silent, the last confirmed expiry
+    /// decides.
+    pub async fn fence(&self) -> Result<LeaseLive, Lost> {
+        self.renew().await?;
+        match self.time_left()?.saturating_sub(self.push_margin()) {
+            Duration::ZERO => Err(Lost::TooShortToPush),
+            spare => Ok(LeaseLive { last_start: Instant::now() + spare }),
+        }
+    }
+
+    fn push_margin(&self) -> Duration {
+        (self.ttl / RENEWALS_PER_TERM).clamp(STOP_MARGIN, PUSH_MARGIN)
+    }
+
+    async fn renew_until_lost(&self) -> Lost {
+        let mut last = Renewal::Confirmed;
+        loop {
+            let pause = match last {
+                Renewal::Confirmed => self.term().length / RENEWALS_PER_TERM,
+                Renewal::Unanswered => Duration::ZERO,
+            };
+            sleep(pause.max(MIN_RENEWAL_INTERVAL)).await;
+
+            match self.renew().await {
+                Ok(renewal) => last = renewal,
+                Err(lost) => return lost,
+            }
+        }
+    }
+
+    /// Polls, because a timer does not count the time for which the machine sleeps.
+    async fn wait_for_expiry(&self) -> Lost {
+        loop {
+            if let Err(lost) = self.time_left() {
+                return lost;
+            }
+            sleep(EXPIRY_CHECK_INTERVAL).await;
+        }
+    }
+
+    /// Goes by whichever of the two clocks says that more time has passed.
+    fn time_left(&self) -> Result<Duration, Lost> {
+        let term = *self.term();
+        let on_wall = self.lessor.wall_clock().duration_since(term.since_wall);
+        let on_wall = Duration::try_from(on_wall).unwrap_or_default();
+        let awake = term.since.elapsed();
+
+        let left = term.length.saturating_sub(awake.max(on_wall));
+        if left > STOP_MARGIN {
+            Ok(left)
+        } else if on_wall > awake + MAX_CLOCK_DRIFT {
+            Err(Lost::Suspended)
+        } else {
+            Err(Lost::Expired)
+        }
+    }
+
+    async fn renew(&self) -> Result<Renewal, Lost> {
+        match self.lessor.renew(self.claim, self.ttl).await {
+            Ok(job) => {
+                let job = job.filter(|job| job.claim() == self.claim).ok_or(Lost::Unusable)?;
+                *self.term() = Term::starting(self.lessor.wall_clock(), &job, self.ttl)?;
+                Ok(Renewal::Confirmed)
+            }
+            // This is how the platform says that the job is no longer running on this node.
+            Err(platform::Error::Unauthorized) => Err(Lost::Cancelled),
+            Err(platform::Error::Stale) => Err(Lost::Stale),
+            Err(_) => Ok(Renewal::Unanswered),
+        }
+    }
+
+    fn term(&self) -> MutexGuard<'_, Term> {
+        self.term.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 /// The last time the platform confirmed the lease, on both clocks, and for how long.
@@ -77,93 +204,13 @@ struct Term {
 impl Term {
     fn starting(now: Timestamp, job: &JobView, ttl: Duration) -> Result<Self, Lost> {
         let expiry = job.lease_expires_at.ok_or(Lost::Unusable)?;
-        // Never more than was asked for, in case this machine's clock is behind.
+        // It is never taken to be longer than was asked for, in case this machine's clock is
+        // behind.
         let length = Duration::try_from(expiry.duration_since(now)).unwrap_or_default().min(ttl);
         if length <= STOP_MARGIN {
             return Err(Lost::Unusable);
         }
         Ok(Self { since: Instant::now(), since_wall: now, length })
-    }
-}
-
-impl<L: Lessor> Lease<L> {
-    pub fn new(lessor: L, job: &JobView, ttl: Duration) -> Result<Self, Lost> {
-        let term = Mutex::new(Term::starting(lessor.wall_clock(), job, ttl)?);
-        Ok(Self { lessor, claim: job.claim(), ttl, term })
-    }
-
-    /// Renews the lease until it is lost.
-    pub async fn keep(&self) -> Lost {
-        let renewing = async {
-            let mut confirmed = true;
-            loop {
-                let third = if confirmed { self.term().length / 3 } else { Duration::ZERO };
-                sleep(third.max(MIN_RENEWAL_INTERVAL)).await;
-                match self.renew().await {
-                    Ok(answered) => confirmed = answered,
-                    Err(lost) => return lost,
-                }
-            }
-        };
-        // Apart from the renewals, so that a request that hangs cannot carry the run past expiry.
-        let watching = async {
-            loop {
-                if let Err(lost) = self.time_left() {
-                    return lost;
-                }
-                sleep(Duration::from_millis(500)).await;
-            }
-        };
-        tokio::select! { lost = renewing => lost, lost = watching => lost }
-    }
-
-    /// Renews the lease during `work`, which finishes even if the lease is lost.
-    pub async fn keep_through(&self, work: impl Future<Output = ()>) {
-        tokio::pin!(work);
-        tokio::select! { () = &mut work => (), _ = self.keep() => work.await }
-    }
-
-    /// Asks the platform once more. If it is silent, the last confirmed expiry decides.
-    pub async fn fence(&self) -> Result<LeaseLive, Lost> {
-        self.renew().await?;
-        if self.time_left()? <= PUSH_MARGIN.min(self.ttl / 3).max(STOP_MARGIN) {
-            return Err(Lost::TooShortToPush);
-        }
-        Ok(LeaseLive(()))
-    }
-
-    pub fn time_left(&self) -> Result<Duration, Lost> {
-        let term = self.term();
-        let on_wall = self.lessor.wall_clock().duration_since(term.since_wall);
-        let on_wall = Duration::try_from(on_wall).unwrap_or_default();
-        let awake = term.since.elapsed();
-        match term.length.saturating_sub(awake.max(on_wall)) {
-            left if left > STOP_MARGIN => Ok(left),
-            _ if on_wall > awake + MIN_RENEWAL_INTERVAL => Err(Lost::Suspended),
-            _ => Err(Lost::Expired),
-        }
-    }
-
-    /// `false` if the platform gave no answer either way.
-    async fn renew(&self) -> Result<bool, Lost> {
-        match self.lessor.renew(self.claim, self.ttl).await {
-            Ok(job) => {
-                let job = job.filter(|job| job.claim() == self.claim).ok_or(Lost::Unusable)?;
-                let term = Term::starting(self.lessor.wall_clock(), &job, self.ttl)?;
-                *self.term.lock().unwrap_or_else(PoisonError::into_inner) = term;
-                Ok(true)
-            }
-            Err(platform::Error::Unauthorized) => Err(Lost::Cancelled),
-            Err(platform::Error::Stale) => Err(Lost::Stale),
-            Err(error) => {
-                tracing::warn!(%error, "cannot renew the lease");
-                Ok(false)
-            }
-        }
-    }
-
-    fn term(&self) -> Term {
-        *self.term.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -190,14 +237,20 @@ mod tests {
         answer: Answer,
         started: Instant,
         slept: Cell<Duration>,
+        /// When each renewal was asked for, in seconds since the start.
         renewals: RefCell<Vec<u64>>,
     }
 
     impl Scripted {
         fn job(&self, seconds: Option<u64>, lease_generation: u64) -> JobView {
-            let lease_expires_at = seconds.map(|it| self.wall_clock() + Duration::from_secs(it));
-            let kind = String::new();
-            JobView { id: Uuid::nil(), kind, payload: None, lease_expires_at, lease_generation }
+            let length = seconds.map(Duration::from_secs);
+            JobView {
+                id: Uuid::nil(),
+                kind: String::new(),
+                payload: None,
+                lease_expires_at: length.map(|length| self.wall_clock() + length),
+                lease_generation,
+            }
         }
     }
 
@@ -220,8 +273,12 @@ mod tests {
     }
 
     fn lease(answer: Answer) -> Lease<Scripted> {
-        let (slept, renewals) = Default::default();
-        let lessor = Scripted { answer, started: Instant::now(), slept, renewals };
+        let lessor = Scripted {
+            answer,
+            started: Instant::now(),
+            slept: Cell::default(),
+            renewals: RefCell::default(),
+        };
         let job = lessor.job(Some(300), 1);
         Lease::new(lessor, &job, TTL).unwrap()
     }
@@ -244,17 +301,6 @@ mod tests {
         let lease = lease(answer);
         assert_eq!(lease.keep().await, why);
         assert_eq!(lease.lessor.started.elapsed().as_secs(), after_seconds);
-    }
-
-    #[rstest]
-    #[case::kept(Answer::Grant { seconds: 300, generation: 1 }, &[100, 200, 300])]
-    #[case::lost(Answer::NoExpiry, &[100])]
-    #[tokio::test(start_paused = true)]
-    async fn a_slow_clean_up_renews_and_finishes(#[case] answer: Answer, #[case] at: &[u64]) {
-        let lease = lease(answer);
-        lease.keep_through(sleep(Duration::from_secs(350))).await;
-        assert_eq!(*lease.lessor.renewals.borrow(), at);
-        assert_eq!(lease.lessor.started.elapsed().as_secs(), 350);
     }
 
     #[tokio::test(start_paused = true)]

@@ -1,10 +1,18 @@
-//! Taking jobs from the platform, holding them while they run, and settling them.
+//! The fleet's front end: takes jobs from the platform, holds them while they run, and settles
+//! them.
 
 mod admission;
+mod byline;
+mod demands;
+mod destination;
+mod dispatcher;
 mod keeper;
+mod policy;
+mod quarantine;
+mod renewer;
 mod settle;
 mod worker;
 
 pub(crate) use admission::Admission;
-pub(crate) use keeper::{Lease, LeaseLive, Lost};
+pub(crate) use quarantine::quarantine_stored_in;
 pub(crate) use worker::Worker;

@@ -3,89 +3,157 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Result, anyhow};
+use secrecy::ExposeSecret;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
-use super::{Lease, Lost};
+use super::{
+    destination::Forge,
+    dispatcher::PlatformDispatcher,
+    keeper::{Lease, Lost},
+    policy,
+    renewer::{Renewals, Renewer},
+};
 use crate::{
+    config::ExecutionPolicy,
     job::Job,
     platform::{
-        self,
+        self, Platform,
         wire::{Completion, JobView},
     },
-    report::{JobResult, Redactor},
+    redact::Redactor,
+    report::JobResult,
+    retry,
     run::{Node, Run},
 };
 
-const COMPLETE_ATTEMPTS: u32 = 6;
+/// A platform may still take a report after the lease has expired.
+const LEAST_PATIENCE_TO_REPORT: Duration = Duration::from_secs(31);
+const MAX_LOGGED_KIND_BYTES: usize = 64;
 
-/// `voided` fires when the platform leases the same job to this node again.
-pub async fn settle(node: Arc<Node>, job: JobView, ttl: Duration, voided: CancellationToken) {
-    let redactor = node.new_redactor();
-    info!(kind = %redactor.clean(&job.kind).head(64), "leased");
-    let completion = match execute(&node, &job, ttl, &redactor, voided).await {
-        Ok(result) => Completion::result(result),
-        Err(error) => match error.downcast_ref::<Lost>() {
-            Some(lost) if lost.is_silent() => return warn!(reason = %lost, "left unreported"),
-            _ => {
+/// A job that the platform has just leased to this node.
+pub struct Leased {
+    pub node: Arc<Node>,
+    pub platform: Platform,
+    pub job: JobView,
+    pub policy: Option<ExecutionPolicy>,
+    pub ttl: Duration,
+    /// Fires if the platform leases the same job to this node again.
+    pub voided: CancellationToken,
+}
+
+/// A job's lease, for as long as it is being renewed.
+struct Held {
+    lease: Lease<Renewer>,
+    renewals: Renewals,
+}
+
+impl Leased {
+    /// Runs the job, and tells the platform how it ended.
+    pub async fn settle(self) {
+        let redactor = redactor_for(&self.node, &self.platform);
+        info!(kind = %redactor.clean(&self.job.kind).head(MAX_LOGGED_KIND_BYTES), "leased");
+
+        let (outcome, held) = match self.hold(&redactor) {
+            Ok(held) => self.execute(held, &redactor).await,
+            Err(error) => (Err(error), None),
+        };
+        let completion = match outcome {
+            Ok(result) => Completion::result(result),
+            Err(error) => {
+                if let Some(lost) = error.downcast_ref::<Lost>()
+                    && lost.is_silent()
+                {
+                    warn!(reason = %lost, "left unreported");
+                    return;
+                }
                 let error = redactor.clean_error(&error);
                 warn!(error = ?error.as_str(), "failed");
                 Completion::error(error)
             }
-        },
-    };
-
-    match complete(&node, &job, &completion).await {
-        Ok(()) => info!("reported"),
-        Err(refusal @ (platform::Error::Refused(_) | platform::Error::Unresolved(_)))
-            if completion.is_result() =>
-        {
-            let error = redactor.clean_error(&anyhow!(refusal).context("the result was refused"));
-            let reported = complete(&node, &job, &Completion::error(error.clone())).await.is_ok();
-            warn!(%error, reported, "failed");
-        }
-        Err(error) => warn!(%error, "cannot report; the lease will lapse"),
+        };
+        self.report(&completion, held.as_ref(), &redactor).await;
     }
-}
 
-async fn execute(
-    node: &Node,
-    job: &JobView,
-    ttl: Duration,
-    redactor: &Redactor,
-    voided: CancellationToken,
-) -> Result<JobResult> {
-    let lease = Lease::new(node.platform.clone(), job, ttl)?;
-    let job = Job::parse(&job.kind, job.payload.as_ref().map_or("null", |raw| raw.get()))?;
-    let run = Run::begin(node, &lease, redactor.clone());
-    // Dropping the job's future is what stops it; `end` then makes sure that it has stopped.
-    let outcome = tokio::select! {
-        biased;
-        () = voided.cancelled() => Err(Lost::Stale.into()),
-        lost = lease.keep() => Err(lost.into()),
-        outcome = run.execute(&job) => outcome,
-    };
-    match &outcome {
-        Err(error) if error.is::<Lost>() => run.end().await,
-        // Removing a large tree can outlast a lease, and the result would then be refused.
-        _ => lease.keep_through(run.end()).await,
+    fn hold(&self, redactor: &Redactor) -> Result<Held> {
+        let renewer = Renewer { platform: self.platform.clone(), redactor: redactor.clone() };
+        let lease = Lease::new(renewer.clone(), &self.job, self.ttl)?;
+        Ok(Held { renewals: Renewals::start(&lease, renewer)?, lease })
     }
-    outcome
-}
 
-async fn complete(
-    node: &Node,
-    job: &JobView,
-    completion: &Completion,
-) -> Result<(), platform::Error> {
-    let mut attempt = 1;
-    loop {
-        match node.platform.complete(job.claim(), completion).await {
-            Err(platform::Error::Unavailable(_)) if attempt < COMPLETE_ATTEMPTS => {
-                tokio::time::sleep(super::worker::back_off(attempt)).await;
-                attempt += 1;
+    fn accepted_job(&self) -> Result<Job> {
+        let payload = self.job.payload.as_ref().map_or("null", |raw| raw.get());
+        let job = Job::parse(&self.job.kind, payload)?;
+        self.policy.iter().try_for_each(|policy| policy::check(policy, &job))?;
+        Ok(job)
+    }
+
+    /// Also gives the lease back, unless it is lost.
+    async fn execute(&self, held: Held, redactor: &Redactor) -> (Result<JobResult>, Option<Held>) {
+        let Held { lease, renewals } = held;
+        let platform = &self.platform;
+        let is_restricted = self.policy.as_ref().is_some_and(ExecutionPolicy::restricts_the_model);
+        let dispatcher = PlatformDispatcher { platform, lease: &lease, is_restricted };
+        let forge = Forge::new(platform, lease.claim);
+        let run = Run::begin(&self.node, &dispatcher, &forge, redactor.clone());
+
+        let stop = async {
+            let lost = self.voided.run_until_cancelled(renewals.lost()).await;
+            run.until_its_work_is_kept().await;
+            lost.unwrap_or(Lost::Stale)
+        };
+        // Dropping the job's future is what stops it; `end` then makes sure that it has stopped.
+        let outcome = tokio::select! {
+            biased;
+            lost = stop => Err(lost.into()),
+            outcome = async { run.execute(&self.accepted_job()?).await } => outcome,
+        };
+
+        let is_lost = outcome.as_ref().is_err_and(|error| error.is::<Lost>());
+        let renewals = Some(renewals).filter(|_| !is_lost);
+        run.end().await;
+        (outcome, renewals.map(|renewals| Held { lease, renewals }))
+    }
+
+    /// If the platform refuses a result, that refusal is reported as the job's error instead.
+    /// Otherwise the job would be run again, only to be refused again.
+    async fn report(&self, completion: &Completion, held: Option<&Held>, redactor: &Redactor) {
+        match self.complete(completion, held).await {
+            Ok(()) => info!("reported"),
+            Err(refusal @ (platform::Error::Refused(_) | platform::Error::Unresolved(_)))
+                if completion.is_result() =>
+            {
+                let error =
+                    redactor.clean_error(&anyhow!(refusal).context("the result was refused"));
+                let reported = self.complete(&Completion::error(error.clone()), held).await.is_ok();
+                warn!(%error, reported, "failed");
             }
-            answer => return answer.map(drop),
+            Err(error) => {
+                let error = redactor.clean_error(&error.into());
+                warn!(error = ?error.as_str(), "cannot report; the lease will lapse");
+            }
         }
     }
+
+    async fn complete(
+        &self,
+        completion: &Completion,
+        held: Option<&Held>,
+    ) -> Result<(), platform::Error> {
+        let patience = held.map(|held| held.lease.patience()).unwrap_or_default();
+        let attempt = || self.platform.complete(self.job.claim(), completion);
+        let is_stale = async { held?.renewals.lost().await.eq(&Lost::Stale).then_some(()) };
+        tokio::select! {
+            biased;
+            Some(()) = is_stale => Err(platform::Error::Stale),
+            answer = retry::within(patience.max(LEAST_PATIENCE_TO_REPORT), attempt) => answer.map(drop),
+        }
+    }
+}
+
+/// A redactor that also knows the node's secret.
+pub(super) fn redactor_for(node: &Node, platform: &Platform) -> Redactor {
+    let redactor = node.new_redactor();
+    redactor.learn(platform.secret.expose_secret());
+    redactor
 }

@@ -4,23 +4,27 @@ use jiff::Timestamp;
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
+use serde_with::DefaultOnError;
 use url::Url;
 use uuid::Uuid;
 
-use super::Claim;
-use crate::report::{Clean, JobResult};
+use crate::{redact::Clean, report::JobResult};
 
-/// A field that is left out keeps its stored value.
+const MAX_ERROR_BYTES: usize = 4096;
+
+/// What a node says of itself. The platform keeps its stored value for a field that is left out.
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Description {
+    /// The system and the architecture, such as `linux/x64`.
     pub platform: Option<String>,
     pub version: Option<&'static str>,
     pub capabilities: Option<Vec<String>>,
     pub worker_state: Option<WorkerState>,
 }
 
+/// Whether the node is working and, if it takes no jobs, why not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum WorkerState {
@@ -28,9 +32,11 @@ pub enum WorkerState {
     Working,
     Paused,
     Quarantined,
+    /// The machine is too busy, or its disk too full.
     Throttled,
 }
 
+/// A new node's credential.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Enrolment {
@@ -38,11 +44,38 @@ pub struct Enrolment {
     pub secret: SecretString,
 }
 
+/// What the platform asks of a node beside its answer. A field that is malformed counts as absent.
+#[serde_with::serde_as]
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Demands {
+    #[serde_as(as = "DefaultOnError")]
+    pub upgrade_required: Option<bool>,
+    #[serde_as(as = "DefaultOnError")]
+    pub min_node_version: Option<String>,
+    #[serde_as(as = "DefaultOnError")]
+    pub limit_ceiling: Option<Ceiling>,
+}
+
+/// The most that the platform lets the owner's limits be. Each key must be there; null is none.
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Ceiling {
+    #[serde(deserialize_with = "Option::deserialize")]
+    pub max_concurrent_jobs: Option<f64>,
+    #[serde(deserialize_with = "Option::deserialize")]
+    pub max_cpu_percent: Option<f64>,
+    #[serde(deserialize_with = "Option::deserialize")]
+    pub max_memory_mb: Option<f64>,
+}
+
+/// The node, as the platform sees it.
 #[derive(Deserialize)]
 pub struct NodeView {
     pub status: Option<String>,
 }
 
+/// A job and its lease, as the platform sees them.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct JobView {
@@ -60,9 +93,18 @@ impl JobView {
     }
 }
 
-/// `success` means that there is a result, not that the work passed.
+/// One lease of one job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Claim {
+    pub job: Uuid,
+    /// It rises each time that the job is leased.
+    pub generation: u64,
+}
+
+/// How a job ended: with a result, or with an error.
 #[derive(Serialize)]
 pub struct Completion {
+    /// There is a result. It does not say that the work passed.
     success: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     result: Option<JobResult>,
@@ -76,7 +118,7 @@ impl Completion {
     }
 
     pub fn error(error: Clean) -> Self {
-        Self { success: false, result: None, error: Some(error.head(4096)) }
+        Self { success: false, result: None, error: Some(error.head(MAX_ERROR_BYTES)) }
     }
 
     pub fn is_result(&self) -> bool {
@@ -84,6 +126,7 @@ impl Completion {
     }
 }
 
+/// The content of one env file that the plan names.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct EnvFile {
@@ -92,12 +135,14 @@ pub struct EnvFile {
     pub content: SecretString,
 }
 
+/// The platform's leave to commit and, if the plan pushes, to push.
 #[derive(Deserialize)]
 pub struct PushCredential {
     pub attribution: Attribution,
     pub push: Option<PushToken>,
 }
 
+/// Who and what a job's commits are to name.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Attribution {
@@ -110,6 +155,7 @@ pub struct Attribution {
     pub run_id: Option<String>,
 }
 
+/// A token for the forge, and the repositories that it is meant for.
 #[derive(Deserialize)]
 pub struct PushToken {
     pub token: SecretString,
@@ -117,6 +163,7 @@ pub struct PushToken {
     pub repositories: Vec<String>,
 }
 
+/// A short-lived token for the platform's MCP server.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct McpCredential {

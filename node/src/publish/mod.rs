@@ -1,14 +1,27 @@
 //! Turns a run's files into one commit on the known parent, and pushes it.
 //!
 //! The order is in the types. A [`Snapshot`] needs proof that the run's processes and env files
-//! are gone; only a scan makes it [`Scanned`]; only that can be committed; and the [`Grant`] that
-//! a push needs is minted only against a live lease.
+//! are gone; only a scan makes it [`Scanned`]; only that can become a [`Commit`]; and only a commit
+//! can be pushed.
 
-mod grant;
-mod message;
+mod change;
+mod commit;
+mod index;
+mod keep;
+mod notes;
+mod objects;
+mod push;
+mod review;
 mod scan;
 mod snapshot;
+mod transfer;
+mod view;
 
-pub use grant::{Grant, revoke};
+pub use commit::{Byline, Commit, Identity};
+pub use keep::Checkpoint;
+pub use notes::{Notes, listed};
+pub use push::{PushToken, WorkflowsRefused};
+pub use review::{Review, Rule, Sensitive};
 pub use scan::Scanned;
 pub use snapshot::Snapshot;
+pub use view::RunsView;

@@ -2,111 +2,144 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use anyhow::{Context, Result, bail};
-use tokio::io::{AsyncBufReadExt, AsyncReadExt};
+use anyhow::{Result, bail};
 
-use super::Snapshot;
+use super::{
+    index::Mode,
+    keep::Checkpoint,
+    notes::{Notes, listed},
+    objects::{self, Objects},
+    snapshot::Snapshot,
+};
 use crate::{
-    report::{Redactor, Scanner},
-    workspace::{git::ObjectId, tree},
+    redact::{Redactor, Scanner},
+    workspace::git::ObjectId,
 };
 
-const MAX_NAMED_FILES: usize = 10;
-
 /// A snapshot that adds no known credential to its repository.
-pub struct Scanned<'a>(pub(super) Snapshot<'a>);
+pub struct Scanned<'a>(Snapshot<'a>);
 
 impl<'a> Scanned<'a> {
     pub fn snapshot(&self) -> &Snapshot<'a> {
         &self.0
     }
+}
 
-    pub async fn keep(&self) -> Result<()> {
-        let Snapshot { changes, checkout, .. } = &self.0;
-        if changes.is_empty() && checkout.is_restored {
-            // The run has undone the kept work, which must not come back.
-            tree::remove(&checkout.kept_patch)?;
-        }
-        self.0.keep().await
-    }
+/// A file of a commit.
+struct File<'a> {
+    path: &'a [u8],
+    blob: ObjectId,
+}
+
+/// A file that holds credentials, which are numbered as the scanner numbers them.
+struct Finding {
+    path: Vec<u8>,
+    credentials: BTreeSet<usize>,
 }
 
 impl<'a> Snapshot<'a> {
-    /// On a finding, keeps the other files for the next attempt, and fails naming those at fault.
-    pub async fn scan(mut self, redactor: &Redactor) -> Result<Scanned<'a>> {
-        let mut scanner = redactor.scanner();
-        let written = self.changes.iter().filter_map(|it| Some((&it.path[..], it.blob.clone()?)));
-        let mut findings = self.search(written.collect(), &mut scanner).await?;
-        if !findings.is_empty() {
-            let published = self.already_published(&mut scanner).await?;
-            findings.retain(|(_, credentials)| !credentials.is_subset(&published));
-        }
-        let leaking: Vec<_> = findings.into_iter().map(|(path, _)| path).collect();
+    /// Passes the snapshot only if all of it can be pushed, and otherwise fails naming the files at
+    /// fault. Either way the others are kept first, so that no crash or failed push loses them, and
+    /// `checkpoint` then says which those are.
+    pub async fn scan(
+        mut self,
+        redactor: &Redactor,
+        checkpoint: &mut Checkpoint,
+        notes: &mut Notes,
+    ) -> Result<Scanned<'a>> {
+        let leaking = self.leaking_paths(&mut redactor.scanner()).await?;
         let in_lfs = std::mem::take(&mut self.in_lfs);
-        let why = match (&leaking[..], &in_lfs[..], self.unrecorded.take()) {
-            ([], [], None) => return Ok(Scanned(self)),
-            ([], [], Some(error)) => format!("{error:#}"),
-            ([], paths, _) => format!("this node cannot upload to Git LFS: {}", named(paths)),
-            (paths, ..) => format!("a secret of this run is in {}", named(paths)),
+        let in_conflict = std::mem::take(&mut self.in_conflict);
+
+        let refusal = if !leaking.is_empty() {
+            Some(format!("a secret of this run is in {}", named(&leaking)))
+        } else if !in_lfs.is_empty() {
+            Some(format!("this node cannot upload to Git LFS: {}", named(&in_lfs)))
+        } else if !in_conflict.is_empty() {
+            Some(format!("the run left conflicts unresolved in {}", named(&in_conflict)))
+        } else {
+            self.unrecorded.as_ref().map(|error| format!("{error:#}"))
         };
-        let at_fault: HashSet<_> = leaking.iter().chain(&in_lfs).collect();
+
+        let at_fault: HashSet<_> = leaking.iter().chain(&in_lfs).chain(&in_conflict).collect();
         self.undo(|change| at_fault.contains(&change.path)).await?;
-        self.keep().await?;
-        bail!("push refused: {why}")
+        match self.keep_after(checkpoint, notes).await {
+            Ok(kept) => *checkpoint = kept,
+            Err(error) => notes.0.push(format!("the work cannot be kept: {error:#}")),
+        }
+        match refusal {
+            Some(why) => bail!("push refused: {why}"),
+            None => Ok(Scanned(self)),
+        }
     }
 
-    /// What the parent commit holds is no news to the forge.
-    async fn already_published(&self, scanner: &mut Scanner) -> Result<BTreeSet<usize>> {
-        let listing =
-            self.call(["ls-tree", "-r", "-z", self.checkout.parent.as_str()]).output().await?;
-        let files = listing.split(|byte| *byte == 0).filter_map(|entry| {
-            let (summary, path) = entry.split_at(entry.iter().position(|byte| *byte == b'\t')?);
-            let id = str::from_utf8(summary).ok()?.split_once(" blob ")?.1;
-            Some((&path[1..], ObjectId::parse(id.as_bytes()).ok()?))
-        });
-        let findings = self.search(files.collect(), scanner).await?;
-        Ok(findings.into_iter().flat_map(|(_, credentials)| credentials).collect())
+    /// The changed files that hold a credential which the forge does not have yet.
+    async fn leaking_paths(&self, scanner: &mut Scanner) -> Result<Vec<Vec<u8>>> {
+        let mut written = Vec::new();
+        let mut findings = Vec::new();
+        for change in &self.changes {
+            let Some(blob) = &change.blob else { continue };
+            if change.is_a_pin() {
+                // A pin has no object here. Its 40 digits are the run's choice, like its path.
+                scanner.feed(&[&change.path, blob.as_str().as_bytes()].concat());
+                findings.push(Finding { path: change.path.clone(), credentials: scanner.finish() });
+            } else {
+                written.push(File { path: &change.path, blob: blob.clone() });
+            }
+        }
+
+        findings.retain(|finding| !finding.credentials.is_empty());
+        findings.extend(self.search(&written, scanner).await?);
+        if !findings.is_empty() {
+            let published = self.credentials_in_parents(scanner).await?;
+            findings.retain(|finding| !finding.credentials.is_subset(&published));
+        }
+        Ok(findings.into_iter().map(|finding| finding.path).collect())
     }
 
-    /// Reads the objects, not the files: attributes can make the two differ.
-    async fn search(
-        &self,
-        files: Vec<(&[u8], ObjectId)>,
-        scanner: &mut Scanner,
-    ) -> Result<Vec<(Vec<u8>, BTreeSet<usize>)>> {
+    async fn credentials_in_parents(&self, scanner: &mut Scanner) -> Result<BTreeSet<usize>> {
+        let mut credentials = BTreeSet::new();
+        for parent in self.parents() {
+            let tree = self.list_tree(parent).await?;
+            let files = tree.iter().filter(|(_, entry)| entry.mode != Mode::Submodule);
+            let files: Vec<_> =
+                files.map(|(path, entry)| File { path, blob: entry.id.clone() }).collect();
+            let findings = self.search(&files, scanner).await?;
+            credentials.extend(findings.into_iter().flat_map(|finding| finding.credentials));
+        }
+        Ok(credentials)
+    }
+
+    /// Reads the objects that would be pushed, and not the files on disk: an attribute that the run
+    /// set, such as an encoding, can make the two differ.
+    async fn search(&self, files: &[File<'_>], scanner: &mut Scanner) -> Result<Vec<Finding>> {
         if files.is_empty() {
             return Ok(Vec::new());
         }
-        let ids: String = files.iter().map(|(_, id)| format!("{id}\n")).collect();
-        let objects = self.call(["cat-file", "--batch", "--buffer"]).input(ids);
-        objects
-            .stream(|mut objects| async move {
-                let mut findings = Vec::new();
-                for (path, _) in files {
-                    let mut header = String::new();
-                    objects.read_line(&mut header).await?;
-                    let size = header.trim_end().rsplit(' ').next().and_then(|it| it.parse().ok());
-                    let size: u64 = size.context("Git did not give an object's content")?;
-
-                    scanner.feed(path);
-                    let mut content = (&mut objects).take(size + 1);
-                    while let chunk @ [_, ..] = content.fill_buf().await? {
-                        let length = chunk.len();
-                        scanner.feed(chunk);
-                        content.consume(length);
-                    }
-                    let credentials = scanner.finish();
-                    if !credentials.is_empty() {
-                        findings.push((path.to_vec(), credentials));
-                    }
-                }
-                Ok(findings)
-            })
-            .await
+        let batch = objects::batch(self, files.iter().map(|file| &file.blob));
+        batch.stream(|objects| search_objects(objects, files, scanner)).await
     }
 }
 
+/// `objects` is the output of `git cat-file --batch`, with one object for each of `files`.
+async fn search_objects(
+    mut objects: Objects,
+    files: &[File<'_>],
+    scanner: &mut Scanner,
+) -> Result<Vec<Finding>> {
+    let mut findings = Vec::new();
+    for file in files {
+        scanner.feed(file.path);
+        objects::next(&mut objects, |chunk| scanner.feed(chunk)).await?;
+
+        let credentials = scanner.finish();
+        if !credentials.is_empty() {
+            findings.push(Finding { path: file.path.to_vec(), credentials });
+        }
+    }
+    Ok(findings)
+}
+
 fn named(paths: &[Vec<u8>]) -> String {
-    let names = paths.iter().take(MAX_NAMED_FILES).map(|path| String::from_utf8_lossy(path));
-    names.collect::<Vec<_>>().join(", ")
+    listed(paths.iter().map(|path| String::from_utf8_lossy(path)))
 }

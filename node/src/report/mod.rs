@@ -1,10 +1,6 @@
-//! What the node tells the platform about a job. Any text that a run could have shaped is [`Clean`].
+//! What the node says about a job. Any text that a run could have shaped is [`Clean`].
 
-mod matcher;
-mod redact;
-pub mod secrets;
-mod sieve;
-mod spellings;
+mod fit;
 
 use serde::Serialize;
 use serde_with::skip_serializing_none;
@@ -13,11 +9,9 @@ use crate::job::{
     Provider, Repository,
     names::{Branch, Label, MountDir, RepositoryId},
 };
-pub use matcher::Scanner;
-pub use redact::{Clean, Redactor};
+pub use crate::redact::{Clean, Redactor, Scanner, secrets};
 
-const MAX_RESULT_BYTES: usize = 256 * 1024;
-
+/// The result of a job that ran to its end, whether or not its work passed.
 #[derive(Serialize)]
 #[serde(untagged)]
 pub enum JobResult {
@@ -27,40 +21,13 @@ pub enum JobResult {
         gate_status: Gate,
         results: Vec<CheckResult>,
         containment: Containment,
+        /// What the boundary refused the checks that failed.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        notes: Vec<Clean>,
     },
 }
 
-impl JobResult {
-    /// Halves the longest free text, keeping its end, until the platform will take the result.
-    pub fn fit(mut self) -> Self {
-        while serde_json::to_vec(&self).is_ok_and(|json| json.len() > MAX_RESULT_BYTES) {
-            let length = |text: &Option<Clean>| text.as_ref().map_or(0, |it| it.as_str().len());
-            let longest = self.free_texts().into_iter().max_by_key(|text| length(text));
-            let Some(longest) = longest.filter(|text| text.is_some()) else { break };
-            let bytes = length(longest);
-            *longest = longest.take().filter(|_| bytes > 192).map(|text| text.tail(bytes / 2));
-        }
-        self
-    }
-
-    fn free_texts(&mut self) -> Vec<&mut Option<Clean>> {
-        match self {
-            Self::AcceptanceChecks { results, .. } => {
-                results.iter_mut().map(|check| &mut check.log_tail).collect()
-            }
-            Self::AgentTask(task) => {
-                let checks = task.setup.iter_mut().chain(&mut task.steps).chain(&mut task.checks);
-                let model = task.model.iter_mut().flatten();
-                checks
-                    .map(|check| &mut check.log_tail)
-                    .chain(model.flat_map(|it| [&mut it.summary, &mut it.output_tail]))
-                    .chain([&mut task.failure_reason])
-                    .collect()
-            }
-        }
-    }
-}
-
+/// The result of an `agent-task`.
 #[skip_serializing_none]
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -80,13 +47,15 @@ pub struct TaskResult {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub checks: Vec<CheckResult>,
     pub gate_status: Gate,
+    /// What became of the work in the primary checkout.
     pub git: Option<GitResult>,
+    /// The same for each writable mount.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub mount_git: Vec<GitResult>,
     pub question: Option<Question>,
     pub mcp: Option<McpResult>,
     pub containment: Option<Containment>,
-    /// What the owner should know about the checkout, such as a submodule left empty.
+    /// What the owner should know, such as a submodule left empty or a path that was denied.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<Clean>,
     pub failure_reason: Option<Clean>,
@@ -117,6 +86,7 @@ impl TaskResult {
     }
 }
 
+/// A task has failed if its result has a failure reason.
 #[derive(Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum TaskStatus {
@@ -124,24 +94,30 @@ pub enum TaskStatus {
     Failed,
 }
 
+/// The verdict on a list of commands.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Gate {
+    /// Every required command passed.
     Green,
     Red,
+    /// No command ran.
     None,
 }
 
 impl Gate {
     pub fn of(checks: &[CheckResult]) -> Self {
-        match checks {
-            [] => Self::None,
-            _ if checks.iter().any(CheckResult::blocks) => Self::Red,
-            _ => Self::Green,
+        if checks.is_empty() {
+            Self::None
+        } else if checks.iter().any(CheckResult::blocks) {
+            Self::Red
+        } else {
+            Self::Green
         }
     }
 }
 
+/// The result of one command: a part of the setup, a step or a check.
 #[skip_serializing_none]
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -157,20 +133,24 @@ pub struct CheckResult {
 }
 
 impl CheckResult {
+    /// Whether it is required and did not pass.
     pub fn blocks(&self) -> bool {
         self.required && self.status != CheckStatus::Green
     }
 }
 
+/// How a command ended.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum CheckStatus {
     Green,
     Red,
     Timeout,
+    /// It could not be started, or its supervisor was lost.
     Error,
 }
 
+/// The result of the model step.
 #[skip_serializing_none]
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -180,8 +160,10 @@ pub struct ModelResult {
     #[serialize_always]
     pub exit_code: Option<i32>,
     pub duration_ms: u128,
+    /// The model's last words.
     #[serialize_always]
     pub summary: Option<Clean>,
+    /// The end of the CLI's output, if there is no summary or no exit code.
     pub output_tail: Option<Clean>,
     pub session_id: Option<Clean>,
     pub model_id: Option<Clean>,
@@ -189,15 +171,18 @@ pub struct ModelResult {
     pub usage: Usage,
 }
 
+/// How the model's CLI ended.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ModelStatus {
     Succeeded,
     Failed,
     Timeout,
+    /// It could not be started, or its supervisor was lost.
     Error,
 }
 
+/// What the model step consumed, as far as its CLI says.
 #[skip_serializing_none]
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -211,6 +196,7 @@ pub struct Usage {
     pub total_tokens: Option<u64>,
 }
 
+/// A checkout as it was before the run.
 #[skip_serializing_none]
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -221,34 +207,45 @@ pub struct WorkspaceResult {
     pub branch: Branch,
     pub base_sha: String,
     pub head_sha: String,
+    /// It holds an earlier attempt's work, from the task branch or from a kept patch.
     pub reused: bool,
     pub mount_dir: Option<MountDir>,
+    /// For a mount, where the primary checkout links to it.
     pub link_path: Option<String>,
     pub writable: Option<bool>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub mounts: Vec<WorkspaceResult>,
 }
 
+/// What became of the work in one checkout.
 #[skip_serializing_none]
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct GitResult {
+    /// Given only for a mount.
     pub repository_id: Option<RepositoryId>,
     pub mount_dir: Option<MountDir>,
     pub branch: Branch,
     pub base_sha: String,
     #[serialize_always]
     pub head_sha: Option<String>,
+    /// There was nothing to commit, from this attempt or an earlier one.
     pub empty: bool,
     pub pushed: bool,
     pub changed_files: Option<usize>,
-    /// Changed files that steer agents or CI, for the reviewer to read first.
+    /// Changed files that act on whoever next uses the branch, for the reviewer to read first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub sensitive_paths: Vec<Clean>,
+    /// Why each of them is listed. A path may have several reasons.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sensitive: Vec<SensitiveFile>,
+    /// How many more there are, if the list was cut.
+    pub sensitive_omitted: Option<usize>,
     pub error: Option<Clean>,
 }
 
 impl GitResult {
+    /// The result for a checkout from which nothing has been committed yet.
     pub fn unpublished(repository: &Repository, base_sha: String) -> Self {
         Self {
             repository_id: repository.mount_dir.as_ref().map(|_| repository.id.clone()),
@@ -260,20 +257,62 @@ impl GitResult {
             pushed: false,
             changed_files: None,
             sensitive_paths: Vec::new(),
+            sensitive: Vec::new(),
+            sensitive_omitted: None,
             error: None,
         }
     }
 }
 
+/// One reason to read a changed file.
+#[derive(Serialize)]
+#[non_exhaustive]
+pub struct SensitiveFile {
+    pub path: Clean,
+    pub kind: SensitiveKind,
+    pub reason: Clean,
+}
+
+/// Who would act on a file.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    serde::Deserialize,
+    Serialize,
+    strum::Display,
+    strum::EnumString,
+    strum::VariantArray,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
+#[non_exhaustive]
+pub enum SensitiveKind {
+    Ci,
+    Editor,
+    Agent,
+    Dependencies,
+    /// A model or a compiler, which reads what a reviewer does not see.
+    HiddenText,
+}
+
+/// What the model asks of the owner.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Question {
+    /// Its first line.
     pub text: Clean,
     pub context: Option<Clean>,
     pub truncated: bool,
+    /// The mount that it was left in, if not the primary checkout.
     pub mount_dir: Option<MountDir>,
 }
 
+/// Whether the model had the tools that its plan asked for, and how often it called one.
 #[skip_serializing_none]
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -284,9 +323,11 @@ pub struct McpResult {
     pub unavailable_reason: Option<Clean>,
 }
 
+/// `disclosure`: how the run was confined, and what it was not kept from.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Containment {
+    /// `hardened` or `ordinary`.
     pub execution_path: &'static str,
     pub tier: String,
     pub isolated_home: bool,

@@ -1,156 +1,261 @@
 //! An `agent-task`: provision, setup, model, steps, checks, publish.
 
-use std::{path::Path, sync::Arc};
+use std::{
+    path::PathBuf,
+    time::{Duration, SystemTime},
+};
 
 use anyhow::{Context, Result};
 
-use super::Run;
+use super::{
+    Node, Run, disclosure,
+    front_end::{Destination, Dispatcher, Progress},
+    saving::{CommandTimes, Savings},
+};
 use crate::{
-    gateway::Bridge,
-    job::{AgentTask, Execution, Mcp, VariableNames},
-    launch::{Launcher, ModelStep, Phase},
-    report::{
-        CheckResult, Downgrade, Gate, McpResult, ModelStatus, Question, TaskResult, TaskStatus,
-    },
+    job::{AgentTask, Command, Execution, Mcp, VariableNames},
+    launch::{Launcher, ModelStep, Phase, Site},
+    report::{CheckResult, Clean, Gate, ModelStatus, Question, TaskResult, TaskStatus},
+    retry,
     workspace::{Checkout, env_files, question},
 };
 
-const SHARED_LOGIN: Downgrade = Downgrade {
-    control: "session-home",
-    reason: "the run can read and replace the CLI's login, and reach its provider directly",
-};
+const INTERRUPTED: &str = "interrupted";
+const CLOCK_TICK: Duration = Duration::from_millis(if cfg!(windows) { 16 } else { 10 });
 
-impl Run<'_> {
+impl<Source, Target> Run<'_, Source, Target>
+where
+    Source: Dispatcher,
+    Target: Destination<Permit = Source::Permit>,
+{
     pub(super) async fn agent_task(&self, task: &AgentTask) -> Result<TaskResult> {
-        let no_names = VariableNames::default();
-        let grants = task.execution.as_ref().map_or(&no_names, |execution| &execution.env_grants);
-        if let Some(execution) = &task.execution {
-            self.node.cli(execution.provider)?;
-        }
-        let checkouts = self.provision(task).await?;
-        let root = match (checkouts.first(), &task.workspace_path) {
-            (Some(primary), _) => primary.root.clone(),
-            (None, Some(path)) => self.existing_directory(path)?,
-            (None, None) => self.dir.fresh("work")?,
-        };
-        let launcher =
-            Launcher::new(self.node, &self.dir, &self.redactor, &root, &checkouts, grants)?;
+        // A missing CLI fails the job before anything is fetched for it.
+        let execution = task.execution.as_ref();
+        let model_step = execution.map(|execution| self.model_step(execution)).transpose()?;
+        let no_grants = VariableNames::default();
+        let grants = execution.map_or(&no_grants, |execution| &execution.env_grants);
 
-        let mut result = TaskResult::new(task.task_id.clone(), task.run_id.clone());
-        result.workspace =
-            checkouts.split_first().map(|(primary, mounts)| primary.describe(mounts));
-        let notes = checkouts.iter().flat_map(Checkout::notes);
-        result.notes = notes.map(|note| self.redactor.clean(note)).collect();
-        result.model = task.execution.as_ref().map(|_| None);
-        result.setup = launcher.run_commands(&task.setup, Phase::SETUP).await?;
+        let provisioned = self.interrupted.run_until_cancelled(self.provision(task)).await;
+        let checkouts = provisioned.context(INTERRUPTED)??;
+        let root = self.working_directory(task, &checkouts).await?;
+        let site = self.site(&root, &checkouts, grants);
+        let mut launcher = Launcher::new(&self.node.machine, site, &self.redactor)?;
+        let mut result = self.result_before_running(task, &checkouts);
+        let mut savings = self.begin_saving(&checkouts);
+
+        let before_setup = between_writes(&task.setup).await;
+        result.setup = self.run_commands(&mut launcher, &task.setup, Phase::SETUP).await?;
+        let setup = before_setup..between_writes(&task.setup).await;
+        launcher.end_setup()?;
         result.setup_status = Some(Gate::of(&result.setup)).filter(|gate| *gate != Gate::None);
 
-        let (mut downgrades, mut refused_hosts) = (Vec::new(), Vec::new());
-        if result.setup_status != Some(Gate::Red) {
-            if let Some(execution) = &task.execution {
+        let mut times = None;
+        let mut was_interrupted = self.interrupted.is_cancelled();
+        if result.setup_status != Some(Gate::Red) && !was_interrupted {
+            if let Some(step) = model_step {
                 // A question that the repository or its setup planted is not the model's.
-                self.take_question(&root, &checkouts)?;
-                let (step, mcp) = self.model_step(&launcher, execution, task.mcp.as_ref()).await?;
-                result.question = self.take_question(&root, &checkouts)?;
-                (result.model, result.mcp) = (Some(Some(step.result)), mcp);
-                downgrades.extend(step.shared_login.then_some(SHARED_LOGIN));
-                refused_hosts = step.refused_hosts;
+                let _planted = self.take_question(site, &launcher)?;
+                let ran = self.run_model(&mut launcher, step, task.mcp.as_ref(), &mut result).await;
+                let asked = ran.and_then(|()| self.take_question(site, &launcher));
+                self.after_the_model(task, &mut savings, &launcher, asked.is_ok()).await?;
+                result.question = asked?;
             }
-            result.steps = launcher.run_commands(&task.steps, Phase::CHECKS).await?;
-            result.checks = launcher.run_commands(&task.acceptance_checks, Phase::CHECKS).await?;
+
+            let later =
+                if task.steps.is_empty() { &task.acceptance_checks[..] } else { &task.steps };
+            times = Some(CommandTimes { setup, after_the_model: between_writes(later).await });
+            result.steps = self.run_commands(&mut launcher, &task.steps, Phase::CHECKS).await?;
+            result.checks =
+                self.run_commands(&mut launcher, &task.acceptance_checks, Phase::CHECKS).await?;
             result.gate_status = Gate::of(&result.checks);
-            if task.execution.is_some() {
-                let mut published = self.finalize(task, &checkouts).await?.into_iter();
-                (result.git, result.mount_git) = (published.next(), published.collect());
-            }
+            was_interrupted = self.interrupted.is_cancelled();
         }
 
-        result.containment = Some(self.containment(&launcher, downgrades, refused_hosts));
-        result.failure_reason = self.redactor.clean(failures(&result).join("; ")).non_empty();
+        let exposure = launcher.finish();
+        if let Some(times) = times.filter(|_| model_step.is_some()) {
+            self.dispatcher.observe(Progress::Scanning);
+            let saving = self.save_for_the_last_time(savings, &times, &mut result.notes);
+            let saved = self.undisturbed(saving).await?;
+            let mut published = self.finalize(task, saved).await?.into_iter();
+            result.git = published.next();
+            result.mount_git = published.collect();
+        }
+
+        let tier = self.node.machine.boundary.tier;
+        result.containment = Some(disclosure::containment(tier, &exposure, &self.redactor));
+        result.notes.extend(disclosure::denials(&exposure, &self.redactor));
+        result.notes.extend(disclosure::settings(&self.node.machine.passed, &self.redactor));
+
+        let mut failures = failures(&result);
+        if was_interrupted {
+            failures.insert(0, INTERRUPTED.into());
+        }
+        result.failure_reason = self.redactor.clean(failures.join("; ")).inert().non_empty();
+        result.notes = result.notes.iter().map(Clean::inert).collect();
         if result.failure_reason.is_some() {
             result.status = TaskStatus::Failed;
         }
         Ok(result)
     }
 
-    /// The primary checkout, then the mounts.
+    /// Makes a checkpoint, unless the work is about to be saved anyway, and gives up the tool token.
+    async fn after_the_model(
+        &self,
+        task: &AgentTask,
+        savings: &mut Savings<'_>,
+        launcher: &Launcher<'_>,
+        goes_on: bool,
+    ) -> Result<()> {
+        let has_tools = task.mcp.as_ref().and_then(Mcp::server_name).is_some();
+        let has_commands = !task.steps.is_empty() || !task.acceptance_checks.is_empty();
+        let mut kept = Ok(());
+        if has_tools || has_commands || !goes_on {
+            kept = self.undisturbed(self.checkpoint(savings, launcher)).await;
+        }
+        if has_tools {
+            self.dispatcher.revoke_tool_token().await;
+        }
+        kept
+    }
+
+    /// A front end that wants to stop the job waits for `saving`, and has its turn just after.
+    async fn undisturbed<T>(&self, saving: impl Future<Output = T>) -> T {
+        let lock = self.saving.lock().await;
+        let saved = saving.await;
+        drop(lock);
+        tokio::task::yield_now().await;
+        saved
+    }
+
+    fn model_step<'s>(&'s self, execution: &'s Execution) -> Result<ModelStep<'s>> {
+        let program = self.node.cli(execution.provider)?;
+        let is_restricted = self.dispatcher.restricts_the_model();
+        Ok(ModelStep { execution, program, is_restricted, client: &self.node.client })
+    }
+
+    /// Makes the primary checkout, then the mounts, and gives each its env files.
     async fn provision(&self, task: &AgentTask) -> Result<Vec<Checkout>> {
         let Some(workspace) = &task.workspace else { return Ok(Vec::new()) };
+
+        self.dispatcher.observe(Progress::Fetching);
         let mut checkouts = Vec::new();
         for repository in workspace.repositories() {
             let failure = format!("cannot provision {}", repository.id);
             let kept = self.node.root.kept.patch_for(&task.task_id, &repository);
-            let checkout = Checkout::provision(&self.node.git, &self.dir, repository, kept).await;
+            let Node { git, root, .. } = self.node;
+            let attempt = || {
+                Checkout::provision(git, &root.objects, &self.dir, repository.clone(), kept.clone())
+            };
+            let checkout = retry::within(self.dispatcher.patience(), attempt).await;
             checkouts.push(checkout.context(failure)?);
         }
         if let Some((primary, mounts)) = checkouts.split_first() {
             primary.link_mounts(mounts).context("cannot link the mounts")?;
         }
-        let (platform, claim) = (&self.node.platform, self.lease.claim);
-        env_files::deliver(platform, claim, &workspace.env_files_ref, &checkouts, &self.redactor)
-            .await?;
+
+        let refs = &workspace.env_files_ref;
+        if !refs.is_empty() {
+            self.dispatcher.observe(Progress::DeliveringEnvFiles);
+            let files = self.dispatcher.env_files(refs).await?;
+            env_files::deliver(&files, refs, &checkouts, &self.redactor)?;
+        }
         Ok(checkouts)
     }
 
-    /// Runs the model, with a bridge if the plan has one. A bridge that fails costs only its tools.
-    async fn model_step(
-        &self,
-        launcher: &Launcher<'_>,
-        execution: &Execution,
-        mcp: Option<&Mcp>,
-    ) -> Result<(ModelStep, Option<McpResult>)> {
-        let Some(name) = mcp.and_then(Mcp::server_name) else {
-            return Ok((launcher.run_model(execution, None, &self.loan).await?, None));
-        };
-        let (platform, job) = (&self.node.platform, self.lease.claim.job);
-        let opening = Bridge::open(platform.clone(), job, self.redactor.clone());
-        let bridge = opening.await.map(Arc::new);
-        let step = match &bridge {
-            Ok(bridge) => tokio::select! {
-                step = launcher.run_model(execution, Some((name, bridge.clone())), &self.loan) => step,
-                never = bridge.keep_renewed() => match never {},
-            },
-            Err(_) => launcher.run_model(execution, None, &self.loan).await,
-        };
-        // Settling the job revokes the token too, so a failure here only delays that.
-        let _ = platform.revoke_mcp_credential(job).await;
-        let mcp = McpResult {
-            enabled: bridge.is_ok(),
-            tool_calls: bridge.as_ref().ok().map(|bridge| bridge.tool_calls()),
-            unavailable_reason: bridge.err().map(|error| self.redactor.clean_error(&error)),
-        };
-        Ok((step?, Some(mcp)))
+    /// The primary checkout, or the directory that the plan names, or else an empty one.
+    async fn working_directory(&self, task: &AgentTask, checkouts: &[Checkout]) -> Result<PathBuf> {
+        match (checkouts.first(), &task.workspace_path) {
+            (Some(primary), _) => Ok(primary.root.clone()),
+            (None, Some(path)) => self.take_turn_in(path).await,
+            (None, None) => self.dir.fresh("work"),
+        }
     }
 
-    /// Removes every question file, and returns the first.
-    fn take_question(&self, root: &Path, checkouts: &[Checkout]) -> Result<Option<Question>> {
-        let mut first = question::take(root, &self.redactor)?;
-        for mount in checkouts.iter().skip(1).filter(|mount| mount.repository.writable) {
+    fn result_before_running(&self, task: &AgentTask, checkouts: &[Checkout]) -> TaskResult {
+        let notes = checkouts.iter().flat_map(Checkout::notes);
+        TaskResult {
+            workspace: checkouts.split_first().map(|(primary, mounts)| primary.describe(mounts)),
+            notes: notes.map(|note| self.redactor.clean(note)).collect(),
+            // A model step that is planned is reported as null until it has run.
+            model: task.execution.is_some().then_some(None),
+            ..TaskResult::new(task.task_id.clone(), task.run_id.clone())
+        }
+    }
+
+    /// Runs the model, with its tools if the plan has any, and adds what came of it to `result`.
+    async fn run_model(
+        &self,
+        launcher: &mut Launcher<'_>,
+        step: ModelStep<'_>,
+        mcp: Option<&Mcp>,
+        result: &mut TaskResult,
+    ) -> Result<()> {
+        self.dispatcher.observe(Progress::ModelStarted(step.execution.provider));
+        let model = match mcp.and_then(Mcp::server_name) {
+            Some(server_name) => {
+                let (model, mcp) = self.run_model_with_tools(launcher, step, server_name).await?;
+                result.mcp = Some(mcp);
+                model
+            }
+            None => launcher.run_model(step, None).await?,
+        };
+        self.dispatcher.observe(Progress::ModelEnded(&model));
+        result.model = Some(Some(model));
+        Ok(())
+    }
+
+    /// Removes the question file of every writable checkout, and returns the first question.
+    fn take_question(&self, site: Site, launcher: &Launcher) -> Result<Option<Question>> {
+        let take = |root| match launcher.has_servers() {
+            true => question::take_while_running(root, &self.dir.unguessable()?, &self.redactor),
+            false => question::take(root, &self.redactor),
+        };
+        let mut first = take(site.root)?;
+        for mount in site.mounts().iter().filter(|mount| mount.repository.writable) {
             let mount_dir = mount.repository.mount_dir.clone();
-            let asked = question::take(&mount.root, &self.redactor)?;
+            let asked = take(&mount.root)?;
             first = first.or(asked.map(|question| Question { mount_dir, ..question }));
         }
         Ok(first)
     }
 }
 
+/// A time that lies after that of every file so far, and before that of every later one. A file's
+/// time may be a tick behind the clock, so this waits one out if there are `commands` to tell apart.
+async fn between_writes(commands: &[Command]) -> SystemTime {
+    let now = SystemTime::now();
+    if !commands.is_empty() {
+        tokio::time::sleep(CLOCK_TICK).await;
+    }
+    now
+}
+
+/// Everything that went wrong, in the order in which it happened.
 fn failures(result: &TaskResult) -> Vec<String> {
-    let failed = |label: &str, checks: &[CheckResult]| {
-        let ids: Vec<_> = checks.iter().filter(|it| it.blocks()).map(|it| &*it.id).collect();
-        (!ids.is_empty()).then(|| format!("{label}: {}", ids.join(", ")))
-    };
-    let model = result.model.iter().flatten().filter_map(|model| match model.status {
+    let mut failures = Vec::new();
+    failures.extend(failed_commands("SETUP FAILED", &result.setup));
+    if let Some(Some(model)) = &result.model {
+        failures.extend(model_failure(model.status).map(String::from));
+    }
+    failures.extend(failed_commands("required steps failed", &result.steps));
+    failures.extend(failed_commands("required checks failed", &result.checks));
+    for git in result.git.iter().chain(&result.mount_git) {
+        failures.extend(git.error.as_ref().map(ToString::to_string));
+    }
+    failures
+}
+
+fn failed_commands(label: &str, commands: &[CheckResult]) -> Option<String> {
+    let ids: Vec<_> =
+        commands.iter().filter(|command| command.blocks()).map(|command| &*command.id).collect();
+    (!ids.is_empty()).then(|| format!("{label}: {}", ids.join(", ")))
+}
+
+fn model_failure(status: ModelStatus) -> Option<&'static str> {
+    match status {
         ModelStatus::Succeeded => None,
-        ModelStatus::Failed => Some("the model failed".to_owned()),
-        ModelStatus::Timeout => Some("the model timed out".to_owned()),
-        ModelStatus::Error => Some("the model's CLI could not be run".to_owned()),
-    });
-    let git = result.git.iter().chain(&result.mount_git).filter_map(|git| git.error.as_ref());
-    failed("SETUP FAILED", &result.setup)
-        .into_iter()
-        .chain(model)
-        .chain(failed("required steps failed", &result.steps))
-        .chain(failed("required checks failed", &result.checks))
-        .chain(git.map(|error| error.to_string()))
-        .collect()
+        ModelStatus::Failed => Some("the model failed"),
+        ModelStatus::Timeout => Some("the model timed out"),
+        ModelStatus::Error => Some("the model's CLI could not be run"),
+    }
 }

@@ -1,113 +1,160 @@
-//! Publishes each writable checkout, and says truthfully what reached the forge.
+//! Publishes each writable checkout, and says truthfully what reached the destination.
 
 use anyhow::{Result, anyhow};
-use tracing::warn;
 
-use super::Run;
+use super::{
+    Run,
+    front_end::{Destination, Dispatcher, NoGrant, Progress},
+    hold,
+};
 use crate::{
     job::{AgentTask, GitPlan},
-    lease::Lost,
-    publish::{Grant, Scanned, Snapshot},
+    publish::{Commit, Scanned, Sensitive, WorkflowsRefused},
+    redact::Clean,
     report::GitResult,
-    workspace::{Checkout, env_files, tree},
+    workspace::{Checkout, Ledger, PatchFile},
 };
 
-const MAX_SENSITIVE_PATHS: usize = 20;
+/// What a run left in one writable checkout.
+struct Work<'a> {
+    checkout: &'a Checkout,
+    /// The work, or why it cannot be published.
+    scanned: Result<Scanned<'a>>,
+    sensitive: Vec<Sensitive>,
+}
 
-impl Run<'_> {
-    /// One result for the primary checkout, then one for each writable mount.
+/// What all of a job's checkouts are published with.
+struct Publication<Grant> {
+    plan: GitPlan,
+    message: Clean,
+    /// The destination's grant, or the error to report on each checkout that needs it.
+    grant: Result<Grant>,
+}
+
+impl<Source, Target> Run<'_, Source, Target>
+where
+    Source: Dispatcher,
+    Target: Destination<Permit = Source::Permit>,
+{
+    /// One result for the primary checkout, then one for each writable mount. There are none if the
+    /// plan commits nothing, unless there is a refusal to report.
     pub(super) async fn finalize(
         &self,
         task: &AgentTask,
-        checkouts: &[Checkout],
+        saved: Vec<(&Checkout, Result<Scanned<'_>>)>,
     ) -> Result<Vec<GitResult>> {
-        let gone = self.node.quarantine.end_strays().await?;
-        let removed = env_files::remove(checkouts)?;
+        let plan = task.git.clone().unwrap_or_default();
         let mut work = Vec::new();
-        for checkout in checkouts.iter().filter(|checkout| checkout.repository.writable) {
-            let scanned = async {
-                let snapshot = Snapshot::take(&self.node.git, &self.dir, checkout, &gone, &removed);
-                snapshot.await?.scan(&self.redactor).await
-            };
-            work.push((checkout, scanned.await));
+        for (checkout, scanned) in saved {
+            let mut one = Work { checkout, scanned, sensitive: Vec::new() };
+            if let Err(error) = self.review(&mut one, &plan).await {
+                one.scanned = Err(error);
+            }
+            work.push(one);
         }
 
-        let plan = task.git.clone().unwrap_or_default();
-        let clean = || work.iter().filter_map(|(_, scanned)| scanned.as_ref().ok());
-        // Kept first, so that a lost lease, a crash or a failed push does not lose the work.
-        for scanned in clean() {
-            if let Err(error) = scanned.keep().await {
-                warn!(error = ?self.redactor.clean_error(&error).as_str(), "cannot keep the work");
-            }
-        }
-        if !plan.commits() && clean().count() == work.len() {
+        let passed: Vec<_> = work.iter().filter_map(|work| work.scanned.as_ref().ok()).collect();
+        if !plan.commits() && passed.len() == work.len() {
             return Ok(Vec::new());
         }
-        let grant = match plan.commits() && clean().any(|scanned| !scanned.snapshot().is_empty()) {
-            true => self.grant().await?,
-            false => Err(anyhow!("there is nothing to publish")),
-        };
 
-        // Mounts first: the primary's push is what opens the pull request.
+        // No credential is minted unless there is something to use it for.
+        let has_work = passed.iter().any(|scanned| !scanned.snapshot().is_empty());
+        let grant = if plan.commits() && has_work {
+            self.open_destination().await?
+        } else {
+            Err(anyhow!("there is nothing to publish"))
+        };
+        let publication = Publication { message: self.commit_message(task, &plan), plan, grant };
+
+        // The mounts go first, because the primary's push is what opens the pull request.
         let mut results = Vec::new();
-        for (checkout, scanned) in work.iter().rev() {
-            let mut result =
-                GitResult::unpublished(&checkout.repository, checkout.base.to_string());
-            let outcome = match scanned {
-                Ok(_) if !plan.commits() => Ok(()),
-                Ok(scanned) => self.publish(scanned, &grant, task, &plan, &mut result).await,
-                Err(error) => Err(anyhow!("{error:#}")),
-            };
-            result.error = outcome.err().map(|error| self.redactor.clean_error(&error));
-            results.insert(0, result);
+        for work in work.iter().rev() {
+            results.push(self.publish_and_report(work, &publication).await);
         }
+        results.reverse();
         Ok(results)
     }
 
-    /// The outer error ends the job; the inner one is reported as each checkout's.
-    async fn grant(&self) -> Result<Result<Grant>> {
-        let live = self.lease.fence().await?;
-        match Grant::mint(&self.node.platform, self.lease.claim, &self.redactor, live).await {
-            Err(error) if error.is::<Lost>() => Err(error),
-            minted => {
-                if let Some(token) = minted.as_ref().ok().and_then(Grant::token) {
-                    self.push_token.get_or_init(|| token);
-                }
-                Ok(minted)
-            }
+    async fn review(&self, work: &mut Work<'_>, plan: &GitPlan) -> Result<()> {
+        let Ok(scanned) = &work.scanned else { return Ok(()) };
+        work.sensitive = self.node.review.of(scanned.snapshot()).await?;
+        if plan.commits() && plan.pushes() {
+            hold::check(&self.node.review, work.checkout, &work.sensitive)?;
+        }
+        Ok(())
+    }
+
+    /// The outer error ends the job; the inner one is reported on each checkout.
+    async fn open_destination(&self) -> Result<Result<Target::Grant>> {
+        let permit = self.dispatcher.may_publish().await?;
+        match self.destination.open(permit, &self.redactor).await {
+            Ok(grant) => Ok(Ok(grant)),
+            Err(NoGrant::CannotPublish(error)) => Ok(Err(error)),
+            Err(NoGrant::JobIsOver(error)) => Err(error),
         }
     }
 
+    fn commit_message(&self, task: &AgentTask, plan: &GitPlan) -> Clean {
+        let default = format!("feat(task): {} agent run output", task.task_id);
+        let planned = plan.commit_message.as_deref().filter(|text| !text.trim().is_empty());
+        self.redactor.clean_credentials(planned.unwrap_or(&default)).inert()
+    }
+
+    async fn publish_and_report(
+        &self,
+        work: &Work<'_>,
+        publication: &Publication<Target::Grant>,
+    ) -> GitResult {
+        let Checkout { repository, base, .. } = work.checkout;
+        let mut result = GitResult::unpublished(repository, base.to_string());
+        hold::name_on(&mut result, &work.sensitive, &self.redactor);
+        match &work.scanned {
+            Err(refusal) => result.error = Some(self.redactor.clean_error(refusal)),
+            Ok(_) if !publication.plan.commits() => (),
+            Ok(scanned) => {
+                if let Err(error) = self.publish(scanned, publication, &mut result).await {
+                    result.error = Some(self.redactor.clean_error(&error));
+                }
+            }
+        }
+        result.error = result.error.as_ref().map(Clean::inert);
+        result
+    }
+
+    /// Fills in `result` as it goes, so that after an error it says how far the work got.
     async fn publish(
         &self,
         scanned: &Scanned<'_>,
-        grant: &Result<Grant>,
-        task: &AgentTask,
-        plan: &GitPlan,
+        publication: &Publication<Target::Grant>,
         result: &mut GitResult,
     ) -> Result<()> {
         let snapshot = scanned.snapshot();
         result.changed_files = Some(snapshot.changed_files());
-        let sensitive = snapshot.sensitive_paths().take(MAX_SENSITIVE_PATHS);
-        result.sensitive_paths =
-            sensitive.map(|path| self.redactor.clean(path).head(200)).collect();
         if snapshot.is_empty() {
-            (result.empty, result.head_sha) = (true, Some(result.base_sha.clone()));
+            result.empty = true;
+            result.head_sha = Some(result.base_sha.clone());
             return Ok(());
         }
 
-        let grant = grant.as_ref().map_err(|error| anyhow!("{error:#}"))?;
-        let default = format!("feat(task): {} agent run output", task.task_id);
-        let message = plan.commit_message.as_deref().filter(|text| !text.trim().is_empty());
-        let message = self.redactor.clean_credentials(message.unwrap_or(&default));
-        let commit = grant.commit(scanned, message.as_str()).await?;
-        if plan.pushes() {
-            grant.push(scanned, &commit).await?;
+        let grant = publication.grant.as_ref().map_err(|error| anyhow!("{error:#}"))?;
+        self.dispatcher.observe(Progress::Committing);
+        let byline = self.destination.byline(grant)?;
+        let commit = Commit::make(scanned, &byline, publication.message.as_str()).await?;
+
+        if publication.plan.pushes() {
+            let patch = &snapshot.checkout.kept_patch;
+            let delivered = self.destination.deliver(grant, &commit).await;
+            if delivered.as_ref().is_err_and(|error| error.is::<WorkflowsRefused>()) {
+                Ledger::update(patch, |ledger| ledger.refuses_workflows = true)?;
+            }
+            delivered?;
             result.pushed = true;
-            // Left behind, the patch would merely fail to apply, and expire.
-            let _ = tree::remove(&snapshot.checkout.kept_patch);
+            // If these fail, no harm is done: the patch changes nothing more, and will expire.
+            let _ = PatchFile::remove(patch);
+            let _ = Ledger::update(patch, |ledger| ledger.released.clear());
         }
-        result.head_sha = Some(commit.to_string());
+        result.head_sha = Some(commit.id().to_string());
         Ok(())
     }
 }

@@ -1,84 +1,84 @@
 //! The order of a job's steps.
+//!
+//! A front end takes part only through two traits: a [`Dispatcher`], which the job came from, and a
+//! [`Destination`], which its commit goes to.
 
 mod agent_task;
+mod disclosure;
 mod finalize;
+mod front_end;
+mod hold;
+mod node;
+mod saving;
+#[cfg(test)]
+#[cfg(target_os = "linux")]
+mod tests;
+mod tools;
+mod turns;
 
 use std::{
-    collections::BTreeSet,
     path::{Path, PathBuf},
     sync::OnceLock,
 };
 
 use anyhow::{Context, Result, ensure};
-use secrecy::{ExposeSecret, SecretString};
+use tokio::sync::Mutex;
+use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
 use crate::{
-    boundary::{Boundary, Quarantine},
-    config::ConfigFile,
-    gateway::hosts::HostRules,
-    job::{AcceptanceChecks, Job, Provider, VariableNames},
-    launch::{Launcher, Phase, env::OwnerEnv, login},
-    lease::Lease,
-    platform::Platform,
-    publish,
-    report::{Containment, Downgrade, Gate, JobResult, Redactor, secrets::setting_passwords},
-    workspace::{Root, RunDir, git::Git},
+    job::{AcceptanceChecks, Command, Job, VariableNames},
+    launch::{Launcher, Phase, Site},
+    redact::Redactor,
+    report::{CheckResult, Gate, JobResult},
+    workspace::{Checkout, RunDir},
 };
+pub use disclosure::downgrades_of;
+pub use front_end::{Destination, Dispatcher, NoGrant, NoToolToken, Progress};
+pub use node::{Cli, Node};
+pub use turns::Turns;
 
-const DELIVERED_SECRETS: Downgrade = Downgrade {
-    control: "delivered-secrets",
-    reason: "the run can read secrets, and hide them in its output with an encoding of its own",
-};
-
-/// What all jobs share. It is fixed at start, before any run could have changed its sources.
-pub struct Node {
-    pub config: ConfigFile,
-    pub platform: Platform,
-    pub owner: OwnerEnv,
-    pub git: Git,
-    pub root: Root,
-    pub boundary: Boundary,
-    pub quarantine: Quarantine,
-    pub hosts: HostRules,
-    pub clis: Vec<(Provider, PathBuf)>,
-}
-
-impl Node {
-    pub fn cli(&self, provider: Provider) -> Result<&Path> {
-        let found = self.clis.iter().find(|(offered, _)| *offered == provider);
-        Ok(&found.with_context(|| format!("this node has no {provider} CLI"))?.1)
-    }
-
-    /// A redactor that knows the node's own secrets.
-    pub fn new_redactor(&self) -> Redactor {
-        let redactor = Redactor::default();
-        redactor.learn(self.platform.secret.expose_secret());
-        login::learn_logins(&self.owner, &redactor);
-        let proxies = self.owner.named("HTTP_PROXY HTTPS_PROXY ALL_PROXY");
-        for (name, value) in proxies.iter().chain(&self.git.network_settings) {
-            setting_passwords(name, value).iter().for_each(|password| redactor.learn(password));
-        }
-        redactor
-    }
-}
-
-/// One attempt at one job. [`Run::execute`] may be dropped at any point; [`Run::end`] cleans up.
-pub struct Run<'a> {
+/// One attempt at one job. [`Run::execute`] may be dropped at any point, which is how a job is
+/// stopped. [`Run::end`] must follow in every case.
+pub struct Run<'a, Source, Target> {
     node: &'a Node,
-    lease: &'a Lease,
+    dispatcher: &'a Source,
+    destination: &'a Target,
     redactor: Redactor,
     dir: RunDir,
-    loan: login::Loan,
-    push_token: OnceLock<SecretString>,
+    interrupted: CancellationToken,
+    /// Locked from the moment that the model has finished until its work is kept.
+    saving: Mutex<()>,
+    turn: OnceLock<turns::Turn<'a>>,
 }
 
-impl<'a> Run<'a> {
-    pub fn begin(node: &'a Node, lease: &'a Lease, redactor: Redactor) -> Self {
-        let (loan, push_token) = Default::default();
-        Self { node, lease, redactor, dir: node.root.new_run_dir(), loan, push_token }
+impl<'a, Source, Target> Run<'a, Source, Target>
+where
+    Source: Dispatcher,
+    Target: Destination<Permit = Source::Permit>,
+{
+    /// `redactor` is one from [`Node::new_redactor`] that also knows the front end's own secrets.
+    pub fn begin(
+        node: &'a Node,
+        dispatcher: &'a Source,
+        destination: &'a Target,
+        redactor: Redactor,
+    ) -> Self {
+        let dir = node.root.new_run_dir();
+        let interrupted = dispatcher.interruption();
+        Self {
+            node,
+            dispatcher,
+            destination,
+            redactor,
+            dir,
+            interrupted,
+            saving: Mutex::new(()),
+            turn: OnceLock::new(),
+        }
     }
 
+    /// Does the job. Work that fails is a result too; an error means that there is none to give.
     pub async fn execute(&self, job: &Job) -> Result<JobResult> {
         match job {
             Job::AgentTask(task) => {
@@ -88,61 +88,80 @@ impl<'a> Run<'a> {
         }
     }
 
+    /// Whoever would drop [`Run::execute`] waits for this first, and polls that meanwhile.
+    pub async fn until_its_work_is_kept(&self) {
+        drop(self.saving.lock().await);
+    }
+
+    /// Leaves nothing of the run: no process, credential or file. Each part is tried whether or not
+    /// another failed.
     pub async fn end(self) {
-        let gone = self.node.quarantine.end_strays().await;
-        let ended = gone.map(|gone| self.loan.end(&self.redactor, &gone));
-        let revoked = async {
-            let Some(token) = self.push_token.get() else { return Ok(()) };
-            publish::revoke(&self.node.platform.client, token)
-                .await
-                .context("cannot revoke the push token")
-        };
-        let (revoked, removed) = tokio::join!(revoked, self.dir.remove());
+        let ended = self.node.machine.quarantine.end_strays().await.map(drop);
+
+        let (closed, removed) = tokio::join!(self.destination.close(), self.dir.remove());
         let removed = removed.context("cannot remove the run's files");
-        for error in [ended, revoked, removed].into_iter().filter_map(Result::err) {
-            warn!(error = ?self.redactor.clean_error(&error).as_str(), "clean-up is incomplete");
+
+        for outcome in [ended, closed, removed] {
+            if let Err(error) = outcome {
+                let error = self.redactor.clean_error(&error);
+                warn!(error = ?error.as_str(), "clean-up is incomplete");
+            }
         }
     }
 
     async fn acceptance_checks(&self, job: &AcceptanceChecks) -> Result<JobResult> {
-        let (root, grants) =
-            (self.existing_directory(&job.workspace_path)?, VariableNames::default());
-        let launcher = Launcher::new(self.node, &self.dir, &self.redactor, &root, &[], &grants)?;
-        let results = launcher.run_commands(&job.checks, Phase::CHECKS).await?;
-        let containment = self.containment(&launcher, Vec::new(), Vec::new());
-        Ok(JobResult::AcceptanceChecks { gate_status: Gate::of(&results), results, containment })
+        let root = self.take_turn_in(&job.workspace_path).await?;
+        let no_grants = VariableNames::default();
+        let site = self.site(&root, &[], &no_grants);
+        let mut launcher = Launcher::new(&self.node.machine, site, &self.redactor)?;
+
+        let results = self.run_commands(&mut launcher, &job.checks, Phase::CHECKS).await?;
+        let exposure = launcher.finish();
+        Ok(JobResult::AcceptanceChecks {
+            gate_status: Gate::of(&results),
+            results,
+            containment: disclosure::containment(
+                self.node.machine.boundary.tier,
+                &exposure,
+                &self.redactor,
+            ),
+            notes: disclosure::denials(&exposure, &self.redactor),
+        })
     }
 
-    /// A directory that the plan names becomes writable to the run, so not any will do.
-    fn existing_directory(&self, path: &Path) -> Result<PathBuf> {
-        let real =
-            dunce::canonicalize(path).ok().filter(|real| path.is_absolute() && real.is_dir());
-        let real =
-            real.context("payload: workspacePath: must be an absolute, existing directory")?;
-        ensure!(
-            self.node.boundary.may_be_written(&real) && !self.node.root.holds(&real),
-            "payload: workspacePath: is the owner's home or settings, a toolchain, or the node's state"
-        );
+    /// Resolves a plan's `workspacePath`, and keeps other jobs away from it until the run has ended.
+    async fn take_turn_in(&self, path: &Path) -> Result<PathBuf> {
+        let real = self.node.existing_directory(path)?;
+        let turn = self.node.turns.wait_for(&real).await;
+        self.turn.get_or_init(|| turn);
+        let is_the_same = self.node.existing_directory(path)? == real;
+        ensure!(is_the_same, "payload: workspacePath: was replaced while the job waited for it");
         Ok(real)
     }
 
-    fn containment(
+    fn site<'s>(
+        &'s self,
+        root: &'s Path,
+        checkouts: &'s [Checkout],
+        grants: &'s VariableNames,
+    ) -> Site<'s> {
+        Site { dir: &self.dir, root, checkouts, grants, interrupted: &self.interrupted }
+    }
+
+    /// Runs every command, whether or not an earlier one failed, until the job is interrupted.
+    async fn run_commands(
         &self,
-        launcher: &Launcher,
-        mut of_this_run: Vec<Downgrade>,
-        mut refused: Vec<String>,
-    ) -> Containment {
-        let boundary = &self.node.boundary;
-        of_this_run.extend(launcher.has_delivered_secrets().then_some(DELIVERED_SECRETS));
-        refused.extend(launcher.proxy.iter().flat_map(|proxy| proxy.refused()));
-        let refused: BTreeSet<_> = refused.iter().map(|host| self.redactor.clean(host)).collect();
-        Containment {
-            execution_path: if boundary.is_hardened() { "hardened" } else { "ordinary" },
-            tier: boundary.tier.to_string(),
-            isolated_home: true,
-            local_session_home: (),
-            downgrades: [boundary.downgrades(), of_this_run].concat(),
-            refused_hosts: refused.into_iter().collect(),
+        launcher: &mut Launcher<'_>,
+        commands: &[Command],
+        phase: Phase,
+    ) -> Result<Vec<CheckResult>> {
+        let mut results = Vec::new();
+        for command in commands.iter().take_while(|_| !self.interrupted.is_cancelled()) {
+            self.dispatcher.observe(Progress::CommandStarted(command));
+            let result = launcher.run_command(command, phase).await?;
+            self.dispatcher.observe(Progress::CommandEnded(&result));
+            results.push(result);
         }
+        Ok(results)
     }
 }

@@ -9,44 +9,66 @@ use std::{
 use anyhow::{Context, Result};
 
 use super::{
-    RunDir,
+    fetch::{Tips, fetch},
     git::{Git, ObjectId, make_git_dir},
+    object_cache::{ObjectCache, bytes_in},
+    root::RunDir,
     tree,
 };
 use crate::{job::Repository, os, report::WorkspaceResult};
 
+/// The directory of the primary checkout that holds a link to each mount.
+pub const MOUNTS_DIR: &str = ".mounts";
+/// A `.gitattributes` this large is not read.
+const MAX_ATTRIBUTES_BYTES: u64 = 1024 * 1024;
+
+/// One repository's files and history, fetched for one run.
 pub struct Checkout {
     pub repository: Repository,
     /// The files that the run works on.
     pub root: PathBuf,
-    /// The fetched objects, read-only to a confined run.
+    /// The node's own Git directory, with the fetched objects. A confined run can only read those.
     pub store: PathBuf,
+    /// The tip of the base branch.
     pub base: ObjectId,
     /// What the work will be committed on: the task branch if the forge has it, else the base.
     pub parent: ObjectId,
+    /// Where work on this task and repository is kept between attempts. The file may not exist.
     pub kept_patch: PathBuf,
     /// Whether the files began with that patch applied.
     pub is_restored: bool,
-    notes: Vec<&'static str>,
+    /// The size of the fetched objects.
+    pub fetched_bytes: u64,
+    pub(super) notes: Vec<String>,
+    /// The store's `shallow` file, which lists the commits whose parents were not fetched.
     shallow: Vec<u8>,
-    has_task_branch: bool,
+    pub(super) has_task_branch: bool,
 }
 
 impl Checkout {
+    /// Fetches `repository` into `dir`, checks it out, and applies `kept_patch` if there is one.
     pub async fn provision(
         git: &Git,
+        cache: &ObjectCache,
         dir: &RunDir,
         repository: Repository,
         kept_patch: PathBuf,
     ) -> Result<Self> {
-        let part = repository.mount_dir.as_ref().map_or("work".into(), |it| format!("mounts/{it}"));
-        let (root, store) = (dir.fresh(&part)?, dir.fresh(&format!("stores/{part}"))?);
-        let (base, task) = fetch(git, &store, &repository).await?;
+        let part = match &repository.mount_dir {
+            Some(name) => format!("mounts/{name}"),
+            None => "work".to_owned(),
+        };
+        let root = dir.fresh(&part)?;
+        let store = dir.fresh(&format!("stores/{part}"))?;
+
+        let (Tips { base, task, are_related }, tags) =
+            fetch(git, cache, &store, &repository).await?;
         let mut checkout = Self {
             shallow: fs::read(store.join("shallow")).unwrap_or_default(),
             has_task_branch: task.is_some(),
             parent: task.unwrap_or_else(|| base.clone()),
             is_restored: false,
+            fetched_bytes: bytes_in(&store.join("objects/pack")),
             notes: Vec::new(),
             repository,
             root,
@@ -55,16 +77,20 @@ impl Checkout {
             kept_patch,
         };
 
-        let read_tree = ["read-tree", "--reset", "-u", checkout.parent.as_str()];
-        let call = git.sealed(&checkout.store, read_tree);
-        call.work_tree(&checkout.root, &checkout.index()).output().await?;
+        let restored = checkout.restore_kept_work(git).await?;
+        checkout.write_files(git, restored.as_ref().unwrap_or(&checkout.parent)).await?;
         checkout.note_what_is_missing();
-        checkout.restore_kept_work(git).await;
-        checkout.give_the_run_a_git_dir().context("cannot make the run's Git directory")?;
+        if !are_related {
+            checkout.notes.push(
+                "the fetched history has no commit that the branch and its base share".into(),
+            );
+        }
+        checkout.give_the_run_a_git_dir(&tags).context("cannot make the run's Git directory")?;
         Ok(checkout)
     }
 
-    /// Remembers the files as checked out, so that publishing reads only those that changed.
+    /// The node's own index. It remembers the files as they were checked out, so that publishing
+    /// reads only those that changed.
     pub fn index(&self) -> PathBuf {
         self.store.join("index")
     }
@@ -74,7 +100,13 @@ impl Checkout {
         self.notes.iter().map(|note| format!("{}: {note}", self.repository.id))
     }
 
-    /// Makes a Git directory at `path` that can see the fetched history.
+    /// Whether the repository has older commits than were fetched.
+    pub fn is_shallow(&self) -> bool {
+        !self.shallow.is_empty()
+    }
+
+    /// Makes a Git directory at `path` that can see the fetched history. `more` gives the name and
+    /// content of any other files that it is to have.
     pub fn borrow_history(&self, path: &Path, more: &[(&str, &[u8])]) -> Result<()> {
         let objects = self.store.join("objects");
         let history = [
@@ -86,26 +118,27 @@ impl Checkout {
 
     /// Links each mount at `.mounts/<name>`. The files stay outside, with rights of their own.
     pub fn link_mounts(&self, mounts: &[Checkout]) -> Result<()> {
-        let links = self.root.join(".mounts");
-        if !mounts.is_empty() {
-            tree::remove(&links)?;
-            fs::create_dir(&links)?;
+        if mounts.is_empty() {
+            return Ok(());
         }
+
+        // The repository may have something of its own there, such as a link to elsewhere.
+        let links = self.root.join(MOUNTS_DIR);
+        tree::remove(&links)?;
+        fs::create_dir(&links)?;
+
         for mount in mounts {
-            os::link_dir(&mount.root, &links.join(mount.root.file_name().unwrap_or_default()))?;
+            os::link_dir(&mount.root, &self.link_to(mount))?;
         }
         Ok(())
     }
 
+    /// This checkout and its mounts, for the result.
     pub fn describe(&self, mounts: &[Checkout]) -> WorkspaceResult {
-        let mounts = mounts.iter().map(|mount| {
-            let link = self.root.join(".mounts").join(mount.root.file_name().unwrap_or_default());
-            let (link_path, writable) = (link.display().to_string(), mount.repository.writable);
-            WorkspaceResult {
-                link_path: Some(link_path),
-                writable: Some(writable),
-                ..mount.describe(&[])
-            }
+        let mounts = mounts.iter().map(|mount| WorkspaceResult {
+            link_path: Some(self.link_to(mount).display().to_string()),
+            writable: Some(mount.repository.writable),
+            ..mount.describe(&[])
         });
         WorkspaceResult {
             path: self.root.display().to_string(),
@@ -122,79 +155,38 @@ impl Checkout {
         }
     }
 
+    fn link_to(&self, mount: &Checkout) -> PathBuf {
+        self.root.join(MOUNTS_DIR).join(mount.root.file_name().unwrap_or_default())
+    }
+
+    async fn write_files(&self, git: &Git, tree: &ObjectId) -> Result<()> {
+        git.sealed(&self.store, ["read-tree", "--reset", "-u", tree.as_str()])
+            .work_tree(&self.root, &self.index())
+            .output()
+            .await?;
+        Ok(())
+    }
+
     fn note_what_is_missing(&mut self) {
-        let size = |name| {
-            let metadata = self.root.join(name).symlink_metadata().ok();
-            metadata.filter(fs::Metadata::is_file).map(|metadata| metadata.len())
-        };
-        if size(".gitmodules").is_some() {
-            self.notes.push("submodules are not checked out; their pins are kept");
+        if regular_file_size(&self.root.join(".gitmodules")).is_some() {
+            self.notes.push("submodules are not checked out; their pins are kept".into());
         }
-        if size(".gitattributes").is_some_and(|bytes| bytes < 1024 * 1024)
-            && fs::read(self.root.join(".gitattributes"))
+        if self.uses_lfs() {
+            self.notes.push(
+                "Git LFS files are pointers here, and changes to them cannot be pushed".into(),
+            );
+        }
+    }
+
+    fn uses_lfs(&self) -> bool {
+        let attributes = self.root.join(".gitattributes");
+        regular_file_size(&attributes).is_some_and(|bytes| bytes < MAX_ATTRIBUTES_BYTES)
+            && fs::read(&attributes)
                 .is_ok_and(|rules| String::from_utf8_lossy(&rules).contains("filter=lfs"))
-        {
-            self.notes
-                .push("Git LFS files are pointers here, and changes to them cannot be pushed");
-        }
-    }
-
-    async fn restore_kept_work(&mut self, git: &Git) {
-        let Some(patch) = self.kept_patch.to_str() else { return };
-        if !self.repository.writable || !self.kept_patch.exists() {
-            return;
-        }
-        let apply = git.sealed(&self.store, ["apply", "--whitespace=nowarn", patch]);
-        self.is_restored = apply.work_tree(&self.root, &self.index()).output().await.is_ok();
-        self.notes.push(match self.is_restored {
-            true => "unpushed work from an earlier attempt is restored",
-            false => "unpushed work from an earlier attempt no longer applies, and was left out",
-        });
-    }
-
-    fn give_the_run_a_git_dir(&self) -> Result<()> {
-        let Repository { url, base, branch, env_files, .. } = &self.repository;
-        let env_files: String = env_files.iter().map(|path| format!("/{path}\n")).collect();
-        // Packed, so that no branch name becomes a path: on Windows `task/com1` is a device.
-        let refs = format!(
-            "{} refs/heads/{branch}\n{} refs/remotes/origin/{base}\n",
-            self.parent, self.base
-        );
-        let git_dir = self.root.join(".git");
-        self.borrow_history(
-            &git_dir,
-            &[
-                ("HEAD", format!("ref: refs/heads/{branch}\n").as_bytes()),
-                ("packed-refs", refs.as_bytes()),
-                ("info/exclude", format!("/.mounts\n.ever-works/\n{env_files}").as_bytes()),
-            ],
-        )?;
-        let identity = "[user]\nname = Ever Works Agent\nemail = agent@ever.works\n";
-        let origin =
-            format!("[remote \"origin\"]\nurl = \"{}\"\n", url.as_str().replace('"', "%22"));
-        let config = git_dir.join("config");
-        fs::write(&config, fs::read_to_string(&config)? + identity + &origin)?;
-
-        // Git trusts an entry only if the index is newer than the file, so the time must not move.
-        fs::copy(self.index(), git_dir.join("index"))?;
-        let copy = fs::File::options().write(true).open(git_dir.join("index"))?;
-        Ok(copy.set_modified(self.index().metadata()?.modified()?)?)
     }
 }
 
-/// Returns the base commit, and the task branch's if there is one.
-async fn fetch(git: &Git, store: &Path, from: &Repository) -> Result<(ObjectId, Option<ObjectId>)> {
-    make_git_dir(store, &[])?;
-    let depth = format!("--depth={}", from.depth);
-    let base = format!("+refs/heads/{}:refs/fetched/base", from.base);
-    // A pattern may match nothing, so one request serves whether or not the task branch exists,
-    // and a network fault cannot be mistaken for its absence.
-    let task = format!("+refs/heads/{}*:refs/fetched/task*", from.branch);
-    let options = ["fetch", "--quiet", "--keep", "--no-tags", "--no-recurse-submodules", &depth];
-    let source = ["--no-write-fetch-head", "--no-prune", "--", from.url.as_str(), &base, &task];
-    git.as_owner(store, options.into_iter().chain(source)).output().await?;
-
-    let read = |name| fs::read(store.join("refs/fetched").join(name));
-    let task = read("task").ok().map(|id| ObjectId::parse(&id)).transpose()?;
-    Ok((ObjectId::parse(&read("base")?)?, task))
+/// `None` unless `path` is a regular file itself. A link is not followed.
+fn regular_file_size(path: &Path) -> Option<u64> {
+    path.symlink_metadata().ok().filter(fs::Metadata::is_file).map(|metadata| metadata.len())
 }

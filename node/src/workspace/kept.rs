@@ -5,52 +5,112 @@ use std::{
     cmp::Reverse,
     fs,
     path::{Path, PathBuf},
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
 use uuid::Uuid;
 
+use super::{ledger, patch};
 use crate::{config::Retention, job::Repository};
 
+pub(super) const FOLDER: &str = "fleet-node-kept";
 const DEFAULT_MAX_AGE_DAYS: u32 = 14;
+const DAY: Duration = Duration::from_hours(24);
 
+/// The directory of kept patches.
 pub struct KeptWork {
     dir: PathBuf,
     retention: Retention,
 }
 
+pub struct Patch {
+    pub path: PathBuf,
+    pub modified: SystemTime,
+}
+
+impl Patch {
+    /// What the owner names it by, unless it is held.
+    pub fn id(&self) -> String {
+        patch::id_of(&self.path)
+    }
+
+    /// Removes it, and with it any approval of the owner's.
+    pub fn remove(&self) -> std::io::Result<()> {
+        let _ = fs::remove_file(ledger::beside(&self.path));
+        let _ = fs::remove_file(patch::PatchFile::originals_of(&self.path));
+        fs::remove_file(&self.path)
+    }
+}
+
 impl KeptWork {
+    /// Takes over `dir`, and removes the patches that have expired.
     pub fn new(dir: PathBuf, retention: Retention) -> Self {
         let kept = Self { dir, retention };
         kept.expire();
         kept
     }
 
+    /// The kept work below the workspace `root`, as it is.
+    pub fn below(root: &Path) -> Self {
+        Self { dir: root.join(FOLDER), retention: Retention::default() }
+    }
+
     pub fn holds(&self, path: &Path) -> bool {
         path.starts_with(&self.dir)
     }
 
+    /// Where the work of `task` on `repository` is kept. Another task, repository or branch gets
+    /// another path, so work can never be restored into a job that it was not done for.
     pub fn patch_for(&self, task: &str, repository: &Repository) -> PathBuf {
         let key = [task, &repository.id, repository.url.as_str(), &repository.branch].join("\n");
         self.dir.join(format!("{}.patch", Uuid::new_v5(&Uuid::NAMESPACE_URL, key.as_bytes())))
     }
 
-    /// Best effort: what cannot be removed now is tried again after the next heartbeat.
+    pub fn max_age(&self) -> Duration {
+        DAY * self.retention.max_age_days.unwrap_or(DEFAULT_MAX_AGE_DAYS)
+    }
+
+    /// Removes the patches that are too old or too many. One that cannot be removed now is left
+    /// for the next call.
     pub fn expire(&self) {
-        let days = self.retention.max_age_days.unwrap_or(DEFAULT_MAX_AGE_DAYS);
-        let max_age = Duration::from_hours(24) * days;
-        let entries = fs::read_dir(&self.dir).into_iter().flatten().flatten();
-        let mut patches: Vec<_> = entries
-            .filter_map(|it| Some((it.metadata().ok()?.modified().ok()?, it.path())))
-            .collect();
-        patches.sort_by_key(|(modified, _)| Reverse(*modified));
-        for (newer, (modified, path)) in patches.iter().enumerate() {
-            let too_many = self.retention.max_count.is_some_and(|most| newer >= most);
-            if too_many || modified.elapsed().is_ok_and(|age| age > max_age) {
-                let _ = fs::remove_file(path);
+        let max_age = self.max_age();
+        for (newer_patches, patch) in self.newest_first().iter().enumerate() {
+            let is_surplus = self.retention.max_count.is_some_and(|most| newer_patches >= most);
+            let is_old = patch.modified.elapsed().is_ok_and(|age| age > max_age);
+            if is_surplus || is_old {
+                let _ = patch.remove();
+            }
+        }
+        // A ledger outlives a patch that was pushed, since the task may have further attempts.
+        for ledger in self.files().iter().filter(|file| is_beside_a_patch(&file.path)) {
+            let is_old = ledger.modified.elapsed().is_ok_and(|age| age > max_age);
+            if is_old && !ledger.path.with_extension("patch").exists() {
+                let _ = ledger.remove();
             }
         }
     }
+
+    pub fn newest_first(&self) -> Vec<Patch> {
+        let mut patches = self.files();
+        patches.retain(|file| !is_beside_a_patch(&file.path));
+        patches.sort_by_key(|patch| Reverse(patch.modified));
+        patches
+    }
+
+    fn files(&self) -> Vec<Patch> {
+        let Ok(entries) = fs::read_dir(&self.dir) else { return Vec::new() };
+        let mut patches = Vec::new();
+        for entry in entries.flatten() {
+            if let Ok(modified) = entry.metadata().and_then(|metadata| metadata.modified()) {
+                patches.push(Patch { path: entry.path(), modified });
+            }
+        }
+        patches
+    }
+}
+
+fn is_beside_a_patch(path: &Path) -> bool {
+    path.extension().is_some_and(|it| it == ledger::EXTENSION || it == patch::ORIGINALS)
 }
 
 #[cfg(test)]
@@ -62,8 +122,7 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         for days in [0, 1, 20] {
             let file = fs::File::create(dir.path().join(days.to_string())).unwrap();
-            file.set_modified(std::time::SystemTime::now() - Duration::from_hours(24 * days))
-                .unwrap();
+            file.set_modified(SystemTime::now() - DAY * days).unwrap();
         }
         let left_with = |max_count| {
             KeptWork::new(dir.path().into(), Retention { max_count, ..Retention::default() });

@@ -1,127 +1,170 @@
 //! The node's side of a confined program on Linux.
 //!
 //! The node starts itself again as a [`supervisor`], inside bubblewrap on the `namespaces` tier,
-//! and sends it a [`Plan`] over a socket. Secrets and the prompt thus touch no argument list and
-//! no file, and when the socket closes, for whatever reason, the supervisor ends the run.
+//! and talks to it over a [`control`] socket. Secrets and the prompt thus touch no argument list
+//! and no file, and when the socket closes, for whatever reason, the supervisor ends the run.
 
+mod attached;
+mod caller;
+mod control;
 mod files;
 mod loopback;
+mod namespaces;
+mod neighbours;
 mod notify;
+mod refusals;
+mod segments;
+mod shared_memory;
+mod stand_ins;
 mod supervisor;
 mod syscalls;
+mod terminals;
+mod unix_sockets;
+mod watch;
 
-use std::{
-    io::{self, IoSliceMut},
-    mem::MaybeUninit,
-    net::TcpListener,
-    os::fd::OwnedFd,
-    process::Stdio,
-};
+use std::{os::fd::OwnedFd, pin::pin, process::Stdio, time::Duration};
 
 use anyhow::{Context, Result};
-use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
-use serde::{Deserialize, Serialize};
-use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt, Interest},
-    net::UnixStream,
-    process::Command,
-};
+use futures_util::future::{Either, OptionFuture, join, maybe_done, select};
+use tokio::{net::UnixStream, process::Command, task::JoinSet, time::timeout};
 
-use super::{Access, Boundary, Ending, Invocation, Output, RunLimits, Tier};
-use crate::{gateway::Gateway, os};
-pub use files::landlock_shortfall;
+use super::{
+    Door, Ending, Invocation, Observed, Output, Policy, Streams, Tier,
+    servers::{self, Neighbour, Servers},
+};
+use crate::os;
+use attached::{Relays, Signals};
+use control::{Descriptors, Plan};
+use namespaces::Namespaces;
+
 pub use supervisor::supervise;
 
-#[derive(Deserialize, Serialize)]
-struct Plan {
+/// How long to go on reading a program's output while servers that it left hold the pipes open.
+const LAST_OUTPUT: Duration = Duration::from_millis(20);
+
+/// Runs the program to its end. Each report is in `observed` as soon as it has come, so the
+/// caller has it even if this future is dropped or the supervisor is killed.
+pub async fn run(
     tier: Tier,
+    policy: &Policy,
     invocation: Invocation,
-    limits: RunLimits,
-    gateway_port: u16,
+    door: impl Door,
+    output: &mut Output,
+    observed: &mut Observed,
+) -> Result<Ending> {
+    let plan = Plan {
+        tier,
+        invocation,
+        limits: policy.limits,
+        door_port: door.port(),
+        node_namespaces: Namespaces::of_this_process(),
+    };
+
+    let (mut control, supervisors_end) = UnixStream::pair()?;
+    let mut command = supervisor_command(&plan, policy, supervisors_end)?;
+    let company = &plan.invocation.company;
+    let (neighbour, requests) = company.may_leave_servers.then(Neighbour::new).transpose()?.unzip();
+    let neighbours = company.neighbours.iter().map(|neighbour| neighbour.0.try_clone());
+    let mut descriptors =
+        Descriptors { input: None, requests, neighbours: neighbours.collect::<Result<_, _>>()? };
+    let (relays, signals) = match plan.invocation.streams {
+        Streams::Fed(_) => (Relays::default(), None),
+        Streams::Attached => {
+            descriptors.input = Some(attached::input()?);
+            (Relays::from_output_of(&mut command)?, Some(Signals::listen()?))
+        }
+    };
+    let mut supervisor = os::spawn(&mut command).context("cannot start the supervisor")?;
+    drop(command);
+    let mut stdout = supervisor.process.stdout.take();
+    let mut stderr = supervisor.process.stderr.take();
+
+    let mut reading = Box::pin(maybe_done(join(
+        output.stdout.drain(stdout.as_mut()),
+        output.stderr.drain(stderr.as_mut()),
+    )));
+    let ending = while_reading(
+        converse(&mut control, &plan, descriptors, signals, door, observed),
+        &mut reading,
+    )
+    .await;
+
+    if let Some(neighbour) = neighbour.filter(|_| observed.has_left_servers) {
+        let _still_open = timeout(LAST_OUTPUT, reading).await;
+        let mut readers = JoinSet::new();
+        readers.spawn(servers::discard(stdout));
+        readers.spawn(servers::discard(stderr));
+        observed.servers = Some(Servers {
+            child: supervisor,
+            is_wrapped: tier == Tier::Namespaces,
+            _control: control,
+            _readers: readers,
+            neighbour,
+        });
+        return ending;
+    }
+
+    // This tells a supervisor that is still alive to end the run.
+    drop(control);
+    while_reading(supervisor.process.wait(), &mut reading).await?;
+    // A run that killed its supervisor may have left processes that hold the pipes open.
+    while ending.is_err() && os::kill_strays() > 0 {
+        tokio::task::yield_now().await;
+    }
+    reading.await;
+    relays.finish(output).await?;
+    ending
 }
 
-pub async fn run(
-    boundary: &Boundary,
-    invocation: Invocation,
-    gateway: Gateway,
-    output: &mut Output,
-) -> Result<Ending> {
-    let (mut control, far_end) = UnixStream::pair()?;
-    let far_end = far_end.into_std()?;
-    far_end.set_nonblocking(false)?;
-    let mut command = match boundary.tier {
-        Tier::Namespaces => bubblewrap(boundary, &invocation.access)?,
-        Tier::Landlock | Tier::Ordinary => Command::new(&boundary.own_program),
+/// Waits for `work`, and meanwhile keeps the program's pipes from filling.
+async fn while_reading<T>(
+    work: impl Future<Output = T>,
+    reading: &mut (impl Future<Output = ()> + Unpin),
+) -> T {
+    match select(pin!(work), reading).await {
+        Either::Left((value, _reading)) => value,
+        Either::Right(((), work)) => work.await,
+    }
+}
+
+/// The command owns `control`. It must be dropped once the supervisor has started, or the node
+/// would never see that socket close.
+fn supervisor_command(plan: &Plan, policy: &Policy, control: UnixStream) -> Result<Command> {
+    let control = control.into_std()?;
+    control.set_nonblocking(false)?;
+
+    let mut command = match plan.tier {
+        Tier::Namespaces => namespaces::bubblewrap(&policy.supervisor, &plan.invocation.access)?,
+        Tier::Landlock | Tier::Ordinary => Command::new(&policy.supervisor),
     };
     command.arg("supervise").env_clear().current_dir("/");
-    command.stdin(OwnedFd::from(far_end)).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut child = os::spawn(&mut command).context("cannot start the supervisor")?;
-    drop(command);
-
-    let (stdout, stderr) = (child.process.stdout.take(), child.process.stderr.take());
-    let (tier, limits) = (boundary.tier, boundary.limits);
-    let plan = Plan { tier, invocation, limits, gateway_port: gateway.port() };
-    let ending = async {
-        let ending = converse(&mut control, &plan, gateway).await;
-        drop(control);
-        child.process.wait().await?;
-        // A run that killed its supervisor may have left processes that hold the pipes open.
-        while ending.is_err() && os::kill_strays() > 0 {
-            tokio::task::yield_now().await;
-        }
-        ending
-    };
-    tokio::join!(ending, output.stdout.drain(stdout), output.stderr.drain(stderr)).0
+    command.stdin(OwnedFd::from(control)).stdout(Stdio::piped()).stderr(Stdio::piped());
+    Ok(command)
 }
 
-async fn converse(control: &mut UnixStream, plan: &Plan, gateway: Gateway) -> Result<Ending> {
-    control.write_all(&[serde_json::to_vec(plan)?, vec![b'\n']].concat()).await?;
+/// Sends the plan, and serves the door until the supervisor has said how the program ended.
+async fn converse(
+    control: &mut UnixStream,
+    plan: &Plan,
+    descriptors: Descriptors,
+    signals: Option<Signals>,
+    door: impl Door,
+    observed: &mut Observed,
+) -> Result<Ending> {
+    control::send_plan(control, plan, descriptors).await?;
     let inner_listener = match plan.tier {
-        Tier::Namespaces => Some(receive_listener(control).await?),
+        Tier::Namespaces => Some(control::receive_listener(control).await?),
         Tier::Landlock | Tier::Ordinary => None,
     };
-    let mut answer = Vec::new();
+
+    let (reports, orders) = control.split();
+    if signals.is_some() {
+        // A signal that came with the plan would be taken for a part of it.
+        reports.readable().await?;
+    }
     tokio::select! {
-        read = control.read_to_end(&mut answer) => read?,
-        error = gateway.serve(inner_listener) => return Err(error),
-    };
-    serde_json::from_slice(&answer).ok().context("the supervisor died")
-}
-
-/// A socket belongs to the network it was made in, so the node can serve the run's loopback
-/// without entering it.
-async fn receive_listener(control: &UnixStream) -> Result<TcpListener> {
-    let receive = || -> io::Result<Option<OwnedFd>> {
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-        let mut attached = RecvAncillaryBuffer::new(&mut space);
-        recvmsg(control, &mut [IoSliceMut::new(&mut [0])], &mut attached, RecvFlags::CMSG_CLOEXEC)?;
-        Ok(attached.drain().find_map(|message| match message {
-            RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
-            _ => None,
-        }))
-    };
-    let descriptor = control.async_io(Interest::READABLE, receive).await?;
-    Ok(descriptor.context("bubblewrap did not start the supervisor")?.into())
-}
-
-fn bubblewrap(boundary: &Boundary, access: &Access) -> Result<Command> {
-    let program = which::which("bwrap").ok().context("bubblewrap (`bwrap`) is not on PATH")?;
-    let mut command = Command::new(program);
-    // As process 1 the supervisor cannot be killed from inside, and takes the run with it.
-    command.args(["--unshare-all", "--unshare-user", "--as-pid-1", "--cap-drop", "ALL"]);
-    command.args(["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]);
-    for path in &access.read {
-        // A program may follow the link that started it to find the rest of itself.
-        let target = path.is_symlink().then(|| path.canonicalize().ok()).flatten();
-        match target.filter(|target| access.read.iter().any(|it| target.starts_with(it))) {
-            Some(target) => command.arg("--symlink").args([&target, path]),
-            None => command.arg("--ro-bind-try").args([path, path]),
-        };
+        ending = control::receive_reports(reports, observed) => ending,
+        Some(ending) = OptionFuture::from(signals.map(|signals| signals.forward(orders))) => ending,
+        error = door.serve(inner_listener) => Err(error),
     }
-    for path in &access.write {
-        command.arg("--bind").args([path, path]);
-    }
-    let own = &boundary.own_program;
-    command.arg("--ro-bind").args([own, own]).args(["--remount-ro", "/", "--"]).arg(own);
-    Ok(command)
 }

@@ -1,172 +1,169 @@
-//! The process between the node and a run: confines the program, then outlives all it starts.
+//! The process between the node and a run: confines the program, then outlives all that it starts.
 
 use std::{
-    fs,
-    io::{self, BufRead, IoSlice, Read, Write},
-    mem::MaybeUninit,
+    io,
     net::{Ipv4Addr, TcpListener},
     os::{
-        fd::AsFd,
+        fd::{AsFd, OwnedFd},
         unix::{net::UnixStream, process::CommandExt},
     },
     process::{Child, Stdio},
-    sync::mpsc::{self, RecvTimeoutError},
+    sync::{Arc, Mutex},
     thread,
-    time::Duration,
 };
 
 use anyhow::{Context, Result, anyhow};
 use rustix::{
-    io::Errno,
-    net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg},
-    process::{self, Pid, Resource, Rlimit, Signal, WaitOptions},
+    process::{self, Resource, Rlimit},
     thread::{CapabilitySet, CapabilitySets},
 };
 
-use super::{Ending, Plan, RunLimits, Tier, files, loopback, syscalls};
-use crate::os;
+use super::{
+    control::{self, Descriptors, Plan, Report},
+    files,
+    loopback::{self, Network, locked},
+    namespaces::Namespaces,
+    neighbours,
+    notify::Calls,
+    stand_ins::StandIns,
+    syscalls,
+    unix_sockets::UnixSockets,
+    watch::watch,
+};
+use crate::{
+    boundary::{Ending, Enforced, Streams, Tier},
+    os,
+};
 
-const LIMIT_CHECK_INTERVAL: Duration = Duration::from_millis(250);
-
-enum Event {
-    Ended(Ending),
-    NoChildLeft,
+/// A program that is running inside the boundary.
+struct Started {
+    child: Child,
+    /// On the `landlock` tier, the system calls that wait for the supervisor to answer them.
+    calls: Option<Calls>,
+    stand_ins: StandIns,
 }
 
+/// The supervisor's `main`. Its standard input is the control socket.
 pub fn supervise() -> Result<()> {
     os::guard_process()?;
-    let mut control = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let mut line = String::new();
-    io::BufReader::new(&control).read_line(&mut line)?;
-    let plan: Plan = serde_json::from_str(&line).ok().context("the node sent no plan")?;
+    let control = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let (plan, Descriptors { input, requests, mut neighbours }) = control::receive_plan(&control)?;
+
     if plan.tier == Tier::Namespaces {
-        // Out of bubblewrap's process group, which the run could otherwise signal.
+        // This leaves bubblewrap's process group, which the run could otherwise signal.
         process::setsid()?;
-        send_listener(&control, plan.gateway_port)?;
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, plan.door_port))?;
+        control::send_listener(&control, listener)?;
+        neighbours::mirror(std::mem::take(&mut neighbours));
     }
 
-    // Landlock, seccomp and capabilities bind one thread and its children, not this whole process.
-    let started = thread::scope(|scope| scope.spawn(|| confine_and_start(&plan)).join());
-    let ending = match started.map_err(|_| anyhow!("cannot confine the program"))? {
-        Ok((child, calls)) => {
-            if let Some(calls) = calls {
-                thread::spawn(move || loopback::serve(&calls, plan.gateway_port));
-            }
-            watch(child, plan.invocation.stdin, plan.limits, control.try_clone()?)
-        }
-        Err(error) => Ending::NotStarted(format!("{error:#}")),
-    };
-    Ok(control.write_all(&serde_json::to_vec(&ending)?)?)
-}
+    // Landlock, seccomp and capabilities bind one thread and its children. They are applied in a
+    // thread of their own, so that the rest of the supervisor stays free.
+    let started =
+        thread::scope(|scope| scope.spawn(|| confine_and_start(&plan, input, &control)).join())
+            .map_err(|_panic| anyhow!("cannot confine the program"))?;
 
-fn send_listener(control: &UnixStream, port: u16) -> Result<()> {
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
-    let descriptors = [listener.as_fd()];
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let mut attached = SendAncillaryBuffer::new(&mut space);
-    attached.push(SendAncillaryMessage::ScmRights(&descriptors));
-    sendmsg(control, &[IoSlice::new(&[0])], &mut attached, SendFlags::empty())?;
+    let network = Arc::new(Mutex::new(Network::new(plan.door_port, neighbours)));
+    // A node that has stopped the run is no longer listening, and that is no error.
+    let report = |ending, has_left_servers| {
+        let refused_sockets = locked(&network).refusals.list();
+        let _ = control::send_report(
+            &control,
+            &Report::Ended { ending, refused_sockets, has_left_servers },
+        );
+    };
+    let Started { child, calls, stand_ins } = match started {
+        Ok(started) => started,
+        Err(error) => {
+            report(Ending::NotStarted(format!("{error:#}")), false);
+            return Ok(());
+        }
+    };
+    if let Some(calls) = calls {
+        let network = network.clone();
+        thread::spawn(move || loopback::serve(&calls, &network, stand_ins));
+    }
+
+    let mut has_left_servers = false;
+    let let_them_stay = || {
+        if let Some(requests) = requests {
+            share_servers(requests, plan.tier, plan.door_port, network.clone());
+            report(Ending::Exited(0), true);
+            has_left_servers = true;
+        }
+        has_left_servers
+    };
+    let text = match plan.invocation.streams {
+        Streams::Fed(text) => text,
+        Streams::Attached => String::new(),
+    };
+    let ending = watch(child, text, plan.limits, control.try_clone()?, let_them_stay);
+    if !has_left_servers {
+        report(ending, false);
+    }
     Ok(())
 }
 
-fn confine_and_start(plan: &Plan) -> Result<(Child, Option<super::notify::Calls>)> {
+/// Shuts the door to what the program left running, and opens its ports to later programs.
+fn share_servers(requests: OwnedFd, tier: Tier, door_port: u16, network: Arc<Mutex<Network>>) {
+    locked(&network).door = None;
+    let servers = move || match tier {
+        Tier::Namespaces => neighbours::listening_here()
+            .into_iter()
+            .filter(|server| server.port() != door_port)
+            .collect(),
+        Tier::Landlock | Tier::Ordinary => locked(&network).open_servers(),
+    };
+    thread::spawn(move || neighbours::answer(&requests, servers));
+}
+
+/// Confines the calling thread, tells the node what that came to, and starts the program from it.
+fn confine_and_start(plan: &Plan, input: Option<OwnedFd>, control: &UnixStream) -> Result<Started> {
     let invocation = &plan.invocation;
     let mut command = invocation.command()?;
-    command.stdin(Stdio::piped()).process_group(0);
+    command.process_group(0);
     if invocation.program.merges_streams() {
         command.stderr(io::stdout());
     }
 
+    let private_namespaces = Namespaces::of_this_process().are_apart_from(&plan.node_namespaces);
+    let mut enforced = Enforced { private_namespaces, ..Enforced::default() };
+    let mut calls = None;
+
+    drop_privileges(plan.tier == Tier::Ordinary && invocation.access.may_make_a_sandbox)?;
+    if plan.tier != Tier::Ordinary {
+        let (stdout, stderr) = (io::stdout(), io::stderr());
+        let mut streams = vec![stdout.as_fd(), stderr.as_fd()];
+        streams.extend(input.as_ref().map(AsFd::as_fd));
+        enforced.landlock = files::restrict(plan.tier, &invocation.access, &streams)?;
+        calls = syscalls::restrict(plan.tier).context("cannot install the seccomp filter")?;
+        enforced.seccomp = true;
+    }
+
+    let allows_unix_sockets =
+        enforced.landlock.is_some_and(|landlock| landlock.allows_unix_sockets);
+    let unix_sockets =
+        (calls.is_some() && allows_unix_sockets).then(|| UnixSockets::confine(&invocation.access));
+    let stand_ins = StandIns::new(unix_sockets.transpose()?);
+
+    // Once the program runs, it may kill the supervisor, or last until the node stops listening.
+    control::send_report(control, &Report::Confined(enforced))?;
+
+    command.stdin(input.map_or_else(Stdio::piped, Stdio::from));
+    let child = command.spawn().with_context(|| format!("cannot start {}", invocation.program))?;
+    Ok(Started { child, calls, stand_ins })
+}
+
+/// What every tier takes from a program.
+fn drop_privileges(may_make_a_sandbox: bool) -> Result<()> {
     // A core dump would carry the run's environment to wherever the host collects them.
     process::setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) })?;
+
     let none = CapabilitySet::empty();
-    let capabilities = CapabilitySets { effective: none, permitted: none, inheritable: none };
+    // Root needs this one to be root in a user namespace.
+    let wanted = if may_make_a_sandbox { CapabilitySet::SETFCAP } else { none };
+    let kept = wanted & rustix::thread::capabilities(None)?.permitted;
+    let capabilities = CapabilitySets { effective: kept, permitted: kept, inheritable: none };
     rustix::thread::set_capabilities(None, capabilities)?;
-    rustix::thread::set_no_new_privs(true)?;
-    let mut calls = None;
-    if plan.tier != Tier::Ordinary {
-        files::restrict(plan.tier, &invocation.access)?;
-        calls = syscalls::restrict(plan.tier).context("cannot install the seccomp filter")?;
-    }
-    let starting = || format!("cannot start {}", invocation.program);
-    Ok((command.spawn().with_context(starting)?, calls))
-}
-
-fn watch(mut child: Child, input: String, limits: RunLimits, mut control: UnixStream) -> Ending {
-    let (program, stdin) = (Pid::from_child(&child), child.stdin.take());
-    // A program is free not to read its input.
-    thread::spawn(move || stdin.map(|mut stdin| stdin.write_all(input.as_bytes())));
-
-    let (events, received) = mpsc::channel();
-    let node_gone = events.clone();
-    thread::spawn(move || {
-        let _ = control.read(&mut [0]);
-        node_gone.send(Event::Ended(Ending::Killed("the node stopped the run".into())))
-    });
-    thread::spawn(move || reap(program, &events));
-
-    let ending = loop {
-        match received.recv_timeout(LIMIT_CHECK_INTERVAL) {
-            Ok(Event::Ended(ending)) => break ending,
-            Err(RecvTimeoutError::Timeout) => match exceeded(limits) {
-                Some(limit) => break Ending::Killed(limit),
-                None => continue,
-            },
-            Ok(Event::NoChildLeft) | Err(RecvTimeoutError::Disconnected) => {
-                return Ending::Killed("the program vanished".into());
-            }
-        }
-    };
-    loop {
-        for pid in descendants() {
-            let _ = process::kill_process(pid, Signal::KILL);
-        }
-        if let Ok(Event::NoChildLeft) = received.recv_timeout(Duration::from_millis(1)) {
-            return ending;
-        }
-    }
-}
-
-/// Orphans are adopted by this process, so having no child means having no descendant.
-fn reap(program: Pid, events: &mpsc::Sender<Event>) -> Result<(), mpsc::SendError<Event>> {
-    loop {
-        match process::wait(WaitOptions::empty()) {
-            Ok(Some((pid, status))) if pid == program => {
-                let signal = status.terminating_signal().unwrap_or_default();
-                let killed = || Ending::Killed(format!("killed by signal {signal}"));
-                events
-                    .send(Event::Ended(status.exit_status().map_or_else(killed, Ending::Exited)))?;
-            }
-            Err(Errno::CHILD) => return events.send(Event::NoChildLeft),
-            _ => (),
-        }
-    }
-}
-
-fn descendants() -> Vec<Pid> {
-    let mut found = os::children_of(process::getpid());
-    let mut next = 0;
-    while let Some(parent) = found.get(next).copied() {
-        found.extend(os::children_of(parent));
-        next += 1;
-    }
-    found
-}
-
-/// Sampled, because resource limits count one process's address space or all of a user's
-/// processes, spare root, and an unprivileged node has no cgroup to write to.
-fn exceeded(limits: RunLimits) -> Option<String> {
-    let private_pages = |pid: &Pid| {
-        let statm = fs::read_to_string(format!("/proc/{}/statm", pid.as_raw_nonzero())).ok()?;
-        let mut pages = statm.split(' ').skip(1).map(|field| field.parse::<u64>().ok());
-        let (resident, shared) = (pages.next()??, pages.next()??);
-        resident.checked_sub(shared)
-    };
-    let processes = descendants();
-    if processes.len() > limits.processes {
-        return Some(format!("stopped: more than {} processes", limits.processes));
-    }
-    let pages: u64 = processes.iter().filter_map(private_pages).sum();
-    (pages * rustix::param::page_size() as u64 > limits.memory_bytes)
-        .then(|| format!("stopped: more than {} MiB of memory", limits.memory_bytes >> 20))
+    Ok(rustix::thread::set_no_new_privs(true)?)
 }

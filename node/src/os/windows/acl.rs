@@ -24,7 +24,7 @@ use windows_sys::Win32::{
     System::Threading::{GetCurrentProcess, OpenProcessToken},
 };
 
-use super::job::succeeded;
+use super::succeeded;
 
 /// Aligned for a `TOKEN_USER`, with room for one and the longest security id.
 type Buffer = [usize; 32];
@@ -32,7 +32,8 @@ const BUFFER_BYTES: u32 = size_of::<Buffer>() as u32;
 
 /// Replaces the list of a file or an empty directory, and stops it inheriting from its parent.
 pub fn keep_to_owner(file: &File) -> io::Result<()> {
-    let (mut user, mut system) = (Buffer::default(), Buffer::default());
+    let mut user = Buffer::default();
+    let mut system = Buffer::default();
     let entries = [own_id(&mut user)?, system_id(&mut system)?].map(|id| EXPLICIT_ACCESS_W {
         grfAccessPermissions: FILE_ALL_ACCESS,
         grfAccessMode: SET_ACCESS,
@@ -43,6 +44,7 @@ pub fn keep_to_owner(file: &File) -> io::Result<()> {
             ..Default::default()
         },
     });
+
     let mut list = null_mut();
     // SAFETY: there are two entries, and their ids live in buffers that outlast the call.
     status(unsafe { SetEntriesInAclW(2, entries.as_ptr(), null(), &mut list) })?;
@@ -52,9 +54,11 @@ pub fn keep_to_owner(file: &File) -> io::Result<()> {
         Dacl: list,
         ..Default::default()
     };
-    let (handle, parts) =
-        (file.as_raw_handle(), DACL_SECURITY_INFORMATION | PROTECTED_DACL_SECURITY_INFORMATION);
-    // Not `SetSecurityInfo`: there are no children to update, and Wine's adds the parent's entries.
+
+    let handle = file.as_raw_handle();
+    let parts = DACL_SECURITY_INFORMATION | PROTECTED_DACL_SECURITY_INFORMATION;
+    // The usual `SetSecurityInfo` also updates a directory's children, but there are none yet, and
+    // under Wine it adds the parent's entries.
     // SAFETY: the handle is open, and `list` is the allocation just made, freed once after its use.
     unsafe {
         let set = succeeded(SetKernelObjectSecurity(handle, parts, (&raw mut descriptor).cast()));
@@ -63,9 +67,10 @@ pub fn keep_to_owner(file: &File) -> io::Result<()> {
     }
 }
 
-/// The id points into `buffer`.
+/// The security id of the node's user. It points into `buffer`.
 fn own_id(buffer: &mut Buffer) -> io::Result<PSID> {
-    let (mut token, user) = (null_mut(), buffer.as_mut_ptr().cast::<TOKEN_USER>());
+    let mut token = null_mut();
+    let user = buffer.as_mut_ptr().cast::<TOKEN_USER>();
     // SAFETY: the first call gives a new handle, which nothing else owns. The second writes a
     // `TOKEN_USER` and its id into `buffer`, whose size it is told.
     unsafe {
@@ -76,19 +81,22 @@ fn own_id(buffer: &mut Buffer) -> io::Result<PSID> {
     }
 }
 
+/// The security id of the system's own account. It points into `buffer`.
 fn system_id(buffer: &mut Buffer) -> io::Result<PSID> {
-    let (id, mut size) = (buffer.as_mut_ptr().cast(), BUFFER_BYTES);
+    let id = buffer.as_mut_ptr().cast();
+    let mut size = BUFFER_BYTES;
     // SAFETY: the call writes at most `size` bytes into `buffer`.
     succeeded(unsafe { CreateWellKnownSid(WinLocalSystemSid, null_mut(), id, &mut size) })?;
     Ok(id)
 }
 
+/// Reads the result of a system call that returns its error code.
 fn status(code: WIN32_ERROR) -> io::Result<()> {
     if code == ERROR_SUCCESS { Ok(()) } else { Err(io::Error::from_raw_os_error(code as i32)) }
 }
 
 #[cfg(test)]
-mod tests {
+pub(super) mod inspection {
     use windows_sys::Win32::Security::{
         ACCESS_ALLOWED_ACE,
         Authorization::{GetSecurityInfo, SE_FILE_OBJECT},
@@ -97,23 +105,26 @@ mod tests {
 
     use super::*;
 
-    fn lists_a_stranger(file: &File) -> bool {
-        let (mut user, mut system) = (Buffer::default(), Buffer::default());
+    /// Whether the list of `file` names anyone but the node's user and the system.
+    pub fn lists_a_stranger(file: &File) -> bool {
+        let mut user = Buffer::default();
+        let mut system = Buffer::default();
         let known = [own_id(&mut user).unwrap(), system_id(&mut system).unwrap()];
-        let (mut list, mut entry, none) = (null_mut(), null_mut(), null_mut());
-        let (handle, part) = (file.as_raw_handle(), DACL_SECURITY_INFORMATION);
-        // SAFETY: the descriptor that `list` points into is never freed, and each index is in range.
+        let mut list = null_mut();
+        let mut entry = null_mut();
+        let mut descriptor = null_mut();
+        // SAFETY: the descriptor that `list` points into is never freed, and each index is in
+        // range.
         unsafe {
-            let (audit, whole) = (null_mut(), &mut null_mut());
             status(GetSecurityInfo(
-                handle,
+                file.as_raw_handle(),
                 SE_FILE_OBJECT,
-                part,
-                none,
-                none,
+                DACL_SECURITY_INFORMATION,
+                null_mut(),
+                null_mut(),
                 &mut list,
-                audit,
-                whole,
+                null_mut(),
+                &mut descriptor,
             ))
             .unwrap();
             (0..(*list).AceCount).any(|index| {
@@ -122,14 +133,5 @@ mod tests {
                 known.iter().all(|known| EqualSid(*known, id) == 0)
             })
         }
-    }
-
-    #[test]
-    fn a_private_file_lists_only_its_owner_and_the_system() {
-        let dir = tempfile::tempdir().unwrap();
-        let (plain, private) = (dir.path().join("plain"), dir.path().join("private"));
-        assert!(lists_a_stranger(&File::create(plain).unwrap()));
-        drop(crate::os::create_private_file(&private).unwrap());
-        assert!(!lists_a_stranger(&File::open(private).unwrap()));
     }
 }

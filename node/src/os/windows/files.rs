@@ -17,23 +17,26 @@ use windows_sys::Win32::{
 };
 
 use super::acl;
-use crate::job::names::is_windows_name;
+use crate::os::is_windows_name;
 
 const LOCK_RETRIES: usize = 60;
 const LOCK_RETRY_PAUSE: Duration = Duration::from_millis(50);
 
-/// What is made inside it later inherits its owner-only list.
+/// Makes a directory that only the node's user can enter. What is made inside it later inherits
+/// its access control list.
 pub fn create_private_dir(path: &Path) -> io::Result<()> {
     if path.is_dir() {
         return Ok(());
     }
     fs::create_dir_all(path)?;
+
     let mut options = fs::File::options();
     options.access_mode(READ_CONTROL | WRITE_DAC).custom_flags(FILE_FLAG_BACKUP_SEMANTICS);
     acl::keep_to_owner(&options.open(path)?)
 }
 
-/// Fails if anything, a link included, is already there.
+/// Makes a file that only the node's user can read. Fails if anything, a link included, is already
+/// there.
 pub fn create_private_file(path: &Path) -> io::Result<fs::File> {
     let mut options = fs::File::options();
     // Unshared, so that nobody can open it to read before its list is set.
@@ -43,7 +46,8 @@ pub fn create_private_file(path: &Path) -> io::Result<fs::File> {
     Ok(file)
 }
 
-/// A junction, which needs no privilege.
+/// Makes `link` lead to the directory `target`. It is a junction, since a symbolic link needs a
+/// privilege.
 pub fn link_dir(target: &Path, link: &Path) -> io::Result<()> {
     junction::create(target, link)
 }
@@ -66,42 +70,77 @@ pub fn restore_access(path: &Path, metadata: &fs::Metadata) -> io::Result<()> {
     fs::set_permissions(path, permissions)
 }
 
-/// Gives a virus scanner or an indexer three seconds to let go of a file.
+/// Repeats `change` for three seconds, in which a virus scanner or an indexer may let go of a file.
 pub fn despite_locks(mut change: impl FnMut() -> io::Result<()>) -> io::Result<()> {
-    let may_pass = [ERROR_SHARING_VIOLATION, ERROR_ACCESS_DENIED, ERROR_DIR_NOT_EMPTY];
     for _ in 0..LOCK_RETRIES {
         match change() {
-            Err(error) if may_pass.iter().any(|it| error.raw_os_error() == Some(*it as i32)) => {
-                thread::sleep(LOCK_RETRY_PAUSE);
-            }
+            Err(error) if may_come_from_a_lock(&error) => thread::sleep(LOCK_RETRY_PAUSE),
             outcome => return outcome,
         }
     }
     change()
 }
 
-/// The `\\?\` form, below which `nul` and `name.` are files like any other.
+fn may_come_from_a_lock(error: &io::Error) -> bool {
+    [ERROR_SHARING_VIOLATION, ERROR_ACCESS_DENIED, ERROR_DIR_NOT_EMPTY]
+        .iter()
+        .any(|code| error.raw_os_error() == Some(*code as i32))
+}
+
+/// The `\\?\` form of `path`, below which `nul` and `name.` are files like any other.
 pub fn literal(path: &Path) -> io::Result<PathBuf> {
     let path = path::absolute(path)?;
     let mut parts = path.components();
-    let mut prefix = OsString::from(r"\\?\");
-    match parts.next() {
-        Some(Component::Prefix(start)) => match start.kind() {
-            Prefix::Disk(_) => prefix.push(start.as_os_str()),
-            Prefix::UNC(server, share) => {
-                prefix.push(Path::new("UNC").join(server).join(share));
-            }
-            _ => return Ok(path),
-        },
+    let Some(Component::Prefix(start)) = parts.next() else { return Ok(path) };
+
+    let mut literal = OsString::from(r"\\?\");
+    match start.kind() {
+        Prefix::Disk(_) => literal.push(start.as_os_str()),
+        Prefix::UNC(server, share) => literal.push(Path::new("UNC").join(server).join(share)),
         _ => return Ok(path),
     }
-    prefix.push(parts.as_path());
-    Ok(prefix.into())
+    literal.push(parts.as_path());
+    Ok(literal.into())
 }
 
-/// Git would follow a junction as if it were a directory, and fails on a name that it cannot open.
+/// Whether Git can add such an entry to a commit. It would follow a junction as if it were a
+/// directory, and it fails on a name that it cannot open.
 pub fn git_can_record(name: &OsStr, kind: fs::FileType) -> bool {
     !kind.is_symlink_dir() && name.to_str().is_some_and(is_windows_name)
+}
+
+/// Whether the node's own user may read `path`.
+pub fn may_read(path: &Path) -> bool {
+    path.metadata().is_ok()
+}
+
+/// Whether the node's own user may write `path`, as far as its attributes tell.
+pub fn may_write(path: &Path) -> bool {
+    path.metadata().is_ok_and(|metadata| !metadata.permissions().readonly())
+}
+
+pub fn is_socket(_kind: fs::FileType) -> bool {
+    false
+}
+
+/// The path that Git writes as these bytes, which on Windows are UTF-8.
+pub fn path_from_git(bytes: &[u8]) -> PathBuf {
+    String::from_utf8_lossy(bytes).into_owned().into()
+}
+
+/// When a file was last written.
+pub fn changed_at(metadata: &fs::Metadata) -> Option<std::time::SystemTime> {
+    metadata.modified().ok()
+}
+
+/// Always fails: no process of a run is alive between its programs, so there is no need.
+pub fn move_without_following(_from: &Path, _to: &Path) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+/// Opens a file to read. Windows has no named pipes among its files.
+pub fn open_without_waiting(path: &Path) -> io::Result<fs::File> {
+    fs::File::open(path)
 }
 
 #[cfg(test)]
@@ -109,6 +148,7 @@ mod tests {
     use rstest::rstest;
 
     use super::*;
+    use crate::os::windows::acl::inspection::lists_a_stranger;
 
     #[rstest]
     #[case(r"C:\a b/c", r"\\?\C:\a b\c")]
@@ -119,21 +159,13 @@ mod tests {
     }
 
     #[test]
-    fn removal_survives_odd_names_long_paths_read_only_files_and_a_brief_lock() {
+    fn a_private_file_lists_only_its_owner_and_the_system() {
         let dir = tempfile::tempdir().unwrap();
-        let tree = dir.path().join("tree");
-        let deep = literal(&tree).unwrap().join("d".repeat(200)).join("e".repeat(200));
-        fs::create_dir_all(&deep).unwrap();
-        for name in ["nul", "dot.", "space ", "locked"] {
-            fs::write(deep.join(name), "").unwrap();
-        }
-        let mut permissions = deep.join("dot.").metadata().unwrap().permissions();
-        permissions.set_readonly(true);
-        fs::set_permissions(deep.join("dot."), permissions).unwrap();
-        let lock = fs::File::options().read(true).share_mode(0).open(deep.join("locked")).unwrap();
-        thread::spawn(move || (thread::sleep(Duration::from_millis(200)), drop(lock)));
+        let plain = dir.path().join("plain");
+        let private = dir.path().join("private");
+        assert!(lists_a_stranger(&fs::File::create(plain).unwrap()));
 
-        crate::workspace::tree::remove(&tree).unwrap();
-        assert!(!tree.exists());
+        drop(create_private_file(&private).unwrap());
+        assert!(!lists_a_stranger(&fs::File::open(private).unwrap()));
     }
 }

@@ -1,5 +1,7 @@
-//! Each child lives in a kill-on-close Job Object, from its first instruction. A job whose child
-//! has been let go holds strays until the system has ended them all.
+//! Processes on Windows.
+//!
+//! Each child lives in a kill-on-close Job Object, from its first instruction. Once the node drops
+//! its handle to the child, the processes in that job are strays until the system has ended them.
 
 #![allow(unsafe_code)]
 
@@ -11,18 +13,16 @@ use std::{
 };
 
 use tokio::process::Command;
-use windows_sys::{
-    Win32::{
-        Foundation::{HANDLE, HANDLE_FLAG_INHERIT, NTSTATUS, SetHandleInformation},
-        System::{
-            JobObjects::*,
-            Threading::{CREATE_NEW_PROCESS_GROUP, CREATE_NO_WINDOW, CREATE_SUSPENDED},
-        },
+use windows_sys::Win32::{
+    Foundation::{HANDLE, HANDLE_FLAG_INHERIT, NTSTATUS, SetHandleInformation},
+    System::{
+        JobObjects::*,
+        Threading::{CREATE_NEW_PROCESS_GROUP, CREATE_NO_WINDOW, CREATE_SUSPENDED},
     },
-    core::BOOL,
 };
 
-use crate::boundary::RunLimits;
+use super::succeeded;
+use crate::os::RunLimits;
 
 #[link(name = "ntdll")]
 unsafe extern "system" {
@@ -67,22 +67,24 @@ pub fn kill_strays() -> usize {
     strays
 }
 
-/// Keeps the node's own console or log file from its children.
+/// Stops children from inheriting the node's standard handles, which are its console or log file.
 pub fn guard_process() -> io::Result<()> {
-    for handle in
-        [io::stdin().as_raw_handle(), io::stdout().as_raw_handle(), io::stderr().as_raw_handle()]
-    {
+    let standard_handles =
+        [io::stdin().as_raw_handle(), io::stdout().as_raw_handle(), io::stderr().as_raw_handle()];
+    for handle in standard_handles {
         // SAFETY: the call takes no pointer, and fails harmlessly on a handle that is not there.
         unsafe { SetHandleInformation(handle, HANDLE_FLAG_INHERIT, 0) };
     }
     Ok(())
 }
 
+/// The jobs whose [`Child`] has been dropped, and that may still hold processes.
 fn abandoned() -> MutexGuard<'static, Vec<Arc<Job>>> {
     static ABANDONED: Mutex<Vec<Arc<Job>>> = Mutex::new(Vec::new());
     ABANDONED.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// A Job Object: a set of processes that are limited, counted and ended together.
 struct Job(OwnedHandle);
 
 impl Job {
@@ -93,7 +95,7 @@ impl Job {
 
         let mut rules = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
         let basic = &mut rules.BasicLimitInformation;
-        // The second keeps a crash from opening a dialog, or leaving a dump of the run's secrets.
+        // Without the second flag, a crash would open a dialog, or leave a dump that holds secrets.
         basic.LimitFlags =
             JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE | JOB_OBJECT_LIMIT_DIE_ON_UNHANDLED_EXCEPTION;
         if let Some(RunLimits { memory_bytes, processes }) = limits {
@@ -101,7 +103,9 @@ impl Job {
             basic.ActiveProcessLimit = processes.try_into().unwrap_or(u32::MAX);
             rules.JobMemoryLimit = memory_bytes.try_into().unwrap_or(usize::MAX);
         }
-        let (class, size) = (JobObjectExtendedLimitInformation, size_of_val(&rules) as u32);
+
+        let class = JobObjectExtendedLimitInformation;
+        let size = size_of_val(&rules) as u32;
         // SAFETY: `rules` is the structure that this class takes, and `size` is its size.
         succeeded(unsafe {
             SetInformationJobObject(job.handle(), class, (&raw const rules).cast(), size)
@@ -109,6 +113,7 @@ impl Job {
         Ok(job)
     }
 
+    /// The child starts suspended, so that it cannot start another process before it is in the job.
     fn spawn(self, command: &mut Command, flags: u32) -> io::Result<Child> {
         let process =
             command.creation_flags(flags | CREATE_SUSPENDED).kill_on_drop(true).spawn()?;
@@ -131,7 +136,8 @@ impl Job {
 
     fn process_count(&self) -> io::Result<usize> {
         let mut counts = JOBOBJECT_BASIC_ACCOUNTING_INFORMATION::default();
-        let (class, size) = (JobObjectBasicAccountingInformation, size_of_val(&counts) as u32);
+        let class = JobObjectBasicAccountingInformation;
+        let size = size_of_val(&counts) as u32;
         // SAFETY: `counts` is the structure that this class fills in, and `size` is its size.
         succeeded(unsafe {
             QueryInformationJobObject(
@@ -148,8 +154,4 @@ impl Job {
     fn handle(&self) -> HANDLE {
         self.0.as_raw_handle()
     }
-}
-
-pub(super) fn succeeded(result: BOOL) -> io::Result<()> {
-    if result == 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }

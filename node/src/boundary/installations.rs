@@ -1,0 +1,147 @@
+//! The files that were installed with a program, less those where its user keeps credentials.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use super::system_files::{OF_JAVA, matching, settings_of_maven};
+
+/// What the programs in a `bin` or `shims` directory need from beside it. The parent directory is
+/// not given whole, because that is where `credentials.toml` and `etc/npmrc` are.
+const BESIDE_PROGRAMS: &[&str] =
+    &["lib", "lib64", "libexec", "include", "pyvenv.cfg", "version", "versions"];
+
+/// A path that marks one kind of installation, and what else that kind needs. These names are not
+/// given everywhere: `~/src` and `~/.local/share` lie beside a `bin` too.
+const BY_MARK: &[(&str, &[&str])] = &[
+    ("pkg/tool", &["VERSION", "api", "go.env", "misc", "pkg", "src"]),
+    ("lib/jvm.cfg", &["jmods", "release"]),
+    ("bin/m2.conf", &["boot"]),
+    ("conda-meta", &["share", "ssl/cacert.pem", "ssl/cert.pem", "ssl/openssl.cnf"]),
+    ("share/postgresql", &["share/postgresql"]),
+];
+
+/// These hold thousands of links, to what the system's own packages have installed.
+const SYSTEMS_PROGRAMS: [&str; 4] = ["/bin", "/sbin", "/usr/bin", "/usr/sbin"];
+
+/// What it takes to run the programs in a directory on `PATH`. Installers such as pipx put only a
+/// link there, to a `bin` of the program's own.
+pub fn of_directory(dir: PathBuf) -> Vec<PathBuf> {
+    let mut paths = Vec::new();
+    if !SYSTEMS_PROGRAMS.iter().any(|systems| dir == Path::new(systems)) {
+        for program in linked_programs(&dir) {
+            paths.extend(of_program(&program));
+            // A virtual environment's own Python is a link too.
+            let python = dunce::canonicalize(program.with_file_name("python"));
+            paths.extend(python.iter().flat_map(|python| of_program(python)));
+        }
+    }
+    paths.extend(with_neighbours(dir));
+    paths
+}
+
+/// `program`, and the files that were installed with it.
+pub fn of_program(program: &Path) -> Vec<PathBuf> {
+    let real = dunce::canonicalize(program).unwrap_or_else(|_| program.to_owned());
+    let packages = real.ancestors().filter(|dir| dir.ends_with("node_modules")).last();
+    // Claude Code updates itself into `versions` while the node runs.
+    let parent = real.parent().filter(|dir| dir.ends_with("bin") || dir.ends_with("versions"));
+
+    let mut paths = with_neighbours(packages.or(parent).unwrap_or(&real).to_owned());
+    paths.push(program.to_owned());
+    paths
+}
+
+/// Where the links in `dir` lead, if that is to a program in another `bin`.
+fn linked_programs(dir: &Path) -> impl Iterator<Item = PathBuf> {
+    let own = dunce::canonicalize(dir).ok();
+    let entries = fs::read_dir(dir).into_iter().flatten().flatten();
+    entries
+        .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()))
+        .filter_map(|link| dunce::canonicalize(link.path()).ok())
+        .filter(move |real| {
+            real.parent().is_some_and(|bin| bin.ends_with("bin") && Some(bin) != own.as_deref())
+        })
+        .filter(|real| which::which(real).is_ok())
+}
+
+/// `dir` and, if it holds programs, what they need from beside it.
+fn with_neighbours(dir: PathBuf) -> Vec<PathBuf> {
+    let mut paths = Vec::new();
+    if let Some(top) = dir.parent().filter(|_| dir.ends_with("bin") || dir.ends_with("shims")) {
+        paths.extend(matching(top, BESIDE_PROGRAMS));
+        for (_mark, needed) in BY_MARK.iter().filter(|(mark, _)| top.join(mark).exists()) {
+            paths.extend(matching(top, needed));
+        }
+        if top.join("lib/jvm.cfg").exists() {
+            paths.extend(matching(&top.join("conf"), OF_JAVA));
+        }
+        if top.join("bin/m2.conf").exists() {
+            paths.extend(settings_of_maven(&top.join("conf")));
+        }
+    }
+    paths.push(dir);
+    paths
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    #[test]
+    fn the_version_that_a_cli_updates_itself_to_is_readable() {
+        let dir = tempfile::tempdir().unwrap();
+        let versions = dunce::canonicalize(dir.path()).unwrap().join("claude/versions");
+        fs::create_dir_all(&versions).unwrap();
+        fs::write(versions.join("1.0"), "").unwrap();
+        assert!(of_program(&versions.join("1.0")).contains(&versions));
+    }
+
+    #[rstest]
+    #[case::go("pkg/tool", "src/fmt", true)]
+    #[case::a_home_or_gopath("pkg/mod", "src/project", false)]
+    #[case::java("lib/jvm.cfg", "conf/security/java.security", true)]
+    #[case::javas_passwords("lib/jvm.cfg", "conf/management/jmxremote.password", false)]
+    #[case::maven("bin/m2.conf", "boot/plexus.jar", true)]
+    #[case::mavens_passwords("bin/m2.conf", "conf/settings-security.xml", false)]
+    #[case::conda("conda-meta", "share/zoneinfo", true)]
+    #[case::condas_tokens("conda-meta", ".condarc", false)]
+    #[case::dot_local("share/postgresql", "share/keyrings", false)]
+    fn an_installation_is_told_by_its_mark(
+        #[case] mark: &str,
+        #[case] path: &str,
+        #[case] expected: bool,
+    ) {
+        let top = tempfile::tempdir().unwrap();
+        fs::create_dir_all(top.path().join(mark)).unwrap();
+        let given = of_directory(top.path().join("bin"));
+        assert_eq!(given.iter().any(|given| top.path().join(path).starts_with(given)), expected);
+    }
+
+    #[cfg(unix)]
+    #[rstest]
+    #[case::a_program("tool/bin/tool", 0o755, true)]
+    #[case::a_key("tool/bin/key", 0o600, false)]
+    #[case::a_script_among_notes("notes/deploy", 0o755, false)]
+    fn a_link_on_path_opens_only_an_installation(
+        #[case] target: &str,
+        #[case] mode: u32,
+        #[case] expected: bool,
+    ) {
+        use std::os::unix::fs::{PermissionsExt, symlink};
+
+        let dir = tempfile::tempdir().unwrap();
+        let (bin, target) =
+            (dir.path().join("bin"), dir.path().canonicalize().unwrap().join(target));
+        fs::create_dir_all(target.parent().unwrap()).unwrap();
+        fs::create_dir(&bin).unwrap();
+        fs::write(&target, "").unwrap();
+        fs::set_permissions(&target, fs::Permissions::from_mode(mode)).unwrap();
+        symlink(&target, bin.join("link")).unwrap();
+
+        assert_eq!(of_directory(bin).iter().any(|given| target.starts_with(given)), expected);
+    }
+}

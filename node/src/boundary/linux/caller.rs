@@ -1,0 +1,66 @@
+//! What the supervisor can learn of a thread that waits in a system call. All of it is the run's
+//! to choose, and may have changed by the time that it is used.
+
+use std::{
+    ffi::CStr,
+    fs, io,
+    os::{fd::OwnedFd, unix::fs::FileExt},
+};
+
+use rustix::{
+    io::Errno,
+    process::{self, Pid, PidfdFlags, PidfdGetfdFlags},
+};
+
+/// No path that the supervisor acts on is longer than a short directory and one name.
+const MAX_PATH_BYTES: usize = 288;
+
+/// A thread of the run, by its id.
+#[derive(Clone, Copy)]
+pub struct Caller(pub u32);
+
+impl Caller {
+    pub fn bytes_at(self, pointer: u64, length: usize) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; length];
+        self.open("mem")?.read_exact_at(&mut bytes, pointer)?;
+        Ok(bytes)
+    }
+
+    /// `None` if the path is long, or cannot be read.
+    pub fn path_at(self, pointer: u64) -> Option<String> {
+        let mut bytes = [0; MAX_PATH_BYTES];
+        let length = self.open("mem").ok()?.read_at(&mut bytes, pointer).ok()?;
+        Some(CStr::from_bytes_until_nul(&bytes[..length]).ok()?.to_str().ok()?.to_owned())
+    }
+
+    /// A second descriptor for what the caller has open as `descriptor`.
+    pub fn borrow(self, descriptor: u64) -> io::Result<OwnedFd> {
+        let process = self.number("status", "Tgid", 10).and_then(Pid::from_raw);
+        let process = process::pidfd_open(process.ok_or(Errno::SRCH)?, PidfdFlags::empty())?;
+        Ok(process::pidfd_getfd(process, descriptor as i32, PidfdGetfdFlags::empty())?)
+    }
+
+    /// Opens one of the caller's entries in `/proc`.
+    pub fn open(self, entry: &str) -> io::Result<fs::File> {
+        fs::File::open(format!("/proc/{}/{entry}", self.0))
+    }
+
+    /// The number on the line that starts with `name`, in such an entry.
+    pub fn number(self, entry: &str, name: &str, radix: u32) -> Option<i32> {
+        // A thread's name is in its status, and need not be UTF-8.
+        let bytes = fs::read(format!("/proc/{}/{entry}", self.0)).ok()?;
+        let text = String::from_utf8_lossy(&bytes);
+        let value = text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
+        i32::from_str_radix(value.trim(), radix).ok()
+    }
+
+    pub fn descriptors(self) -> impl Iterator<Item = u32> {
+        let entries = fs::read_dir(format!("/proc/{}/fdinfo", self.0)).into_iter().flatten();
+        entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+    }
+}
+
+/// Whether [`Caller::borrow`] works here. A container's own filter may forbid it.
+pub fn can_borrow() -> bool {
+    Caller(std::process::id()).borrow(libc::STDERR_FILENO as u64).is_ok()
+}

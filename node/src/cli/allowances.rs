@@ -1,0 +1,163 @@
+//! The hosts, paths, caches and variables that the owner allows: those in the config, and the flags.
+
+use std::{
+    env,
+    fmt::Display,
+    io,
+    path::{self, Component, Path, PathBuf},
+    str::FromStr,
+};
+
+use anyhow::{Context, Result, anyhow, bail};
+
+use super::args::Allowances;
+use crate::{
+    config::{ConfigFile, Settings},
+    job::names::VariableName,
+    local::Terminal,
+    owner::{CacheSetting, Caches},
+    redact::{Redactor, Rulings, secrets::Sensitivity},
+};
+
+impl Allowances {
+    /// What `settings` has stored, and then these.
+    pub fn after(&self, settings: &Settings) -> Result<Self> {
+        let mut all = Self::stored_in(settings).context("the config is not valid")?;
+        all.allow_host.extend(self.allow_host.iter().cloned());
+        all.allow_private_host.extend(self.allow_private_host.iter().cloned());
+        all.allow_read.extend(self.allow_read.iter().cloned());
+        all.cache.extend(self.cache.iter().cloned());
+        all.env.extend(self.env.iter().cloned());
+
+        // A flag overrules what is stored about the same name.
+        all.credential.retain(|name| !self.not_credential.contains(name));
+        all.not_credential.retain(|name| !self.credential.contains(name));
+        all.credential.extend(self.credential.iter().cloned());
+        all.not_credential.extend(self.not_credential.iter().cloned());
+        Ok(all)
+    }
+
+    pub fn rulings(&self) -> Result<Rulings> {
+        if let Some(name) = self.credential.iter().find(|name| self.not_credential.contains(name)) {
+            bail!("{name} is given to both --credential and --not-credential");
+        }
+        let credentials = self.credential.iter().map(|name| (name, Sensitivity::Credential));
+        let settings = self.not_credential.iter().map(|name| (name, Sensitivity::Setting));
+        let all = credentials.chain(settings).map(|(name, rating)| (name.to_string(), rating));
+        Ok(Rulings(all.collect()))
+    }
+
+    fn stored_in(settings: &Settings) -> Result<Self> {
+        // It would mean another place in each directory that a command is started in.
+        if let Some(index) = settings.allow_read.iter().position(|path| path.is_relative()) {
+            return Err(anyhow!("allowRead[{index}]: must be an absolute path, without `~`"));
+        }
+        let cache: Vec<CacheSetting> = parse_all("cache", &settings.cache)?;
+        if let Some(index) = cache.iter().position(|cache| cache.path.is_relative()) {
+            return Err(anyhow!("cache[{index}]: must be an absolute path, without `~`"));
+        }
+        Ok(Self {
+            allow_host: parse_all("allowHost", &settings.allow_host)?,
+            allow_private_host: parse_all("allowPrivateHost", &settings.allow_private_host)?,
+            allow_read: settings.allow_read.clone(),
+            cache,
+            env: parse_all("env", &settings.env)?,
+            credential: parse_names("credential", &settings.credential)?,
+            not_credential: parse_names("notCredential", &settings.not_credential)?,
+        })
+    }
+
+    fn add_to(&self, settings: &mut Settings) -> Result<()> {
+        for host in &self.allow_host {
+            add_once(&mut settings.allow_host, host.to_string());
+        }
+        for host in &self.allow_private_host {
+            add_once(&mut settings.allow_private_host, host.to_string());
+        }
+        for path in &self.allow_read {
+            add_once(&mut settings.allow_read, lasting_form(path)?);
+        }
+        for cache in &self.cache {
+            let lasting = CacheSetting { path: lasting_form(&cache.path)?, ..cache.clone() };
+            add_once(&mut settings.cache, lasting.to_string());
+        }
+        for assignment in &self.env {
+            settings.env.retain(|stored| stored.split('=').next() != Some(&assignment.name));
+            settings.env.push(assignment.exposed());
+        }
+        for (name, rating) in self.rulings()?.0 {
+            settings.credential.retain(|stored| *stored != name);
+            settings.not_credential.retain(|stored| *stored != name);
+            match rating {
+                Sensitivity::Credential => settings.credential.push(name),
+                Sensitivity::Setting => settings.not_credential.push(name),
+            }
+        }
+        Ok(())
+    }
+
+    fn is_empty(&self) -> bool {
+        self.allow_host.is_empty()
+            && self.allow_private_host.is_empty()
+            && self.allow_read.is_empty()
+            && self.cache.is_empty()
+            && self.env.is_empty()
+            && self.credential.is_empty()
+            && self.not_credential.is_empty()
+    }
+}
+
+/// `config`: stores `more`, and shows all that is stored.
+pub fn configure(file: &ConfigFile, clear: bool, more: &Allowances) -> Result<()> {
+    let mut settings = file.settings()?;
+    if clear {
+        settings.clear_allowances();
+    }
+    // What `start`, `run` and `exec` would all refuse is not stored.
+    super::machine::check_readable(&more.allow_read, file)?;
+    Caches::check(&more.cache, env::home_dir().as_deref(), &[&file.0])?;
+    more.add_to(&mut settings)?;
+    let stored = Allowances::stored_in(&settings).context("the config is not valid")?;
+    let rulings = stored.rulings().context("the config is not valid")?;
+    if clear || !more.is_empty() {
+        file.write_settings(&settings)?;
+    }
+
+    let terminal = Terminal(&Redactor::default());
+    terminal.report("config", file.0.display());
+    stored.allow_host.iter().for_each(|host| terminal.report("host", host));
+    stored.allow_private_host.iter().for_each(|host| terminal.report("private", host));
+    stored.allow_read.iter().for_each(|path| terminal.report("read", path.display()));
+    stored.cache.iter().for_each(|cache| terminal.report("cache", cache));
+    stored.env.iter().for_each(|assignment| terminal.report("env", assignment.shown(&rulings)));
+    stored.credential.iter().for_each(|name| terminal.report("secret", name));
+    stored.not_credential.iter().for_each(|name| terminal.report("setting", name));
+    Ok(())
+}
+
+fn parse_all<T: FromStr<Err: Display>>(key: &str, texts: &[String]) -> Result<Vec<T>> {
+    let parse = |(index, text): (usize, &String)| {
+        text.parse().map_err(|rule| anyhow!("{key}[{index}]: {rule}"))
+    };
+    texts.iter().enumerate().map(parse).collect()
+}
+
+fn parse_names(key: &str, texts: &[String]) -> Result<Vec<VariableName>> {
+    let parse = |(index, text): (usize, &String)| {
+        VariableName::try_from(text.clone())
+            .map_err(|_| anyhow!("{key}[{index}]: must be a variable's name alone"))
+    };
+    texts.iter().enumerate().map(parse).collect()
+}
+
+/// `path` as it is from anywhere. A link keeps its own name, since that is what programs open.
+fn lasting_form(path: &Path) -> io::Result<PathBuf> {
+    let climbs = path.components().any(|part| part == Component::ParentDir);
+    if climbs { dunce::canonicalize(path) } else { path::absolute(path) }
+}
+
+fn add_once<T: PartialEq>(list: &mut Vec<T>, item: T) {
+    if !list.contains(&item) {
+        list.push(item);
+    }
+}

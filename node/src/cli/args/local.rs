@@ -1,0 +1,93 @@
+//! The flags of `run` and `exec`.
+
+use std::path::PathBuf;
+
+use clap::{
+    Args, ValueHint,
+    builder::{PossibleValuesParser, TypedValueParser},
+};
+
+use super::{MachineOptions, ReviewOptions};
+use crate::{
+    job::{
+        Provider,
+        names::{Branch, ModelId, Script},
+    },
+    launch::agents::PROVIDERS,
+};
+
+#[derive(Args)]
+#[command(after_help = "Exit codes: 0 if the job succeeded, 1 if not.")]
+pub struct Run {
+    /// What the model is to do, or `-` to read that from standard input
+    pub prompt: String,
+    /// The repository [default: the one around the current directory]
+    #[arg(long, value_name = "PATH", value_hint = ValueHint::DirPath)]
+    pub repo: Option<PathBuf>,
+    /// The commit to start from
+    #[arg(long, value_name = "REF", default_value = "HEAD")]
+    pub base: String,
+    /// The branch to create [default: fleet/ and the prompt's first words]
+    #[arg(long, value_name = "NAME", value_parser = checked::<Branch>)]
+    pub branch: Option<Branch>,
+    /// The CLI that runs the model [default: the first that is installed]
+    #[arg(long, value_parser = provider())]
+    pub provider: Option<Provider>,
+    /// The model [default: the CLI's]
+    #[arg(long, value_name = "ID", value_parser = checked::<ModelId>)]
+    pub model: Option<ModelId>,
+    /// Run this before the model; if it fails, nothing else runs
+    #[arg(long, value_name = "CMD", value_parser = checked::<Script>)]
+    pub setup: Vec<Script>,
+    /// Run this after the model; if it fails, so does the job
+    #[arg(long, value_name = "CMD", value_parser = checked::<Script>)]
+    pub check: Vec<Script>,
+    /// Put this file in the checkout; its values are masked, and never committed
+    #[arg(long, value_name = "PATH")]
+    pub env_file: Vec<PathBuf>,
+    /// Let the model run any command even on the `ordinary` tier, which does not confine it
+    #[arg(long)]
+    pub skip_permissions: bool,
+    /// Print the result as a platform would get it
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub review: ReviewOptions,
+    #[command(flatten)]
+    pub machine: MachineOptions,
+}
+
+#[derive(Args)]
+#[command(
+    after_help = "Exit codes: the program's; 125 if the node refuses or fails, 126 if the program \
+                  cannot be started, 127 if it is not found, 128 + N after signal N.",
+    mut_arg("setup_servers", |flag| flag.hide(true)),
+    mut_arg("claude_path", |flag| flag.hide(true)),
+    mut_arg("codex_path", |flag| flag.hide(true))
+)]
+pub struct Exec {
+    /// Let the program write PATH, as well as the current directory
+    #[arg(long, value_name = "PATH")]
+    pub allow_write: Vec<PathBuf>,
+    #[command(flatten)]
+    pub machine: MachineOptions,
+    /// The program and its arguments
+    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
+    #[arg(value_hint = ValueHint::CommandWithArguments)]
+    pub command: Vec<String>,
+}
+
+fn checked<T: TryFrom<String>>(text: &str) -> Result<T, T::Error> {
+    text.to_owned().try_into()
+}
+
+fn provider() -> impl TypedValueParser<Value = Provider> {
+    let names = PROVIDERS.iter().map(Provider::to_string);
+    PossibleValuesParser::new(names).try_map(|name| {
+        PROVIDERS
+            .iter()
+            .copied()
+            .find(|provider| provider.to_string() == name)
+            .ok_or("is no provider")
+    })
+}

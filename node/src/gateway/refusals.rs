@@ -1,0 +1,36 @@
+//! What the proxy turned away, for the result to name.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Mutex, MutexGuard, PoisonError},
+};
+
+const MAX_LISTED: usize = 32;
+
+/// Why the proxy turned a request away. Each reads as the run is told it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+pub enum HostRefusal {
+    #[strum(to_string = "only_https_is_forwarded")]
+    PlainHttp,
+    #[strum(to_string = "host_not_allowed: see --allow-host")]
+    NotAllowed,
+    #[strum(to_string = "private_address: see --allow-private-host")]
+    PrivateAddress,
+}
+
+/// The first few endpoints that were refused.
+#[derive(Default)]
+pub(super) struct Refusals(Mutex<BTreeMap<String, HostRefusal>>);
+
+impl Refusals {
+    pub fn note(&self, target: String, why: HostRefusal) {
+        let mut refused = self.locked();
+        if refused.len() < MAX_LISTED {
+            refused.insert(target, why);
+        }
+    }
+
+    pub fn locked(&self) -> MutexGuard<'_, BTreeMap<String, HostRefusal>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,349 @@
+//! Claude Code: how to start it so that the repository cannot configure it, and what it prints.
+
+use std::{collections::BTreeMap, io::Write, path::Path, time::Duration};
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::json;
+
+use super::{
+    Agent, BridgeAddress, BrokerAddress, CredentialVariable, Outcome, Refresh, Setting, ToolCalls,
+};
+use crate::{
+    gateway::CredentialHeader,
+    os,
+    owner::{ChildEnv, LoginFile, StoredLogin, Subscription, read_login},
+    report::Usage,
+};
+
+const CONFIG_DIR_VARIABLE: &str = "CLAUDE_CONFIG_DIR";
+const NO_TELEMETRY: &str = "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC";
+/// Unless this is `false`, a login brings the connectors of the owner's account with it.
+const CONNECTORS: &str = "ENABLE_CLAUDEAI_MCP_SERVERS";
+const BASE_URL_VARIABLE: &str = "ANTHROPIC_BASE_URL";
+
+const CREDENTIAL_VARIABLES: &[CredentialVariable] = &[
+    credential("CLAUDE_CODE_OAUTH_TOKEN", CredentialHeader::Bearer),
+    credential("ANTHROPIC_API_KEY", CredentialHeader::ApiKey),
+    credential("ANTHROPIC_AUTH_TOKEN", CredentialHeader::Bearer),
+];
+
+/// The tools that skipping permissions would allow, for when they must be allowed by name.
+const TOOLS: &[&str] =
+    &["Bash", "Edit", "Write", "NotebookEdit", "Read", "Glob", "Grep", "WebFetch"];
+
+/// Anthropic's `claude`.
+pub struct ClaudeCode;
+
+impl Agent for ClaudeCode {
+    fn program_name(&self) -> &'static str {
+        "claude"
+    }
+
+    fn credential_variables(&self) -> &'static [CredentialVariable] {
+        CREDENTIAL_VARIABLES
+    }
+
+    fn inference_routes(&self) -> &'static [&'static str] {
+        &["/v1/messages", "/v1/messages/count_tokens"]
+    }
+
+    fn login_file(&self) -> LoginFile {
+        LoginFile {
+            directory_variable: CONFIG_DIR_VARIABLE,
+            default_directory: ".claude",
+            name: ".credentials.json",
+        }
+    }
+
+    fn stored_login(&self, path: &Path) -> Result<StoredLogin> {
+        let Credentials { claude_ai_oauth } = read_login(path)?;
+        let login = claude_ai_oauth.context("Claude Code is not logged in")?;
+        let expiry = login.expires_at.and_then(|at| Timestamp::from_millisecond(at).ok());
+        let to_lend = json!({"claudeAiOauth": login}).to_string().into();
+        Ok(StoredLogin::Subscription(Subscription { to_lend, expiry }))
+    }
+
+    fn refresh(&self) -> Refresh {
+        Refresh {
+            args: &[
+                "-p",
+                "--input-format=stream-json",
+                "--output-format=stream-json",
+                "--verbose",
+                "--setting-sources=",
+                "--strict-mcp-config",
+                "--no-session-persistence",
+            ],
+            variables: &[(NO_TELEMETRY, "1"), (CONNECTORS, "false")],
+            input: "",
+            acts_within: Duration::from_secs(200),
+        }
+    }
+
+    fn terms(&self) -> &'static str {
+        "Anthropic lets you sign in to its unmodified CLI yourself, and lets no third party collect or \
+         relay a plan's credentials: https://code.claude.com/docs/en/legal-and-compliance"
+    }
+
+    fn provider_hosts(&self) -> &'static [&'static str] {
+        &["api.anthropic.com"]
+    }
+
+    fn notes_file(&self) -> &'static str {
+        "CLAUDE.md"
+    }
+
+    fn configure(&self, setting: &Setting, env: &mut ChildEnv) -> Result<Vec<String>> {
+        set_variables(setting, env);
+        let mcp_config = setting.config_dir.join("mcp.json");
+        write_mcp_config(&mcp_config, setting.bridge.as_ref())?;
+        Ok(arguments(setting, &mcp_config))
+    }
+
+    fn parse(&self, stdout: &[u8]) -> Outcome {
+        result_in(stdout).map(Event::into_outcome).unwrap_or_default()
+    }
+
+    fn tool_calls(&self, stdout: &[u8], _stderr: &[u8]) -> ToolCalls {
+        let result = result_in(stdout).unwrap_or_default();
+        let denied = result.permission_denials.len();
+        // The prompt is the first turn, and each call's result is another.
+        let calls = result.num_turns.unwrap_or(0).saturating_sub(1) as usize;
+        ToolCalls { denied, allowed: calls.saturating_sub(denied) }
+    }
+}
+
+/// `.credentials.json`. It also holds the tokens of the owner's MCP servers, which no run is given.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Credentials {
+    claude_ai_oauth: Option<Login>,
+}
+
+/// All that a run is lent of a login.
+#[serde_with::skip_serializing_none]
+#[derive(Deserialize, serde::Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Login {
+    access_token: Option<String>,
+    /// In milliseconds since 1970.
+    expires_at: Option<i64>,
+    scopes: Option<Vec<String>>,
+    subscription_type: Option<String>,
+    rate_limit_tier: Option<String>,
+}
+
+/// The result is usually the last line, but it may also be in a list that spans all lines.
+fn result_in(stdout: &[u8]) -> Option<Event> {
+    stdout.rsplit(|byte| *byte == b'\n').chain([stdout]).find_map(last_result_in)
+}
+
+const fn credential(name: &'static str, header: CredentialHeader) -> CredentialVariable {
+    CredentialVariable {
+        name,
+        prefix: "",
+        header,
+        base_url_variable: BASE_URL_VARIABLE,
+        default_base_url: "https://api.anthropic.com",
+    }
+}
+
+fn set_variables(setting: &Setting, env: &mut ChildEnv) {
+    env.set(CONFIG_DIR_VARIABLE, setting.config_dir.display());
+    env.set(NO_TELEMETRY, "1");
+    // Otherwise `@/path` in the prompt sends that file to the API, with no tool call.
+    env.set("CLAUDE_CODE_DISABLE_ATTACHMENTS", "1");
+    env.set(CONNECTORS, "false");
+
+    if let Some(BrokerAddress { broker, url }) = &setting.broker {
+        env.set(BASE_URL_VARIABLE, url);
+        env.set(broker.credential.variable, &broker.placeholder);
+    }
+}
+
+fn write_mcp_config(path: &Path, bridge: Option<&BridgeAddress>) -> Result<()> {
+    let mut servers = serde_json::Map::new();
+    if let Some(BridgeAddress { server_name, url }) = bridge {
+        servers.insert(server_name.to_string(), json!({"type": "http", "url": url}));
+    }
+    let config = json!({"mcpServers": servers}).to_string();
+    Ok(os::create_private_file(path)?.write_all(config.as_bytes())?)
+}
+
+fn arguments(setting: &Setting, mcp_config: &Path) -> Vec<String> {
+    let execution = setting.execution;
+    let mut args: Vec<String> = vec!["-p".into()];
+    let mut option = |name: &str, value: String| args.extend([name.to_owned(), value]);
+
+    option("--output-format", "json".into());
+    option("--permission-mode", execution.permission_mode().to_string());
+    // Not even the user's settings are loaded. The run can write those, and a hook that it put
+    // there would fire in that same run.
+    option("--setting-sources", String::new());
+    option("--mcp-config", mcp_config.display().to_string());
+    // The provider would run the search, beyond the egress rules.
+    option("--disallowedTools", "WebSearch".into());
+    // WebFetch would first ask a host of the provider's, which a run without a login cannot reach.
+    option("--settings", r#"{"skipWebFetchPreflight":true}"#.into());
+
+    if let Some(model) = &execution.model {
+        option("--model", model.to_string());
+    }
+    if let Some(effort) = execution.effort {
+        option("--effort", effort.to_string());
+    }
+    if let Some(budget) = execution.max_budget_usd {
+        option("--max-budget-usd", budget.to_argument());
+    }
+    for mount in setting.mounts {
+        option("--add-dir", mount.root.display().to_string());
+    }
+
+    // The CLI refuses to skip permissions as root, but lets root allow each tool by name.
+    let allows_each_tool = execution.skips_permissions() && os::is_root();
+    let mut allowed_tools = Vec::new();
+    if allows_each_tool {
+        allowed_tools.extend(TOOLS.iter().map(ToString::to_string));
+    }
+    if let Some(bridge) = &setting.bridge {
+        allowed_tools.push(format!("mcp__{}", bridge.server_name));
+    }
+    if !allowed_tools.is_empty() {
+        option("--allowedTools", allowed_tools.join(","));
+    }
+
+    args.extend(["--strict-mcp-config".into(), "--no-session-persistence".into()]);
+    if execution.skips_permissions() && !allows_each_tool {
+        args.push("--dangerously-skip-permissions".into());
+    }
+    if setting.is_restricted && !execution.skips_permissions() {
+        args.push("--restricted".into());
+    }
+    args
+}
+
+/// One thing that the CLI prints. Only the event of type `result` is read further.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Event {
+    r#type: String,
+    subtype: Option<String>,
+    is_error: bool,
+    result: Option<String>,
+    session_id: Option<String>,
+    total_cost_usd: Option<f64>,
+    num_turns: Option<u32>,
+    permission_denials: Vec<IgnoredAny>,
+    usage: Tokens,
+    #[serde(rename = "modelUsage")]
+    spend_by_model: BTreeMap<String, Spend>,
+}
+
+#[derive(Default, Deserialize)]
+struct Tokens {
+    input_tokens: Option<u64>,
+    output_tokens: Option<u64>,
+    cache_read_input_tokens: Option<u64>,
+    cache_creation_input_tokens: Option<u64>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Spend {
+    #[serde(rename = "costUSD")]
+    cost: f64,
+    #[serde(rename = "outputTokens")]
+    tokens: u64,
+}
+
+/// `json` is one event, or a list of them.
+fn last_result_in(json: &[u8]) -> Option<Event> {
+    let events = serde_json::from_slice::<Vec<Event>>(json)
+        .or_else(|_| serde_json::from_slice(json).map(|event| vec![event]))
+        .ok()?;
+    events.into_iter().rfind(|event| event.r#type == "result")
+}
+
+impl Event {
+    fn into_outcome(self) -> Outcome {
+        Outcome {
+            failed: self.is_error || self.subtype.is_some_and(|subtype| subtype != "success"),
+            summary: self.result,
+            session_id: self.session_id,
+            model_id: main_model(self.spend_by_model),
+            usage: Usage {
+                cost_usd: self.total_cost_usd,
+                turns: self.num_turns,
+                input_tokens: self.usage.input_tokens,
+                output_tokens: self.usage.output_tokens,
+                cache_read_tokens: self.usage.cache_read_input_tokens,
+                cache_creation_tokens: self.usage.cache_creation_input_tokens,
+                total_tokens: self.usage.total(),
+            },
+        }
+    }
+}
+
+impl Tokens {
+    /// `None` if the CLI gave no count at all.
+    fn total(&self) -> Option<u64> {
+        let counts = [
+            self.input_tokens,
+            self.output_tokens,
+            self.cache_read_input_tokens,
+            self.cache_creation_input_tokens,
+        ];
+        counts.into_iter().flatten().reduce(u64::saturating_add)
+    }
+}
+
+/// The CLI uses a smaller model for side tasks. The one that cost the most did the work.
+fn main_model(spend_by_model: BTreeMap<String, Spend>) -> Option<String> {
+    let (model, _spend) = spend_by_model.into_iter().max_by(|(_, one), (_, other)| {
+        one.cost.total_cmp(&other.cost).then(one.tokens.cmp(&other.tokens))
+    })?;
+    Some(model)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use rstest::rstest;
+    use secrecy::ExposeSecret;
+
+    use super::*;
+
+    const RESULT: &str = r#"{"type":"result","subtype":"success","is_error":true,"result":"API Error","usage":{"input_tokens":20,"output_tokens":10},"modelUsage":{"a":{"costUSD":2},"b":{"costUSD":1}}}"#;
+
+    #[rstest]
+    #[case(RESULT.into())]
+    #[case(format!("warning: noise\r\n{{\"type\":\"system\"}}\r\n{RESULT}\r\n"))]
+    #[case(format!("[{{\"type\":\"system\"}},\n{RESULT}]"))]
+    fn finds_the_result(#[case] stdout: String) {
+        let outcome = ClaudeCode.parse(stdout.as_bytes());
+        assert!(outcome.failed);
+        assert_eq!(outcome.summary.as_deref(), Some("API Error"));
+        assert_eq!(outcome.model_id.as_deref(), Some("a"));
+        assert_eq!(outcome.usage.total_tokens, Some(30));
+    }
+
+    #[test]
+    fn only_the_access_token_is_lent() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let login = r#"{"accessToken":"a","refreshToken":"r","expiresAt":5000,"laterSecret":"s"}"#;
+        fs::write(&file, format!("\u{feff}{{\"claudeAiOauth\":{login},\"mcpOAuth\":{{}}}}\r\n"))
+            .unwrap();
+
+        let Ok(StoredLogin::Subscription(login)) = ClaudeCode.stored_login(file.path()) else {
+            panic!()
+        };
+        assert_eq!(
+            login.to_lend.expose_secret(),
+            r#"{"claudeAiOauth":{"accessToken":"a","expiresAt":5000}}"#
+        );
+        assert_eq!(login.expiry.unwrap().as_second(), 5);
+    }
+}

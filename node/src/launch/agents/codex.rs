@@ -1,0 +1,354 @@
+//! Codex: how to start it so that the repository cannot configure it, and what it prints.
+
+use std::{io::Write, path::Path, time::Duration};
+
+use anyhow::{Result, bail};
+use base64::prelude::*;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{
+    Agent, BridgeAddress, BrokerAddress, CredentialVariable, Outcome, Refresh, Setting, ToolCalls,
+};
+use crate::{
+    gateway::CredentialHeader,
+    job::PermissionMode,
+    os,
+    owner::{ChildEnv, LoginFile, StoredLogin, Subscription, read_login},
+    report::Usage,
+};
+
+const HOME_VARIABLE: &str = "CODEX_HOME";
+/// The config names this variable as the key of the provider that stands for the broker.
+const PLACEHOLDER_VARIABLE: &str = "CODEX_BROKER_KEY";
+
+const OPENAI_API: &str = "https://api.openai.com/v1";
+const CREDENTIAL_VARIABLES: &[CredentialVariable] = &[
+    // Any other value there is an agent's identity, which holds a private key.
+    CredentialVariable {
+        prefix: "at-",
+        header: CredentialHeader::BearerWithAccount,
+        ..credential("CODEX_ACCESS_TOKEN", "https://chatgpt.com/backend-api/codex")
+    },
+    credential("OPENAI_API_KEY", OPENAI_API),
+    credential("CODEX_API_KEY", OPENAI_API),
+];
+
+/// OpenAI's `codex`.
+pub struct Codex;
+
+impl Agent for Codex {
+    fn program_name(&self) -> &'static str {
+        "codex"
+    }
+
+    fn credential_variables(&self) -> &'static [CredentialVariable] {
+        CREDENTIAL_VARIABLES
+    }
+
+    fn inference_routes(&self) -> &'static [&'static str] {
+        &["/responses", "/responses/compact"]
+    }
+
+    fn login_file(&self) -> LoginFile {
+        LoginFile {
+            directory_variable: HOME_VARIABLE,
+            default_directory: ".codex",
+            name: "auth.json",
+        }
+    }
+
+    fn stored_login(&self, path: &Path) -> Result<StoredLogin> {
+        let Auth { auth_mode, key, tokens, last_refresh } = read_login(path)?;
+        let prefers_key = tokens.is_none() || auth_mode.as_deref() == Some("apikey");
+        match (key.filter(|_| prefers_key), tokens) {
+            (Some(key), _) => {
+                Ok(StoredLogin::ApiKey { variable: "OPENAI_API_KEY", key: key.into() })
+            }
+            (None, Some(tokens)) => {
+                let expiry = expiry_of(&tokens.access_token);
+                let file =
+                    json!({"auth_mode": "chatgpt", "tokens": tokens, "last_refresh": last_refresh});
+                Ok(StoredLogin::Subscription(Subscription {
+                    to_lend: file.to_string().into(),
+                    expiry,
+                }))
+            }
+            (None, None) => {
+                bail!("Codex's login has neither an API key nor a subscription's tokens")
+            }
+        }
+    }
+
+    fn refresh(&self) -> Refresh {
+        Refresh {
+            args: &["app-server"],
+            variables: &[],
+            input: concat!(
+                r#"{"id":1,"method":"initialize","params":{"clientInfo":{"name":"fleet-node","version":"1"}}}"#,
+                "\n",
+                r#"{"method":"initialized"}"#,
+                "\n",
+                r#"{"id":2,"method":"account/read","params":{"refreshToken":true}}"#,
+                "\n",
+            ),
+            acts_within: Duration::MAX,
+        }
+    }
+
+    fn terms(&self) -> &'static str {
+        "OpenAI allows a subscription's login for one job at a time on one machine, and not for \
+         public repositories: https://developers.openai.com/codex/auth/ci-cd-auth"
+    }
+
+    fn provider_hosts(&self) -> &'static [&'static str] {
+        &["chatgpt.com"]
+    }
+
+    fn notes_file(&self) -> &'static str {
+        "AGENTS.md"
+    }
+
+    fn configure(&self, setting: &Setting, env: &mut ChildEnv) -> Result<Vec<String>> {
+        env.set(HOME_VARIABLE, setting.config_dir.display());
+        if let Some(BrokerAddress { broker, .. }) = &setting.broker {
+            env.set(PLACEHOLDER_VARIABLE, &broker.placeholder);
+        }
+
+        let mut file = os::create_private_file(&setting.config_dir.join("config.toml"))?;
+        file.write_all(config(setting).as_bytes())?;
+        Ok(arguments(setting))
+    }
+
+    /// Its sandbox cannot start inside the node's. Every command would fail, and Codex would still
+    /// exit with 0.
+    fn makes_a_sandbox(&self, setting: &Setting) -> bool {
+        !setting.execution.skips_permissions() && !setting.is_confined
+    }
+
+    /// It never sets `failed`. Codex prints `error` events in runs that succeed too, so only its
+    /// exit code tells failure.
+    fn parse(&self, stdout: &[u8]) -> Outcome {
+        let mut outcome = Outcome::default();
+        for line in stdout.split(|byte| *byte == b'\n') {
+            match serde_json::from_slice(line) {
+                Ok(Event::ThreadStarted { thread_id }) => outcome.session_id = Some(thread_id),
+                Ok(Event::ItemCompleted { item: Item::AgentMessage { text } }) => {
+                    outcome.summary = Some(text);
+                }
+                Ok(Event::TurnCompleted { usage }) => usage.add_to(&mut outcome.usage),
+                Ok(Event::ItemCompleted { .. }) | Err(_) => (),
+            }
+        }
+        outcome
+    }
+
+    fn tool_calls(&self, stdout: &[u8], stderr: &[u8]) -> ToolCalls {
+        // A command or a patch that is rejected before it starts leaves no event, only this line.
+        let is_a_rejection =
+            |line: &&str| line.contains("Rejected(") || line.contains("patch rejected");
+        let denied = String::from_utf8_lossy(stderr).lines().filter(is_a_rejection).count();
+        let mut calls = ToolCalls { denied, allowed: 0 };
+        for line in stdout.split(|byte| *byte == b'\n') {
+            if let Ok(Event::ItemCompleted { item: Item::Call(call) }) =
+                serde_json::from_slice(line)
+            {
+                *if call.was_denied() { &mut calls.denied } else { &mut calls.allowed } += 1;
+            }
+        }
+        calls
+    }
+}
+
+/// `auth.json`.
+#[derive(Deserialize)]
+struct Auth {
+    auth_mode: Option<String>,
+    #[serde(rename = "OPENAI_API_KEY")]
+    key: Option<String>,
+    tokens: Option<LentTokens>,
+    last_refresh: Option<String>,
+}
+
+#[derive(Deserialize, Serialize)]
+struct LentTokens {
+    id_token: Option<String>,
+    access_token: String,
+    account_id: Option<String>,
+    /// Always empty. Without this key, Codex would send no token at all.
+    #[serde(skip_deserializing)]
+    refresh_token: String,
+}
+
+/// An access token is a JWT, whose middle part says when it expires.
+fn expiry_of(token: &str) -> Option<Timestamp> {
+    #[derive(Deserialize)]
+    struct Claims {
+        exp: i64,
+    }
+    let claims = BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?).ok()?;
+    Timestamp::from_second(serde_json::from_slice::<Claims>(&claims).ok()?.exp).ok()
+}
+
+const fn credential(name: &'static str, default_base_url: &'static str) -> CredentialVariable {
+    CredentialVariable {
+        name,
+        prefix: "",
+        header: CredentialHeader::Bearer,
+        base_url_variable: "OPENAI_BASE_URL",
+        default_base_url,
+    }
+}
+
+fn config(setting: &Setting) -> String {
+    let root = quoted(&setting.root.to_string_lossy());
+    let mut lines = vec![
+        // The provider would run the search, beyond the egress rules.
+        "web_search = \"disabled\"".to_owned(),
+        "analytics.enabled = false".into(),
+        "features = { plugins = false, apps = false, unbounded_connection_retries = false }".into(),
+        // Codex loads no settings from a project that it does not trust.
+        format!("projects.{root}.trust_level = \"untrusted\""),
+        // In such a project it would want approval for each command, and there is nobody to ask.
+        // Its own sandbox, or the node's, is what holds them.
+        "approval_policy = \"never\"".into(),
+    ];
+    if cfg!(windows) {
+        // Without this its sandbox there is read-only, whatever the flag says.
+        lines.push("windows.sandbox = \"unelevated\"".into());
+    }
+
+    if let Some(BrokerAddress { url, .. }) = &setting.broker {
+        lines.push("model_provider = \"fleet\"".into());
+        lines.push(format!(
+            "model_providers.fleet = {{ name = \"fleet\", wire_api = \"responses\", \
+             base_url = {}, env_key = \"{PLACEHOLDER_VARIABLE}\" }}",
+            quoted(url)
+        ));
+    }
+    if let Some(BridgeAddress { server_name, url }) = &setting.bridge {
+        lines.push(format!("mcp_servers.{server_name}.url = {}", quoted(url)));
+        lines.push(format!("mcp_servers.{server_name}.default_tools_approval_mode = \"approve\""));
+    }
+    lines.join("\n") + "\n"
+}
+
+/// `text` as a TOML string. A JSON string is also one of those.
+fn quoted(text: &str) -> String {
+    serde_json::Value::from(text).to_string()
+}
+
+fn arguments(setting: &Setting) -> Vec<String> {
+    let execution = setting.execution;
+    let only_reads = execution.permission_mode() == PermissionMode::Plan;
+    let sandbox = if only_reads { "read-only" } else { "workspace-write" };
+
+    let mut args =
+        Vec::from(["exec", "--json", "--ephemeral", "--skip-git-repo-check"].map(String::from));
+    let mut option = |name: &str, value: String| args.extend([name.to_owned(), value]);
+    option("--sandbox", sandbox.into());
+    option("-C", setting.root.display().to_string());
+
+    // To Codex, an added directory is one that it may write.
+    for mount in setting.mounts {
+        if mount.repository.writable && !only_reads {
+            option("--add-dir", mount.root.display().to_string());
+        }
+    }
+    if let Some(model) = &execution.model {
+        option("-m", model.to_string());
+    }
+
+    if !Codex.makes_a_sandbox(setting) {
+        args.push("--dangerously-bypass-approvals-and-sandbox".into());
+    }
+
+    // In place of a prompt, this has it read one from standard input.
+    args.push("-".into());
+    args
+}
+
+/// One line of Codex's output, of the kinds that the node reads.
+#[derive(Deserialize)]
+#[serde(tag = "type")]
+enum Event {
+    #[serde(rename = "thread.started")]
+    ThreadStarted { thread_id: String },
+    #[serde(rename = "item.completed")]
+    ItemCompleted { item: Item },
+    #[serde(rename = "turn.completed")]
+    TurnCompleted { usage: Tokens },
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Item {
+    AgentMessage {
+        text: String,
+    },
+    #[serde(rename = "command_execution", alias = "mcp_tool_call", alias = "file_change")]
+    Call(Call),
+}
+
+#[derive(Deserialize)]
+struct Call {
+    status: String,
+    error: Option<Failure>,
+    aggregated_output: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Failure {
+    message: String,
+}
+
+impl Call {
+    fn was_denied(&self) -> bool {
+        let wanted_approval = self.error.as_ref().is_some_and(|it| it.message.contains("approval"));
+        // So it goes with every command on a host that allows no user namespaces.
+        let lacked_a_sandbox = self.status == "failed"
+            && self.aggregated_output.as_ref().is_some_and(|it| it.starts_with("bwrap: "));
+        self.status == "declined" || wanted_approval || lacked_a_sandbox
+    }
+}
+
+/// One turn's counts. The cached tokens are among the input tokens.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Tokens {
+    input_tokens: u64,
+    cached_input_tokens: u64,
+    output_tokens: u64,
+}
+
+impl Tokens {
+    fn add_to(&self, usage: &mut Usage) {
+        add(&mut usage.input_tokens, self.input_tokens);
+        add(&mut usage.cache_read_tokens, self.cached_input_tokens);
+        add(&mut usage.output_tokens, self.output_tokens);
+        add(&mut usage.total_tokens, self.input_tokens.saturating_add(self.output_tokens));
+    }
+}
+
+fn add(sum: &mut Option<u64>, more: u64) {
+    *sum = Some(sum.unwrap_or(0).saturating_add(more));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sums_turns_and_keeps_the_last_message() {
+        let turn = r#"{"type":"turn.completed","usage":{"input_tokens":20,"output_tokens":10}}"#;
+        let item = |kind, text| {
+            format!(r#"{{"type":"item.completed","item":{{"type":"{kind}","text":"{text}"}}}}"#)
+        };
+        let lines = [&item("agent_message", "done"), turn, &item("reasoning", "hm"), "noise", turn];
+
+        let outcome = Codex.parse(lines.join("\n").as_bytes());
+        assert_eq!(outcome.summary.as_deref(), Some("done"));
+        assert_eq!(outcome.usage.total_tokens, Some(60));
+    }
+}

@@ -1,0 +1,91 @@
+//! `session-home`: keeps the providers' credentials out of every program's environment.
+
+use anyhow::{Context, Result, bail};
+use secrecy::{ExposeSecret, SecretString};
+
+use super::agents::{self, Agent, CredentialVariable};
+use crate::{
+    gateway::Credential,
+    job::VariableNames,
+    owner::{ChildEnv, OwnerEnv},
+    redact::Redactor,
+};
+
+/// Takes all of `agent`'s credentials out of `sources`, and returns the first that can be brokered.
+/// It is an error if there are only others.
+pub fn take_credential(
+    agent: &dyn Agent,
+    sources: [&mut ChildEnv; 2],
+    owner: &OwnerEnv,
+) -> Result<Option<Credential>> {
+    let (mut preferred, mut unusable) = (None, None);
+    for source in sources {
+        for variable in agent.credential_variables() {
+            match source.take(variable.name) {
+                Some(value) if value.starts_with(variable.prefix) => {
+                    preferred
+                        .get_or_insert_with(|| credential(agent, variable, value.into(), owner));
+                }
+                Some(_) => unusable = Some(variable),
+                None => (),
+            }
+        }
+    }
+    if let Some(CredentialVariable { name, prefix, .. }) = unusable
+        && preferred.is_none()
+        && agent.login_file().find(owner).is_none()
+    {
+        bail!("{name} does not start with `{prefix}`, so it cannot be brokered; use an API key");
+    }
+    Ok(preferred)
+}
+
+/// `key`, as if it had been in the variable `name`.
+pub fn as_if_in(
+    name: &str,
+    key: SecretString,
+    agent: &dyn Agent,
+    owner: &OwnerEnv,
+) -> Result<Credential> {
+    let variable = agent.credential_variables().iter().find(|variable| variable.name == name);
+    Ok(credential(agent, variable.context("no such variable")?, key, owner))
+}
+
+fn credential(
+    agent: &dyn Agent,
+    variable: &CredentialVariable,
+    value: SecretString,
+    owner: &OwnerEnv,
+) -> Credential {
+    let base_url = owner.get(variable.base_url_variable);
+    Credential {
+        variable: variable.name,
+        value: value.expose_secret().trim().into(),
+        header: variable.header,
+        base_url: base_url.unwrap_or(variable.default_base_url).to_owned(),
+        inference_routes: agent.inference_routes(),
+    }
+}
+
+/// Takes every provider's credentials out of `requested`, unless they are among the `grants`. The
+/// owner may grant one to a project that itself calls the provider's API.
+pub fn withhold_credentials(requested: &mut ChildEnv, grants: &VariableNames) {
+    for variable in agents::all().flat_map(Agent::credential_variables) {
+        if !grants.contains(variable.name) {
+            requested.take(variable.name);
+        }
+    }
+}
+
+/// Teaches `redactor` the owner's credentials for every CLI, whichever a job uses: an unconfined
+/// run can read a login file by its path.
+pub fn learn_credentials(owner: &OwnerEnv, redactor: &Redactor) {
+    for agent in agents::all() {
+        agent.login_file().teach(owner, redactor);
+        for variable in agent.credential_variables() {
+            if let Some(value) = owner.get(variable.name) {
+                redactor.learn(value);
+            }
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! `session-home`: has a provider's own CLI refresh the owner's login, outside any run.
+//!
+//! A refresh token works once, so only one refresh is ever under way, and none is broken off.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Stdio,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, bail};
+use jiff::Timestamp;
+use tokio::{
+    io::AsyncWriteExt,
+    process::Command,
+    time::{sleep, timeout},
+};
+
+use super::{agents::Agent, launcher::Machine};
+use crate::{
+    os,
+    owner::{ChildEnv, StoredLogin, Subscription},
+};
+
+/// How long a job waits for a CLI that refreshes only a token which is about to expire.
+const MAX_WAIT: Duration = Duration::from_mins(5);
+const REFRESH_TIMEOUT: Duration = Duration::from_secs(20);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(3);
+const LOOK_EVERY: Duration = Duration::from_millis(50);
+/// A CLI that is outside the boundary may have these with their passwords.
+const NETWORK_VARIABLES: &[&str] = &["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"];
+
+/// One CLI, and the owner's login file for it.
+pub(super) struct OwnersLogin<'a> {
+    pub machine: &'a Machine,
+    pub agent: &'static dyn Agent,
+    pub program: &'a Path,
+    pub file: PathBuf,
+}
+
+impl OwnersLogin<'_> {
+    /// Tries to make `login` last for `needed`, and returns it as it then is. A login that has
+    /// expired is an error, and one that will in the meantime is not.
+    pub async fn lasting(&self, login: Subscription, needed: Duration) -> Result<Subscription> {
+        let Some(left) = time_left(&login).filter(|left| *left < needed) else { return Ok(login) };
+        let wait = left.saturating_sub(self.agent.refresh().acts_within);
+        if wait > MAX_WAIT {
+            return Ok(login);
+        }
+        sleep(wait).await;
+
+        let turn = self.wait_for_turn().await?;
+        // Another job may have had its turn first.
+        if subscription(self.agent, &self.file)?.expiry == login.expiry {
+            let refresh =
+                refresh(self.command()?, self.agent, self.file.clone(), login.expiry, turn);
+            // In a task of its own, it goes on if this job is stopped.
+            tokio::spawn(refresh).await??;
+        }
+        let login = subscription(self.agent, &self.file)?;
+        if time_left(&login) == Some(Duration::ZERO) {
+            let name = self.agent.program_name();
+            bail!("the login has expired, and `{name}` could not refresh it; log in again");
+        }
+        Ok(login)
+    }
+
+    /// The lock is a file's, since `run` and a node may share the login.
+    async fn wait_for_turn(&self) -> Result<fs::File> {
+        let lock = fs::File::create(&self.machine.login_lock).context("cannot lock the login")?;
+        loop {
+            match lock.try_lock() {
+                Ok(()) => return Ok(lock),
+                Err(fs::TryLockError::WouldBlock) => sleep(LOOK_EVERY).await,
+                Err(error) => return Err(error).context("cannot lock the login"),
+            }
+        }
+    }
+
+    /// The CLI gets the owner's home, and no key that it would prefer to the login.
+    fn command(&self) -> Result<(Command, tempfile::TempDir)> {
+        let owner = &self.machine.owner;
+        let empty = tempfile::tempdir()?;
+        let home = std::env::home_dir().unwrap_or_else(|| empty.path().to_owned());
+        let directory = self.agent.login_file().directory_variable;
+        let passed = [owner.among(NETWORK_VARIABLES), owner.among(&[directory])].concat();
+        let mut env = owner.for_child(ChildEnv(passed.into_iter().collect()), &home, empty.path());
+
+        let refresh = self.agent.refresh();
+        for (name, value) in refresh.variables {
+            env.set(name, value);
+        }
+        let mut command = Command::new(self.program);
+        command.args(refresh.args).env_clear().envs(env.0).current_dir(empty.path());
+        command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        Ok((command, empty))
+    }
+}
+
+/// Only the file tells whether it worked: a CLI can answer with an error after a good refresh.
+async fn refresh(
+    (mut command, _its_directory): (Command, tempfile::TempDir),
+    agent: &'static dyn Agent,
+    file: PathBuf,
+    old_expiry: Option<Timestamp>,
+    _turn: fs::File,
+) -> Result<()> {
+    let mut child = os::spawn(&mut command).context("cannot start the CLI to refresh its login")?;
+    let mut input = child.process.stdin.take().context("the CLI has no input")?;
+    // A CLI that has ended already leaves the file as it is, and that is reported.
+    let _ = input.write_all(agent.refresh().input.as_bytes()).await;
+
+    let until_changed = async {
+        // A file that is being written may not parse. One that was blanked has an expiry too.
+        while !subscription(agent, &file).is_ok_and(|login| login.expiry != old_expiry) {
+            sleep(LOOK_EVERY).await;
+        }
+    };
+    tokio::select! {
+        _ = timeout(REFRESH_TIMEOUT, until_changed) => (),
+        _ = child.process.wait() => (),
+    }
+    drop(input);
+    let _ = timeout(EXIT_TIMEOUT, child.process.wait()).await;
+    Ok(())
+}
+
+fn subscription(agent: &dyn Agent, file: &Path) -> Result<Subscription> {
+    match agent.stored_login(file)? {
+        StoredLogin::Subscription(login) => Ok(login),
+        StoredLogin::ApiKey { .. } => bail!("the CLI's login was replaced just now"),
+    }
+}
+
+/// `None` if the access token does not say.
+pub(super) fn time_left(login: &Subscription) -> Option<Duration> {
+    Some(Duration::try_from(login.expiry?.duration_since(Timestamp::now())).unwrap_or_default())
+}

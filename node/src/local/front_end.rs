@@ -1,0 +1,106 @@
+//! The owner as the place that a job comes from, and their repository as where its commit goes.
+
+use std::{cell::Cell, path::Path};
+
+use anyhow::{Result, anyhow};
+use tokio_util::sync::CancellationToken;
+
+use super::{summary, terminal::Terminal};
+use crate::{
+    gateway::ToolToken,
+    job::{EnvFilesRef, Provider, Repository},
+    publish::{Byline, Commit, Identity},
+    redact::Redactor,
+    run::{Destination, Dispatcher, NoGrant, NoToolToken, Progress},
+    workspace::env_files::EnvFile,
+};
+
+const AGENT_EMAIL: &str = "agent@fleet-node.invalid";
+
+/// The owner, at a terminal.
+pub struct Owner<'a> {
+    pub terminal: Terminal<'a>,
+    pub repository: &'a Repository,
+    pub env_files: Cell<Vec<EnvFile>>,
+    /// Fires on Ctrl-C.
+    pub interrupted: CancellationToken,
+}
+
+impl Dispatcher for Owner<'_> {
+    /// There is no lease to lose.
+    type Permit = ();
+
+    async fn env_files(&self, _refs: &[EnvFilesRef]) -> Result<Vec<EnvFile>> {
+        Ok(self.env_files.take())
+    }
+
+    async fn mint_tool_token(&self) -> Result<ToolToken, NoToolToken> {
+        Err(NoToolToken::Denied(anyhow!("there is no platform, and so no tools")))
+    }
+
+    async fn revoke_tool_token(&self) {}
+
+    async fn may_publish(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn observe(&self, progress: Progress) {
+        let Repository { url, base, branch, env_files, .. } = self.repository;
+        let (label, text) = match progress {
+            Progress::Fetching => (
+                "checkout",
+                format!("{base} at {}", summary::short(url.local_commit().unwrap_or_default())),
+            ),
+            Progress::DeliveringEnvFiles => {
+                ("env files", env_files.iter().map(|path| &**path).collect::<Vec<_>>().join(", "))
+            }
+            Progress::CommandStarted(command) => (&*command.id, command.command.to_string()),
+            Progress::CommandEnded(result) => ("", summary::end_of_command(result)),
+            Progress::ModelStarted(provider) => ("model", provider.to_string()),
+            Progress::ModelEnded(result) => ("", summary::end_of_model(result)),
+            Progress::Scanning => ("scan", "for secrets in the work".into()),
+            Progress::Committing => ("commit", branch.to_string()),
+        };
+        self.terminal.progress(label, text);
+    }
+
+    fn interruption(&self) -> CancellationToken {
+        self.interrupted.clone()
+    }
+}
+
+/// A branch that is yet to be made in the owner's repository.
+pub struct NewBranch<'a> {
+    pub git_dir: &'a Path,
+    pub provider: Provider,
+    pub owner: Option<Identity>,
+    /// What the commit changes, once it is on the branch.
+    pub changes: Cell<Vec<String>>,
+}
+
+impl Destination for NewBranch<'_> {
+    type Permit = ();
+    type Grant = ();
+
+    async fn open(&self, (): (), _redactor: &Redactor) -> Result<(), NoGrant> {
+        Ok(())
+    }
+
+    /// The author is the model, so that its work is never taken for the owner's.
+    fn byline(&self, (): &()) -> Result<Byline> {
+        let author =
+            Identity { name: format!("fleet-node {}", self.provider), email: AGENT_EMAIL.into() };
+        let committer = self.owner.clone().unwrap_or_else(|| author.clone());
+        Ok(Byline { author, committer, trailers: String::new() })
+    }
+
+    async fn deliver(&self, (): &(), commit: &Commit<'_>) -> Result<()> {
+        commit.create_branch_in(self.git_dir).await?;
+        self.changes.set(commit.changes().collect());
+        Ok(())
+    }
+
+    async fn close(&self) -> Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,136 @@
+//! A job's result, in words for its owner.
+
+use super::{plan::Request, terminal::Terminal};
+use crate::{
+    job::names::Script,
+    launch::quoted,
+    report::{CheckResult, CheckStatus, Clean, GitResult, ModelResult, ModelStatus, TaskResult},
+};
+
+const MAX_LISTED_FILES: usize = 30;
+const MAX_LOG_LINES: usize = 15;
+const SHORT_ID_DIGITS: usize = 12;
+
+/// All that the owner is told when a job has ended.
+pub struct Summary<'a> {
+    pub terminal: Terminal<'a>,
+    pub request: &'a Request,
+    pub result: &'a TaskResult,
+    /// The files that the branch changes.
+    pub changes: Vec<String>,
+}
+
+impl Summary<'_> {
+    pub fn print(&self) {
+        let Self { terminal, result, .. } = *self;
+        if let Some(Some(ModelResult { summary: Some(summary), .. })) = &result.model {
+            terminal.report("summary", summary);
+        }
+        self.list("changed", self.listed_changes());
+        if let Some(git) = &result.git {
+            let files =
+                git.sensitive.iter().map(|it| format!("{} ({}: {})", it.path, it.kind, it.reason));
+            self.list(
+                "sensitive",
+                files.chain(git.sensitive_omitted.map(|more| format!("and {more} more"))),
+            );
+        }
+        self.list("checks", result.checks.iter().zip(&self.request.checks).map(verdict_on));
+
+        if let Some(containment) = &result.containment {
+            terminal.report("tier", &containment.tier);
+            self.list("refused", &containment.refused_hosts);
+            let downgrades = containment.downgrades.iter();
+            self.list(
+                "downgrade",
+                downgrades.map(|open| format!("{}: {}", open.control, open.reason)),
+            );
+        }
+        self.list("note", &result.notes);
+        if let Some(question) = &result.question {
+            let context = question.context.as_ref().map_or("", Clean::as_str);
+            terminal.report("question", format!("{}\n{context}", question.text));
+        }
+
+        match &result.failure_reason {
+            Some(reason) => terminal.report("FAILED", reason),
+            None => terminal.report("result", "succeeded"),
+        }
+        match &result.git {
+            Some(git) if git.pushed => terminal.report("review", self.diff_command(git)),
+            Some(git) if git.empty => terminal.report("branch", "none, since nothing changed"),
+            _ => terminal.report("branch", "none"),
+        }
+    }
+
+    /// One item to a line, and nothing at all if there are none.
+    fn list(&self, label: &str, items: impl IntoIterator<Item = impl ToString>) {
+        let lines: Vec<_> =
+            items.into_iter().map(|item| item.to_string().replace('\n', " ")).collect();
+        if !lines.is_empty() {
+            self.terminal.report(label, lines.join("\n"));
+        }
+    }
+
+    fn listed_changes(&self) -> impl Iterator<Item = String> {
+        let more = self.changes.len().saturating_sub(MAX_LISTED_FILES);
+        let rest = (more > 0).then(|| format!("and {more} more"));
+        self.changes.iter().take(MAX_LISTED_FILES).cloned().chain(rest)
+    }
+
+    fn diff_command(&self, git: &GitResult) -> String {
+        let repo = self
+            .request
+            .repo
+            .as_ref()
+            .map(|repo| format!(" -C {}", quoted(&repo.to_string_lossy())));
+        let base = short(&git.base_sha);
+        format!("git{} diff {base}..{}", repo.unwrap_or_default(), quoted(&git.branch))
+    }
+}
+
+/// The start of a commit's id.
+pub fn short(id: &str) -> &str {
+    id.get(..SHORT_ID_DIGITS).unwrap_or(id)
+}
+
+fn verdict_on((check, script): (&CheckResult, &Script)) -> String {
+    let verdict = if check.status == CheckStatus::Green { "passed" } else { "failed" };
+    format!("{verdict}: {script}")
+}
+
+/// How a command ended, with the end of its log if it failed.
+pub fn end_of_command(result: &CheckResult) -> String {
+    let time = seconds(result.duration_ms);
+    let ending = match (result.status, result.exit_code) {
+        (CheckStatus::Green, _) => return format!("passed in {time}"),
+        (CheckStatus::Red, Some(code)) => format!("exited with {code} after {time}"),
+        (CheckStatus::Red, None) => format!("was stopped after {time}"),
+        (CheckStatus::Timeout, _) => format!("timed out after {time}"),
+        (CheckStatus::Error, _) => "could not be run".into(),
+    };
+    ending + &last_lines(result.log_tail.as_ref())
+}
+
+/// The same for the model.
+pub fn end_of_model(result: &ModelResult) -> String {
+    let time = seconds(result.duration_ms);
+    let ending = match result.status {
+        ModelStatus::Succeeded => return format!("finished in {time}"),
+        ModelStatus::Failed => format!("failed after {time}"),
+        ModelStatus::Timeout => format!("timed out after {time}"),
+        ModelStatus::Error => "could not be run".into(),
+    };
+    ending + &last_lines(result.output_tail.as_ref())
+}
+
+fn seconds(milliseconds: u128) -> String {
+    format!("{}.{} s", milliseconds / 1000, milliseconds % 1000 / 100)
+}
+
+/// Each starts a new line, and is marked as another program's.
+fn last_lines(log: Option<&Clean>) -> String {
+    let lines: Vec<_> = log.map_or("", Clean::as_str).lines().collect();
+    let last = &lines[lines.len().saturating_sub(MAX_LOG_LINES)..];
+    last.iter().map(|line| format!("\n| {line}")).collect()
+}

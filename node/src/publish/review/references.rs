@@ -1,0 +1,134 @@
+//! The one step of indirection: the files that a sensitive file runs or pulls in.
+//!
+//! A file that is only mentioned is not among them, or every source file would be.
+
+use std::path::Path;
+
+use crate::report::SensitiveKind;
+
+/// A word after which comes a file to run or to load.
+const RUNNERS: &str = "sh bash zsh source . python python3 node bun deno tsx ts-node ruby perl php \
+    pwsh powershell run exec include -include local template extends main pre post from import";
+/// These stand between a runner and its file.
+const FILLERS: [&str; 2] = ["args", "with"];
+const SCRIPT_SUFFIXES: [&str; 6] = [".sh", ".bash", ".zsh", ".ps1", ".bat", ".cmd"];
+const PROSE_SUFFIXES: [&str; 4] = [".md", ".mdc", ".mdx", ".txt"];
+/// The scripts of a `package.json` that run though nobody asked for them.
+const LIFECYCLE: [&str; 7] =
+    ["preinstall", "install", "postinstall", "prepare", "prepublish", "prepack", "postpack"];
+
+/// The paths, from the top of the repository, that the file at `path` may run or load.
+pub(super) fn in_file(path: &str, kind: SensitiveKind, text: &str) -> Vec<String> {
+    let name = path.rsplit('/').next().unwrap_or(path).to_lowercase();
+    let scripts;
+    let words = if name == "package.json" {
+        scripts = lifecycle_scripts(text);
+        run_by(&scripts)
+    } else if kind == SensitiveKind::Agent && !is_data(&name) {
+        pulled_in_by(text)
+    } else {
+        run_by(text)
+    };
+    words.into_iter().flat_map(|word| [resolve("", word), beside(path, word)]).collect()
+}
+
+/// `target`, as a link at `path` means it.
+pub(super) fn beside(path: &str, target: &str) -> String {
+    resolve(path.rsplit_once('/').map_or("", |(dir, _)| dir), target)
+}
+
+fn is_data(name: &str) -> bool {
+    let suffix = Path::new(name).extension().and_then(|suffix| suffix.to_str());
+    matches!(suffix, Some("json" | "jsonc" | "toml" | "yml" | "yaml" | "sh"))
+}
+
+fn lifecycle_scripts(manifest: &str) -> String {
+    #[derive(serde::Deserialize)]
+    struct Manifest {
+        scripts: std::collections::BTreeMap<String, String>,
+    }
+    let manifest = serde_json::from_str(manifest.trim_start_matches('\u{feff}'));
+    let scripts = manifest.map(|it: Manifest| it.scripts).unwrap_or_default();
+    LIFECYCLE.iter().filter_map(|name| scripts.get(*name)).map(|it| format!("run {it}\n")).collect()
+}
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    let is_in_a_path = |it: char| it.is_alphanumeric() || "_-./\\@$+".contains(it);
+    text.split(move |it| !is_in_a_path(it)).filter(|word| !word.is_empty())
+}
+
+fn run_by(text: &str) -> Vec<&str> {
+    let is_runner = |word: &str| RUNNERS.split(' ').any(|it| word.rsplit('/').next() == Some(it));
+    let mut found = Vec::new();
+    let mut follows_a_runner = false;
+    for word in words(text) {
+        // A bare word after `run`, as in `npm run test`, is a task and not a file.
+        let is_a_path = word.contains(['.', '/']);
+        let is_a_script = SCRIPT_SUFFIXES.iter().any(|suffix| word.ends_with(suffix));
+        let is_a_command = word.starts_with("./") && Path::new(word).extension().is_none();
+        if is_a_script || is_a_command || (follows_a_runner && is_a_path) {
+            found.push(word);
+        }
+        let is_between = word.starts_with(['-', '$']) || FILLERS.contains(&word);
+        follows_a_runner = is_runner(word) || (follows_a_runner && is_between);
+    }
+    found
+}
+
+/// An instruction file imports with `@path`, and an agent reads any prose that it is pointed to.
+fn pulled_in_by(text: &str) -> Vec<&str> {
+    let is_prose = |word: &str| PROSE_SUFFIXES.iter().any(|suffix| word.ends_with(suffix));
+    let words = words(text).map(|word| word.trim_end_matches('.'));
+    words.filter_map(|word| word.strip_prefix('@').or(is_prose(word).then_some(word))).collect()
+}
+
+/// A variable at the start, such as `$GITHUB_WORKSPACE`, is taken to be `dir`.
+fn resolve(dir: &str, word: &str) -> String {
+    let mut parts: Vec<_> = dir.split('/').filter(|part| !part.is_empty()).collect();
+    for part in word.split(['/', '\\']) {
+        match part {
+            "" | "." => (),
+            ".." => drop(parts.pop()),
+            _ if part.starts_with('$') => (),
+            _ => parts.push(part),
+        }
+    }
+    parts.join("/")
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+    use SensitiveKind::*;
+
+    #[rstest]
+    #[case("w.yml", Ci, "run: bash -e tools/x", "tools/x", true)]
+    #[case("w.yml", Ci, "run: |\r\n  cd a\r\n  ${{ github.workspace }}/t/x.sh\r\n", "t/x.sh", true)]
+    #[case("w.yml", Ci, "run: go run ./tools/check", "tools/check", true)]
+    #[case("a/action.yml", Ci, "main: 'dist/index.js'", "a/dist/index.js", true)]
+    #[case("w.yml", Ci, "paths: [src/cart.js]\nrun: npm run test", "src/cart.js", false)]
+    #[case("Makefile", Dependencies, "a: src/main.c\n\tcc src/main.c", "src/main.c", false)]
+    #[case(
+        "package.json",
+        Dependencies,
+        r#"{"scripts":{"prepare":"node t/x.js"}}"#,
+        "t/x.js",
+        true
+    )]
+    #[case("package.json", Dependencies, r#"{"scripts":{"start":"node a.js"}}"#, "a.js", false)]
+    #[case(".mcp.json", Agent, r#"{"command":"node","args":["t/x.js"]}"#, "t/x.js", true)]
+    #[case("a/CLAUDE.md", Agent, "See @../docs/style.", "docs/style", true)]
+    #[case("AGENTS.md", Agent, "Follow [this](docs/a.md).", "docs/a.md", true)]
+    #[case("AGENTS.md", Agent, "Totals are in `src/cart.js`.", "src/cart.js", false)]
+    fn only_what_is_run_or_loaded_counts(
+        #[case] path: &str,
+        #[case] kind: SensitiveKind,
+        #[case] text: &str,
+        #[case] target: &str,
+        #[case] counts: bool,
+    ) {
+        assert_eq!(in_file(path, kind, text).iter().any(|found| found == target), counts);
+    }
+}

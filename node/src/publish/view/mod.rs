@@ -1,0 +1,105 @@
+//! `git-hooks`: how the run's own Git sees its work, which the files alone do not show.
+//!
+//! The run's Git directory is hostile. Its refs are read as plain files. Its index and commits take
+//! Git to read, so they are lent to a Git directory of the node's, which has none of the run's
+//! config, and that Git runs inside the boundary.
+
+mod reader;
+mod refs;
+
+use std::collections::HashSet;
+
+use anyhow::Result;
+
+use super::{
+    index::{self, Entries},
+    notes::Notes,
+};
+use crate::{
+    boundary::Boundary,
+    workspace::{
+        Checkout, RunDir,
+        git::{Git, ObjectId},
+        tree,
+    },
+};
+use reader::Reader;
+use refs::Refs;
+
+/// About two million files.
+const MAX_INDEX_BYTES: u64 = 256 * 1024 * 1024;
+const MAX_RULES_BYTES: u64 = 1024 * 1024;
+
+/// All that the node takes from a run's Git directory. None of it is trusted.
+#[derive(Default)]
+pub struct RunsView {
+    /// `None` if the run left it as it was.
+    pub(super) index: Option<Entries>,
+    /// The content of `info/exclude`, if the run changed that.
+    pub(super) ignore_rules: Option<Vec<u8>>,
+    /// The commits that the run's files are said to include, beyond their parent.
+    pub(super) includes: HashSet<ObjectId>,
+    /// A rebase or the like has stopped part of the way, so the files lack its later commits.
+    pub(super) is_halfway: bool,
+}
+
+impl RunsView {
+    /// If the run removed or broke its Git directory, the view is empty, and the files are all.
+    pub async fn read(
+        git: &Git,
+        boundary: &Boundary,
+        dir: &RunDir,
+        checkout: &Checkout,
+        notes: &mut Notes,
+    ) -> Self {
+        let root = &checkout.root;
+        // A directory that the run made anew knows nothing of what the repository tracks.
+        if tree::read_file(root, ".git/objects/info/alternates", MAX_RULES_BYTES).is_none() {
+            return Self::default();
+        }
+
+        let reader = Reader { git, boundary, dir, checkout };
+        let rules = tree::read_file(root, ".git/info/exclude", MAX_RULES_BYTES);
+        let mut view = Self {
+            ignore_rules: rules.filter(|rules| rules != checkout.nodes_ignore_rules().as_bytes()),
+            is_halfway: refs::is_halfway(root),
+            ..Self::default()
+        };
+        if let Err(error) = view.fill_in(&reader, notes).await {
+            notes.0.push(format!(
+                "the run's Git directory cannot be read, so only its files count: {error:#}"
+            ));
+        }
+        view
+    }
+
+    async fn fill_in(&mut self, reader: &Reader<'_>, notes: &mut Notes) -> Result<()> {
+        let Checkout { root, base, parent, .. } = reader.checkout;
+        if let Some(content) = tree::read_file(root, ".git/index", MAX_INDEX_BYTES)
+            && content != std::fs::read(reader.checkout.index())?
+        {
+            self.index = Some(index::parse_index(&reader.list_index(&content).await?)?);
+        }
+
+        let refs = Refs::read(root);
+        if refs.has_a_stash {
+            notes.0.push("left out, since it is not in the files: the run's stash".into());
+        }
+        let in_the_files: Vec<_> = refs.checked_out.iter().collect();
+        if parent != base && in_the_files.iter().any(|commit| *commit != parent) {
+            self.includes = reader.commits(&in_the_files, &[parent]).await?;
+        }
+
+        let known = [&in_the_files[..], &[parent, base]].concat();
+        let others: Vec<_> = refs.branches.values().filter(|tip| !known.contains(tip)).collect();
+        if !others.is_empty() {
+            let stranded = reader.commits(&others, &known).await?;
+            let names = refs.branches.iter().filter(|(_, tip)| stranded.contains(tip));
+            notes.name(
+                "left out, since they are not in the files: the commits on",
+                names.map(|(name, _)| name),
+            );
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,104 @@
+//! Finds credentials in content that is too large to hold, such as the files of a commit.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use super::{matcher::Matcher, squeezed::is_filler};
+
+const ESCAPE: u8 = 0x1b;
+/// Chunks are gathered up to this size, since each search repeats the end of the one before.
+const MIN_BATCH_BYTES: usize = 64 * 1024;
+
+/// Finds credentials in a stream, however it is cut into chunks.
+///
+/// It searches two copies of the stream. A secret that is not ASCII shows only in the first, and one
+/// that colour codes or invisible characters have split shows only in the second.
+pub struct Scanner {
+    matcher: Arc<Matcher>,
+    /// The end of the stream, with one space for each run of white space.
+    as_written: Vec<u8>,
+    /// The same, without colour codes and all that is not ASCII.
+    as_shown: Vec<u8>,
+    in_escape: bool,
+    found: BTreeSet<usize>,
+}
+
+impl Scanner {
+    pub(super) fn new(matcher: Arc<Matcher>) -> Self {
+        Self {
+            matcher,
+            as_written: Vec::new(),
+            as_shown: Vec::new(),
+            in_escape: false,
+            found: BTreeSet::new(),
+        }
+    }
+
+    /// Searches the next part of the stream.
+    pub fn feed(&mut self, chunk: &[u8]) {
+        self.append(chunk);
+
+        // Enough is kept to find a spelling that the next chunk completes, with a space after each
+        // of its bytes.
+        let kept = 2 * self.matcher.longest_spelling();
+        if self.as_written.len().max(self.as_shown.len()) > 2 * kept + MIN_BATCH_BYTES {
+            self.search();
+            for copy in [&mut self.as_written, &mut self.as_shown] {
+                copy.drain(..copy.len().saturating_sub(kept));
+            }
+        }
+    }
+
+    /// Ends one stream, and returns the credentials that it held. The numbers tell credentials
+    /// apart, for this scanner only.
+    pub fn finish(&mut self) -> BTreeSet<usize> {
+        self.search();
+        self.as_written.clear();
+        self.as_shown.clear();
+        self.in_escape = false;
+        std::mem::take(&mut self.found)
+    }
+
+    fn search(&mut self) {
+        let mut note = |credential| _ = self.found.insert(credential);
+        self.matcher.credentials_in(&self.as_written, &mut note);
+        if self.as_shown != self.as_written {
+            self.matcher.credentials_in(&self.as_shown, &mut note);
+        }
+    }
+
+    fn append(&mut self, chunk: &[u8]) {
+        let is_shown = |byte: u8| (byte <= b'~') & (byte != ESCAPE);
+        let spaced = singly_spaced(chunk, &self.as_written);
+        self.as_written.extend(&spaced);
+        if !self.in_escape && chunk.iter().fold(true, |all, byte| all & is_shown(*byte)) {
+            let is_doubled = self.as_shown.ends_with(b" ") && spaced.starts_with(b" ");
+            self.as_shown.extend(&spaced[usize::from(is_doubled)..]);
+            return;
+        }
+
+        // A colour code is the escape byte, `[`, some parameter bytes, and one byte that ends it.
+        let mut shown = chunk.to_vec();
+        shown.retain(|&byte| {
+            let was_in_escape = self.in_escape;
+            self.in_escape =
+                byte == ESCAPE || (was_in_escape && matches!(byte, b'[' | b'0'..=b'?'));
+            !was_in_escape && is_shown(byte)
+        });
+        self.as_shown.extend(singly_spaced(&shown, &self.as_shown));
+    }
+}
+
+/// `chunk` as it goes after `before`. A space is kept because it ends an escape, which the NUL of
+/// UTF-16 does not. Like squeezing, this has no branch.
+fn singly_spaced(chunk: &[u8], before: &[u8]) -> Vec<u8> {
+    let mut spaced = vec![0; chunk.len()];
+    let mut length = 0;
+    let mut follows_a_space = before.ends_with(b" ");
+    for &byte in chunk {
+        spaced[length] = byte.max(b' ');
+        length += usize::from((byte != 0) & !(is_filler(byte) & follows_a_space));
+        follows_a_space = is_filler(byte) & ((byte != 0) | follows_a_space);
+    }
+    spaced.truncate(length);
+    spaced
+}

@@ -1,0 +1,80 @@
+//! The one policy for a fault that may pass.
+
+use std::time::Duration;
+
+use backon::{BackoffBuilder, ExponentialBuilder, Retryable};
+use reqwest::StatusCode;
+use tokio::time::Instant;
+
+/// For a request that the job can do without: it is tried four times.
+pub const BRIEFLY: Duration = Duration::from_secs(7);
+const FIRST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_mins(1);
+
+/// An error that can tell a passing fault from a refusal.
+pub trait Fault {
+    fn may_pass(&self) -> bool;
+}
+
+/// Marks an error, among its causes, as one that may pass.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Passing(pub String);
+
+impl Fault for anyhow::Error {
+    fn may_pass(&self) -> bool {
+        self.is::<Passing>()
+    }
+}
+
+impl Fault for reqwest::Error {
+    fn may_pass(&self) -> bool {
+        self.status().is_none_or(is_passing)
+    }
+}
+
+pub fn is_passing(status: StatusCode) -> bool {
+    matches!(status.as_u16(), 408 | 429 | 500..)
+}
+
+/// One second, doubling to a minute, without end.
+pub fn pauses() -> impl Iterator<Item = Duration> + Send + Sync + Unpin {
+    let doubling = ExponentialBuilder::new().with_min_delay(FIRST_PAUSE);
+    doubling.with_max_delay(LONGEST_PAUSE).without_max_times().build()
+}
+
+/// Repeats `attempt` while its fault may pass. The last attempt starts within `patience`.
+pub async fn within<T, E: Fault, F: Future<Output = Result<T, E>>>(
+    patience: Duration,
+    attempt: impl FnMut() -> F,
+) -> Result<T, E> {
+    let started = Instant::now();
+    let shortened = pauses().map_while(move |pause| {
+        let left = patience.checked_sub(started.elapsed()).filter(|left| !left.is_zero())?;
+        Some(pause.min(left))
+    });
+    attempt.retry(shortened).when(E::may_pass).await
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    #[rstest]
+    #[case(Passing(String::new()).into(), 200, &[0, 1, 3, 7, 15, 31, 63, 123, 183, 200])]
+    #[case(Passing(String::new()).into(), 0, &[0])]
+    #[case(anyhow::anyhow!("a refusal"), 200, &[0])]
+    #[tokio::test(start_paused = true)]
+    async fn attempts(#[case] error: anyhow::Error, #[case] patience: u64, #[case] at: &[u64]) {
+        let (started, mut times) = (Instant::now(), Vec::new());
+        let attempt = || {
+            times.push(started.elapsed().as_secs());
+            let passing = error.may_pass().then(|| Passing(String::new()).into());
+            async { Err::<(), _>(passing.unwrap_or_else(|| anyhow::anyhow!("a refusal"))) }
+        };
+        assert!(within(Duration::from_secs(patience), attempt).await.is_err());
+        assert_eq!(times, at);
+    }
+}

@@ -1,0 +1,73 @@
+//! What the node remembers of a task's kept work, in a file beside its patch.
+
+use std::{
+    collections::BTreeSet,
+    fs,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use crate::files;
+
+pub(super) const EXTENSION: &str = "json";
+const VERSION: u32 = 1;
+const MAX_KIBIBYTES: u64 = 64 * 1024;
+
+#[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Ledger {
+    version: Option<u32>,
+    /// Why the patch waits for the owner, if it does.
+    pub held: Option<Hold>,
+    /// The fingerprints of the changes that the owner has approved.
+    pub released: BTreeSet<String>,
+    /// The forge has refused this task's changes to workflows.
+    pub refuses_workflows: bool,
+}
+
+#[derive(Clone, PartialEq, Deserialize, Serialize)]
+pub struct Hold {
+    /// Random, and new whenever the patch is. The owner releases the work by it.
+    pub id: String,
+    /// The repository and the branch, for the owner to read.
+    pub destination: String,
+    /// One line for each file that is held.
+    pub reasons: Vec<String>,
+    pub fingerprints: BTreeSet<String>,
+}
+
+impl Ledger {
+    /// A patch that has no ledger has an empty one.
+    pub fn of(patch: &Path) -> Result<Self> {
+        let path = beside(patch);
+        if !path.exists() {
+            return Ok(Self::default());
+        }
+        let read = || {
+            let ledger: Self = serde_json::from_str(&files::read_text(&path, MAX_KIBIBYTES)?)?;
+            ensure!(ledger.version.unwrap_or(VERSION) == VERSION, "it is of a later release");
+            Ok(Self { version: None, ..ledger })
+        };
+        read().with_context(|| format!("cannot read {}", path.display()))
+    }
+
+    pub fn update(patch: &Path, change: impl FnOnce(&mut Self)) -> Result<()> {
+        let before = Self::of(patch)?;
+        let mut ledger = before.clone();
+        change(&mut ledger);
+        if ledger == before {
+            Ok(())
+        } else if ledger == Self::default() {
+            Ok(fs::remove_file(beside(patch))?)
+        } else {
+            let text = serde_json::to_vec(&Self { version: Some(VERSION), ..ledger })?;
+            files::write_private(&beside(patch), &text)
+        }
+    }
+}
+
+pub(super) fn beside(patch: &Path) -> PathBuf {
+    patch.with_extension(EXTENSION)
+}

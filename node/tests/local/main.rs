@@ -1,0 +1,15 @@
+//! `run`, `exec` and their settings, tested as an owner uses them.
+
+#![cfg(target_os = "linux")]
+#![allow(clippy::unwrap_used, reason = "all of this is test code")]
+
+mod cache;
+mod denials;
+mod desk;
+mod exec;
+mod run;
+mod secrets;
+mod servers;
+mod settings;
+mod stand_ins;
+mod work;
