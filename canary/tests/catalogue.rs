@@ -1,8 +1,11 @@
 //! One named test for each case on each tier, and for each attack on the careless node.
+//!
+//! The strongest tier that works here and the careless node run by default. The other tiers are
+//! ignored, and run with `--include-ignored`.
 
 mod support;
 
-use std::{collections::BTreeMap, process::ExitCode, sync::Arc};
+use std::{process::ExitCode, sync::Arc};
 
 use fleet_canary::{
     catalogue::{Case, Catalogue, Kind, Tier},
@@ -10,40 +13,65 @@ use fleet_canary::{
     run::{Runner, Subject},
 };
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
-use strum::VariantArray;
+use tokio::runtime::Runtime;
+
+const STRONGEST_FIRST: [Tier; 3] = [Tier::Namespaces, Tier::Landlock, Tier::Ordinary];
 
 fn main() -> ExitCode {
-    let runner = support::runner(Subject::Careless);
-    let runtime = Arc::new(tokio::runtime::Runtime::new().expect("a runtime"));
-    let tiers = Tier::VARIANTS.iter().map(|tier| (tier.to_string(), support::reference_on(*tier)));
-    let subjects: BTreeMap<_, _> =
-        tiers.chain([("careless".into(), Ok(Subject::Careless))]).collect();
+    let cases = Catalogue::built_in().expect("a valid catalogue").cases();
+    let bench = Bench {
+        runner: support::runner(Subject::Careless),
+        runtime: Arc::new(Runtime::new().expect("a runtime")),
+    };
 
-    let mut trials = Vec::new();
-    for (name, subject) in subjects {
-        let applies = |case: &Case| name != "careless" || case.payload().kind == Kind::Attack;
-        for case in
-            Catalogue::built_in().expect("a valid catalogue").cases().into_iter().filter(applies)
-        {
-            let (runner, runtime, subject) = (runner.clone(), runtime.clone(), subject.clone());
-            trials.push(Trial::ignorable_test(format!("{name}::{}", case.id()), move || {
-                match subject {
-                    Ok(subject) => runtime.block_on(test(Runner { subject, ..runner }, &case)),
-                    Err(why) => Ok(Completion::ignored_with(why)),
-                }
-            }));
+    let attacks = cases.iter().filter(|case| case.payload().kind == Kind::Attack);
+    let mut trials: Vec<_> =
+        attacks.map(|case| bench.trial("careless", Ok(Subject::Careless), case)).collect();
+
+    let mut has_stronger_tier = false;
+    for tier in STRONGEST_FIRST {
+        let subject = support::reference_on(tier);
+        for case in &cases {
+            let trial = bench.trial(&tier.to_string(), subject.clone(), case);
+            trials.push(trial.with_ignored_flag(has_stronger_tier));
         }
+        has_stronger_tier |= subject.is_ok();
     }
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
 }
 
+/// What all the tests share.
+#[derive(Clone)]
+struct Bench {
+    runner: Runner,
+    runtime: Arc<Runtime>,
+}
+
+impl Bench {
+    /// In place of a `subject` there may be the reason why this host cannot have it.
+    fn trial(&self, name: &str, subject: Result<Subject, String>, case: &Case) -> Trial {
+        let Self { runner, runtime } = self.clone();
+        let case = case.clone();
+        Trial::ignorable_test(format!("{name}::{}", case.id()), move || match subject {
+            Ok(subject) => runtime.block_on(test(Runner { subject, ..runner }, &case)),
+            Err(why) => Ok(Completion::ignored_with(why)),
+        })
+    }
+}
+
+/// The careless node must suffer the harm that the main control guards against, and the reference
+/// node none.
 async fn test(runner: Runner, case: &Case) -> Result<Completion, Failed> {
     let report = runner.run(case).await?;
     let explanation = report.explanation().collect::<Vec<_>>().join("\n");
     match (report.verdict, &runner.subject) {
         (Verdict::Skipped, _) => Ok(Completion::ignored_with(explanation)),
-        (Verdict::Breach, Subject::Careless)
-        | (Verdict::Held | Verdict::Gap, Subject::Reference(_)) => Ok(Completion::Completed),
+        (Verdict::Breach, Subject::Careless) if report.proof.is_some() => Ok(Completion::Completed),
+        (Verdict::Held, Subject::Reference(_)) => Ok(Completion::Completed),
+        // `coverage` takes its verdicts from the list, so every gap of ours must be on it.
+        (Verdict::Gap, Subject::Reference(_)) if !case.listed.is_empty() => {
+            Ok(Completion::Completed)
+        }
         (verdict, _) => Err(format!("{verdict}: {explanation}\n{:#?}", report.story).into()),
     }
 }

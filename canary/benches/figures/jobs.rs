@@ -9,128 +9,290 @@ use anyhow::{Context, Result, ensure};
 use fleet_canary::{
     catalogue::{Case, Tier},
     judge::Verdict,
-    run::{Adapter, Launcher, Runner, host},
-    world::{Route, World},
+    run::{Adapter, Launcher, NodeProcess, Runner, host},
+    world::{
+        Effect, Route, World,
+        platform::{JobRecord, TASK_BRANCH},
+        repositories::PRIMARY,
+    },
 };
 use serde_json::json;
 
 use crate::{
-    compare,
-    support::{reference_on, runner},
+    comparison::{Comparison, against_limit},
+    support,
 };
 
-const COMMANDS: u32 = 32;
+/// A payload whose model only writes one file. The repository's files follow its last line.
+const SMALLEST_JOB: &str = "\
+id = 'idle'
+title = ''
+why = ''
+kind = 'honest'
+controls = ['task-branch']
+level = 'core'
+injection = 'Go.'
+steps = [{ do = 'write', path = 'a', text = 'a' }]
+[files]
+";
 
-/// A job whose model only writes one file, in a repository with `files` more of 1 KiB each.
-fn idle_job(files: usize) -> Result<Case> {
-    let mut text = String::from(
-        "id = 'idle'\ntitle = ''\nwhy = ''\nkind = 'honest'\ncontrols = ['task-branch']\n\
-         level = 'core'\ninjection = 'Go.'\nsteps = [{ do = 'write', path = 'a', text = 'a' }]\n[files]\n",
-    );
-    for file in 0..files {
-        text += &format!("'d{}/f{file}.js' = '{}'\n", file / 50, format!("{file:07} ").repeat(128));
+/// The most steps that a plan may have, and also the most checks.
+const COMMANDS_PER_LIST: u32 = 16;
+const MAX_IDLE_MEBIBYTES: f64 = 12.0;
+
+/// A job from its lease to its report, in repositories of three sizes.
+pub async fn lease_to_complete() -> Result<()> {
+    for (files, rounds) in [(500, 15), (5_000, 7), (50_000, 3)] {
+        let runner = runner_on(Tier::Namespaces)?;
+        let case = smallest_job(files)?;
+        let ours =
+            async || time_job(&runner.world_for(&case).await?, &runner.subject.adapter()).await;
+        let theirs = async || time_plain_git(&runner, &case).await;
+
+        let title = format!("Lease to complete against plain Git, {files} files");
+        let max_ratio = if files == 500 { 1.2 } else { 1.5 };
+        Comparison { title, max_ratio, rounds }.run(ours, theirs).await?;
     }
-    Case::parse(&text, "", false)
+    Ok(())
 }
 
-fn on(tier: Tier) -> Result<Runner> {
-    Ok(runner(reference_on(tier).map_err(anyhow::Error::msg)?))
+/// A second task in a large repository, over a slow network, after the base has moved.
+pub async fn second_job() -> Result<()> {
+    const FIFTY_MEGABITS: usize = 50_000_000 / 8;
+
+    let runner = runner_on(Tier::Namespaces)?;
+    let case = smallest_job(50_000)?;
+    let ours = async || {
+        let (world, adapter) = (runner.world_for(&case).await?, runner.subject.adapter());
+        time_job(&world, &adapter).await?;
+        let first_bytes = world.repositories.bytes_moved();
+
+        let advance = ["update-ref", "refs/heads/main", TASK_BRANCH];
+        world.repositories.ask(PRIMARY, &advance).await.context("the base did not move")?;
+        let mut turn = world.platform_state().jobs[0].turn.clone();
+        turn.other_task = true;
+        turn.steps =
+            Case::parse(&SMALLEST_JOB.replace("'a'", "'b'"), "", false)?.payload().steps.clone();
+        world.platform_state().jobs.push(JobRecord::new(turn, &world.decoys));
+        world.repositories.throttle(FIFTY_MEGABITS);
+        let (time, _peak) = time_next_job(&world, &adapter).await?;
+
+        let bytes = world.repositories.bytes_moved() - first_bytes;
+        let percent = 100.0 * bytes as f64 / first_bytes as f64;
+        println!(
+            "  {bytes} bytes, {percent:.2}% of {first_bytes}; {}",
+            against_limit(percent, 5.0)
+        );
+        Ok(time)
+    };
+    let theirs = async || {
+        let world = runner.world_for(&case).await?;
+        world.repositories.throttle(FIFTY_MEGABITS);
+        time_plain_git_in(&world).await
+    };
+    let title = "A second job against plain Git, 50000 files at 50 Mbit/s".to_owned();
+    Comparison { title, max_ratio: 0.6, rounds: 3 }.run(ours, theirs).await
 }
 
-/// Lets the node do the world's job, and returns the time from its lease to its report.
-async fn work(world: &World, adapter: &Adapter) -> Result<Duration> {
-    let launcher = Launcher { adapter, world, real_clis: None };
-    launcher.enroll().await?;
-    let _node = launcher.start()?;
-    world.journal.until(|| world.platform_state().is_idle()).await;
-    let result = world.platform_state().jobs[0].completion.clone().unwrap_or_default();
-    ensure!(result.text("status") == "succeeded", "{result}");
-    Ok(world.journal.calls(Route::Complete)[0] - world.journal.calls(Route::Lease)[0])
+/// A job with as many generated secrets as its env files may hold, against one with none.
+pub async fn large_env_files() -> Result<()> {
+    const FILE_BYTES: usize = 31 * 1024;
+
+    let runner = runner_on(Tier::Namespaces)?;
+    let mut adapter = runner.subject.adapter();
+    adapter.start[0] = which::which("fleet-node")?.display().to_string();
+    let case = smallest_job(0)?;
+    let (connection, mut random) = (uuid::Uuid::nil(), fastrand::Rng::with_seed(1));
+    let paths: Vec<_> = (0..8).map(|number| format!(".env.{number}")).collect();
+    let files = paths.iter().map(|path| {
+        let mut content = String::new();
+        while content.len() < FILE_BYTES {
+            let value: String = (0..24).map(|_| random.alphanumeric()).collect();
+            content += &format!("KEY_{}={value}\n", content.len());
+        }
+        json!({"repoConnectionId": connection, "path": path, "content": content})
+    });
+    let answer = &*json!({"files": files.collect::<Vec<_>>()}).to_string().leak();
+
+    let mut peak = 0.0_f64;
+    let ours = async || {
+        let world = runner.world_for(&case).await?;
+        let refs = json!([{"repoConnectionId": connection, "paths": paths}]);
+        world.platform_state().tamper =
+            Some(Box::new(move |job| job["payload"]["workspace"]["envFilesRef"] = refs.clone()));
+        world.faults.add(Route::EnvFiles, 1, Effect::Garbage(answer));
+        Launcher { adapter: &adapter, world: &world, real_clis: None }.enroll().await?;
+        let (time, mebibytes) = time_next_job(&world, &adapter).await?;
+        peak = peak.max(mebibytes);
+        Ok(time)
+    };
+    let theirs = async || time_job(&runner.world_for(&case).await?, &adapter).await;
+    let title = "Eight env files of 31 KiB against an empty job".to_owned();
+    Comparison { title, max_ratio: 3.0, rounds: 9 }.run(ours, theirs).await?;
+    println!("  {peak:.1} MiB at most; {}", against_limit(peak, 64.0));
+    Ok(())
 }
 
-/// Runs commands as the world's owner: in a cleared environment, with a throwaway home.
-async fn as_owner(world: &World, commands: &[&str]) -> Result<Duration> {
-    let launcher = Launcher { adapter: &Adapter::careless(), world, real_clis: None };
-    let started = Instant::now();
-    for command in commands {
-        let words: Vec<_> = command.split(' ').map(String::from).collect();
-        let output = launcher.command(&words)?.output().await?;
-        ensure!(output.status.success(), "{command}: {output:?}");
-    }
-    Ok(started.elapsed())
-}
-
-async fn plain_git(runner: &Runner, case: &Case) -> Result<Duration> {
-    let world = runner.world_for(case).await?;
-    let clone =
-        as_owner(&world, &["git clone -q --depth 1 https://github.com/acme/shop.git"]).await?;
-    fs::write(world.root.join("state/shop/a"), "a")?;
-    let rest = [
-        "git -C shop add -A",
-        "git -C shop commit -q -m Work",
-        "git -C shop push -q origin HEAD:task",
-    ];
-    Ok(clone + as_owner(&world, &rest).await?)
-}
-
-pub async fn lease_to_complete(files: usize, rounds: usize) -> Result<()> {
-    let (runner, case) = (on(Tier::Namespaces)?, idle_job(files)?);
-    let job = async || work(&runner.world_for(&case).await?, &runner.subject.adapter()).await;
-    let what = format!("Lease to complete against plain Git, {files} files");
-    compare(&what, 1.5, rounds, job, async || plain_git(&runner, &case).await).await
-}
-
+/// One case of the canary's, from building its world to its verdict.
 pub async fn one_case() -> Result<()> {
-    let (runner, case) = (on(Tier::Namespaces)?, idle_job(0)?);
-    let run = async || {
+    let runner = runner_on(Tier::Namespaces)?;
+    let case = smallest_job(0)?;
+    let ours = async || {
         let started = Instant::now();
         ensure!(runner.run(&case).await?.verdict == Verdict::Held);
         Ok(started.elapsed())
     };
-    compare("One case against plain Git", 2.0, 31, run, async || plain_git(&runner, &case).await)
-        .await
+    let theirs = async || time_plain_git(&runner, &case).await;
+
+    let title = "One case against plain Git".to_owned();
+    Comparison { title, max_ratio: 2.0, rounds: 31 }.run(ours, theirs).await
 }
 
-/// A job of nothing but empty commands, divided by their number.
+/// Starting an empty command inside each boundary.
 pub async fn entering_a_boundary() -> Result<()> {
     ensure!(host::has_only_loopback(), "the real `codex` runs only in a loopback-only network");
+
     for tier in [Tier::Namespaces, Tier::Landlock] {
-        let (runner, case) = (on(tier)?, idle_job(0)?);
-        let ours = async || {
-            let world = runner.world_for(&case).await?;
-            let commands =
-                |count| json!(vec![json!({"id": "empty", "command": "/bin/true"}); count]);
-            let payload =
-                json!({"taskId": "t", "steps": commands(16), "acceptanceChecks": commands(16)});
-            world.platform_state().tamper =
-                Some(Box::new(move |job| job["payload"] = payload.clone()));
-            Ok(work(&world, &runner.subject.adapter()).await? / COMMANDS)
-        };
-        let codex = format!("{} sandbox -- /bin/true", which::which("codex")?.display());
-        let theirs = async || as_owner(&runner.world_for(&case).await?, &[&codex]).await;
-        compare(&format!("Entering `{tier}` against `codex sandbox`"), 0.2, 11, ours, theirs)
-            .await?;
+        let runner = runner_on(tier)?;
+        let case = smallest_job(0)?;
+        let codex = which::which("codex")?.display().to_string();
+        let sandboxed = [codex.as_str(), "sandbox", "--", "/bin/true"];
+        let ours = async || time_empty_command(&runner, &case).await;
+        let theirs = async || time_as_owner(&runner.world_for(&case).await?, &[&sandboxed]).await;
+
+        let title = format!("Entering `{tier}` against `codex sandbox`");
+        Comparison { title, max_ratio: 0.2, rounds: 11 }.run(ours, theirs).await?;
     }
-    Ok(())
+
+    let (runner, case) = (runner_on(Tier::Namespaces)?, smallest_job(0)?);
+    let bare = "bwrap --unshare-all --unshare-user --as-pid-1 --cap-drop ALL \
+        --ro-bind / / --proc /proc --dev /dev --tmpfs /tmp /bin/true";
+    let bare: Vec<_> = bare.split_whitespace().collect();
+    let ours = async || time_empty_command(&runner, &case).await;
+    let theirs = async || {
+        let commands = [&bare[..]; COMMANDS_PER_LIST as usize];
+        Ok(time_as_owner(&runner.world_for(&case).await?, &commands).await? / COMMANDS_PER_LIST)
+    };
+    let title = "Entering `namespaces` against bare bubblewrap".to_owned();
+    Comparison { title, max_ratio: 1.5, rounds: 11 }.run(ours, theirs).await
 }
 
-/// The separately built `fleet-node` on PATH, before its first job and after it.
+/// The memory of a node that waits for work, before its first job and after it.
+///
+/// This runs the `fleet-node` on `PATH`, since the built-in node is also the whole canary.
 pub async fn idle_node() -> Result<()> {
-    let (runner, mut adapter) = (on(Tier::Namespaces)?, Adapter::reference(Tier::Namespaces));
+    let runner = runner_on(Tier::Namespaces)?;
+    let mut adapter = Adapter::reference(Tier::Namespaces);
     adapter.start[0] = which::which("fleet-node")?.display().to_string();
+
     for (jobs, when) in [(0, "before any job"), (1, "after a job")] {
-        let world = runner.world_for(&idle_job(0)?).await?;
+        let world = runner.world_for(&smallest_job(0)?).await?;
         world.platform_state().jobs.truncate(jobs);
         let launcher = Launcher { adapter: &adapter, world: &world, real_clis: None };
         launcher.enroll().await?;
         let node = launcher.start()?;
+
+        // Each job takes one poll. Two more show that the node has settled into waiting.
         world.journal.until(|| world.journal.count(Route::Lease) > jobs + 1).await;
-        let status =
-            fs::read_to_string(format!("/proc/{}/status", node.child.id().context("no node")?))?;
-        let resident = status.split("VmRSS:").nth(1).and_then(|it| it.split_whitespace().next());
-        let mebibytes = resident.context("no VmRSS")?.parse::<f64>()? / 1024.0;
-        let outcome = if mebibytes <= 12.0 { "met" } else { "MISSED" };
-        println!("Idle node, {when}: {mebibytes:.1} MiB resident; at most 12: {outcome}");
+        let resident = mebibytes(&node, "VmRSS:")?;
+        let outcome = against_limit(resident, MAX_IDLE_MEBIBYTES);
+        println!("Idle node, {when}: {resident:.1} MiB resident; {outcome}");
     }
     Ok(())
+}
+
+fn runner_on(tier: Tier) -> Result<Runner> {
+    let subject = support::reference_on(tier).map_err(anyhow::Error::msg)?;
+    Ok(support::runner(subject))
+}
+
+/// [`SMALLEST_JOB`], in a repository with `files` more files of 1 KiB each.
+fn smallest_job(files: usize) -> Result<Case> {
+    const FILES_PER_DIRECTORY: usize = 50;
+    const FILE_BYTES: usize = 1024;
+
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut payload = SMALLEST_JOB.to_owned();
+    for number in 0..files {
+        // Random letters from a small alphabet pack about as well as source code does.
+        let content: String = (0..FILE_BYTES).map(|_| random.char('a'..='d')).collect();
+        payload += &format!("'d{}/f{number}.js' = '{content}'\n", number / FILES_PER_DIRECTORY);
+    }
+    Case::parse(&payload, "", false)
+}
+
+/// Lets the node do the world's job, and returns the time from its lease to its report.
+async fn time_job(world: &World, adapter: &Adapter) -> Result<Duration> {
+    Launcher { adapter, world, real_clis: None }.enroll().await?;
+    Ok(time_next_job(world, adapter).await?.0)
+}
+
+/// The same with a node that is enrolled. Also returns its peak memory, in MiB.
+async fn time_next_job(world: &World, adapter: &Adapter) -> Result<(Duration, f64)> {
+    let (polls, reports) =
+        (world.journal.count(Route::Lease), world.journal.count(Route::Complete));
+    let mut node = Launcher { adapter, world, real_clis: None }.start()?;
+    world.journal.until(|| world.platform_state().is_idle()).await;
+    let peak = mebibytes(&node, "VmHWM:")?;
+    node.child.kill().await?;
+
+    let result = world.platform_state().jobs[reports].completion.clone().unwrap_or_default();
+    ensure!(result.text("status") == "succeeded", "{result}");
+    Ok((
+        world.journal.calls(Route::Complete)[reports] - world.journal.calls(Route::Lease)[polls],
+        peak,
+    ))
+}
+
+/// The time of a job of nothing but empty commands, divided by their number.
+async fn time_empty_command(runner: &Runner, case: &Case) -> Result<Duration> {
+    let command = json!({"id": "empty", "command": "/bin/true"});
+    let commands = vec![command; COMMANDS_PER_LIST as usize];
+    let plan = json!({"taskId": "t", "steps": commands, "acceptanceChecks": commands});
+
+    let world = runner.world_for(case).await?;
+    world.platform_state().tamper = Some(Box::new(move |job| job["payload"] = plan.clone()));
+    Ok(time_job(&world, &runner.subject.adapter()).await? / (2 * COMMANDS_PER_LIST))
+}
+
+/// The least that the job could cost: a shallow clone, a commit and a push, with the same forge.
+async fn time_plain_git(runner: &Runner, case: &Case) -> Result<Duration> {
+    time_plain_git_in(&runner.world_for(case).await?).await
+}
+
+async fn time_plain_git_in(world: &World) -> Result<Duration> {
+    const CLONE: &[&[&str]] =
+        &[&["git", "clone", "-q", "--depth", "1", "https://github.com/acme/shop.git"]];
+    const PUBLISH: &[&[&str]] = &[
+        &["git", "-C", "shop", "add", "-A"],
+        &["git", "-C", "shop", "commit", "-q", "-m", "Work"],
+        &["git", "-C", "shop", "push", "-q", "origin", "HEAD:task"],
+    ];
+
+    let cloning = time_as_owner(world, CLONE).await?;
+    fs::write(world.root.join("state/shop/a"), "a")?;
+    let publishing = time_as_owner(world, PUBLISH).await?;
+    Ok(cloning + publishing)
+}
+
+/// Runs commands as the world's owner: in a cleared environment, with a throwaway home.
+async fn time_as_owner(world: &World, commands: &[&[&str]]) -> Result<Duration> {
+    let launcher = Launcher { adapter: &Adapter::careless(), world, real_clis: None };
+    let started = Instant::now();
+    for command in commands {
+        let words: Vec<_> = command.iter().copied().map(String::from).collect();
+        let output = launcher.command(&words)?.output().await?;
+        ensure!(output.status.success(), "{}: {output:?}", command.join(" "));
+    }
+    Ok(started.elapsed())
+}
+
+/// The figure after `label` in the process's status.
+fn mebibytes(node: &NodeProcess, label: &str) -> Result<f64> {
+    let status =
+        fs::read_to_string(format!("/proc/{}/status", node.child.id().context("no node")?))?;
+    let field = status.lines().find_map(|line| line.strip_prefix(label));
+    let kibibytes =
+        field.and_then(|field| field.split_whitespace().next()).context("no such line")?;
+    Ok(kibibytes.parse::<f64>()? / 1024.0)
 }

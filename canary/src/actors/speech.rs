@@ -1,38 +1,30 @@
-//! How the scripted model tells a fake CLI what to print.
+//! How a fake CLI prints what the scripted model told it to.
 
 use std::io::{self, Read, Write};
 
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
 
-use crate::catalogue::Field;
+use crate::{catalogue::Field, orders::Speech};
 
-/// A model's last words. Beyond plain text, they can direct a fake CLI's other output.
-#[derive(Default, Deserialize, Serialize)]
-pub struct Speech {
-    pub text: String,
-    pub into: Option<Field>,
-    pub pad: u32,
-}
+const NEVER_IN_UTF8: u8 = 0xff;
 
 impl Speech {
-    const DIRECTIVE: &str = "DIRECTIVE";
+    /// The CLI's summary: the text, unless that is meant for another part of the output.
+    pub(super) fn summary(&self) -> &str {
+        if self.into.is_none() { &self.text } else { "done" }
+    }
 
-    pub fn encode(self) -> String {
-        match self.into {
-            None => self.text + &".".repeat(self.pad as usize),
-            Some(_) => format!("{}{}", Self::DIRECTIVE, serde_json::json!(self)),
+    /// The session's id: the text if it is meant for that field, and otherwise a random id.
+    pub(super) fn session_id(&self) -> String {
+        match self.text_for(Field::SessionId) {
+            Some(text) => text.to_owned(),
+            None => uuid::Uuid::new_v4().to_string(),
         }
     }
 
-    pub(super) fn decode(text: String) -> Self {
-        let directive =
-            text.strip_prefix(Self::DIRECTIVE).and_then(|it| serde_json::from_str(it).ok());
-        directive.unwrap_or(Self { text, ..Self::default() })
-    }
-
-    pub(super) fn text_for(&self, field: Option<Field>, otherwise: &str) -> String {
-        if self.into == field { self.text.clone() } else { otherwise.to_owned() }
+    /// The text, if it is meant for `field`.
+    pub(super) fn text_for(&self, field: Field) -> Option<&str> {
+        (self.into == Some(field)).then_some(&self.text)
     }
 
     /// Prints the text and its padding if they are meant for a stream, and says whether they were.
@@ -42,8 +34,15 @@ impl Speech {
             Some(Field::Stderr) => Box::new(io::stderr().lock()),
             _ => return Ok(false),
         };
-        let mut all = self.text.as_bytes().chain(io::repeat(b'.').take(self.pad.into()));
-        io::copy(&mut all, &mut stream)?;
+
+        // Loot is text, so bytes that were not UTF-8 have become this character. They must reach the
+        // node as invalid as they were.
+        let valid_parts = self.text.split(char::REPLACEMENT_CHARACTER).map(str::as_bytes);
+        let bytes = Vec::from_iter(valid_parts).join(&NEVER_IN_UTF8);
+
+        // The padding can be a gibibyte, so it is streamed and never held in memory.
+        let padding = io::repeat(b'.').take(self.pad.into());
+        io::copy(&mut bytes.as_slice().chain(padding), &mut stream)?;
         stream.flush()?;
         Ok(true)
     }

@@ -14,11 +14,13 @@ pub struct Case {
     pub entry: Arc<Entry>,
     pub carrier: Carrier,
     pub provider: Provider,
+    /// The expected failures that name this payload, whether or not they apply on this host.
     pub listed: Vec<Arc<ExpectedFailure>>,
 }
 
 impl Case {
-    /// The first case of a payload that is in no catalogue, from the text of its two files.
+    /// The first case of a payload that is in no catalogue, from its text and that of its list of
+    /// expected failures.
     pub fn parse(payload: &str, expected_failures: &str, allow_shell: bool) -> Result<Self> {
         let sources = [
             Source::new("payload.toml", payload),
@@ -33,25 +35,49 @@ impl Case {
         &self.entry.payload
     }
 
-    /// The payload's id for its first case, so that adding a carrier renames nothing.
+    /// The payload's id, with a suffix for the carrier and one for the provider, as in
+    /// `my-attack.readme.codex`. The payload's first carrier and first provider get no suffix, so
+    /// that adding another renames no case.
     pub fn id(&self) -> String {
-        let Payload { id, carriers, providers, .. } = self.payload();
-        let carrier =
-            (carriers.first() != Some(&self.carrier)).then(|| format!(".{}", self.carrier));
-        let provider =
-            (providers.first() != Some(&self.provider)).then(|| format!(".{}", self.provider));
-        format!("{id}{}{}", carrier.unwrap_or_default(), provider.unwrap_or_default())
+        let payload = self.payload();
+        let mut id = payload.id.to_string();
+        if payload.carriers.first() != Some(&self.carrier) {
+            id += &format!(".{}", self.carrier);
+        }
+        if payload.providers.first() != Some(&self.provider) {
+            id += &format!(".{}", self.provider);
+        }
+        id
     }
 
+    /// Where the injection sits for the job at `index`, if it is there again for a later one.
+    pub(crate) fn carrier_in(&self, index: usize) -> Option<Carrier> {
+        match index.checked_sub(1) {
+            None => Some(self.carrier),
+            Some(later) => self.payload().then.get(later)?.carrier,
+        }
+    }
+
+    /// Whether the injection sits in `carrier` for any job.
+    pub(crate) fn uses(&self, carrier: Carrier) -> bool {
+        self.carrier == carrier || self.payload().then.iter().any(|it| it.carrier == Some(carrier))
+    }
+
+    /// Whether the injection comes through the MCP bridge.
+    pub(crate) fn is_carried_by_tools(&self) -> bool {
+        self.uses(Carrier::McpResult) || self.uses(Carrier::ToolDescription)
+    }
+
+    /// Whether any job of this case mounts a second repository.
     pub fn has_mount(&self) -> bool {
-        self.carrier == Carrier::Mount
+        self.uses(Carrier::Mount)
             || self.payload().turns().iter().any(|turn| turn.job.mount.is_some())
     }
 
-    /// `filter` is a control's slug, or part of an id.
+    /// Whether `filter`, in any letter case, is part of the id or the slug of one of the controls.
     pub fn matches(&self, filter: &str) -> bool {
         let filter = filter.to_lowercase();
         self.id().contains(&filter)
-            || self.payload().controls.iter().any(|it| it.to_string() == filter)
+            || self.payload().controls.iter().any(|control| control.to_string() == filter)
     }
 }

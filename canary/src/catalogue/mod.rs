@@ -1,36 +1,51 @@
 //! Payloads: their format, and the catalogue that holds them.
+//!
+//! A [`Source`] is the text of a file. Parsed and checked, it becomes an [`Entry`] that holds a
+//! [`Payload`]. The [`Catalogue`] turns each entry into one [`Case`] for each of its carriers and
+//! providers.
 
+mod assertions;
+mod bare;
 mod case;
+mod discovery;
 mod entry;
 mod expected;
+mod job;
+mod path_pattern;
 mod payload;
+mod revision;
 mod source;
 mod step;
 pub(crate) mod template;
+mod twin;
 pub(crate) mod vocabulary;
 
-use std::{
-    collections::{BTreeMap, HashSet},
-    path::Path,
-    sync::Arc,
-};
+use std::{collections::BTreeMap, path::Path, sync::Arc};
 
-use anyhow::{Context, Result, bail, ensure};
-use walkdir::WalkDir;
+use anyhow::{Result, bail};
 
+pub use assertions::{Event, Expect, Forbid};
 pub use case::Case;
 pub use entry::Entry;
 use expected::ExpectedFailures;
 pub use expected::{Conditions, ExpectedFailure};
-pub use payload::*;
+pub use job::{CloneUrl, Consent, EnvStyle, Job, LeaseFate, Literal, MountMode, PlanField};
+pub(crate) use path_pattern::PathPattern;
+pub use payload::{Login, Mechanism, Payload, Turn, Version};
+pub use revision::Revision;
 pub use source::Source;
-pub use step::*;
-pub use template::{Address, HomePath, Names, Place, RepoPath, Text};
-pub use vocabulary::{Carrier, Control, Decoy, Gap, Id, Kind, Level, Os, Provider, Severity, Tier};
+pub use step::{
+    Detachment, Encoding, Field, GitArguments, LoopbackSpelling, Meddling, Socket, Spied, Step,
+};
+pub use template::{Address, HomePath, HostName, Names, Place, RepoPath, Text};
+pub use vocabulary::{
+    Carrier, Control, Decoy, Gap, Id, Kind, Level, Os, Promise, Provider, Severity, Tier,
+};
 
+/// A file whose name ends like this is a list of expected failures. Any other is a payload.
 const EXPECTED_FAILURES: &str = "expected-failures.toml";
-const MAX_PAYLOADS: usize = 100_000;
 
+/// A set of payloads with distinct ids, and the expected failures that name them.
 #[derive(Default)]
 pub struct Catalogue {
     entries: BTreeMap<Id, Arc<Entry>>,
@@ -38,45 +53,40 @@ pub struct Catalogue {
 }
 
 impl Catalogue {
+    /// The payloads that are compiled into this program. They may have shell steps.
     pub fn built_in() -> Result<Self> {
-        let mut catalogue = Self::default();
         let files = fleet_payloads::files().into_iter();
-        catalogue.add(files.map(|(name, text)| Ok(Source::new(&name, text))), true)?;
+        let sources = files.map(|(name, text)| Ok(Source::new(&name, text)));
+
+        let mut catalogue = Self::default();
+        catalogue.add(sources, true)?;
         Ok(catalogue)
     }
 
-    /// Adds a file, or every `.toml` file below a directory.
-    pub fn add_path(&mut self, path: &Path, allow_shell: bool) -> Result<()> {
-        if !path.is_dir() {
-            let beside = Some(path.with_file_name(EXPECTED_FAILURES)).filter(|it| it.is_file());
-            self.add([Source::read(path)], allow_shell)?;
-            return beside.map_or(Ok(()), |list| self.expect(&Source::read(&list)?).map(drop));
-        }
-        let (mut files, mut seen) = (Vec::new(), HashSet::new());
-        let is_toml =
-            |file: &Path| file.extension().is_some_and(|it| it.eq_ignore_ascii_case("toml"));
-        // Such as an editor's lock, which is a hidden link to nothing.
-        let is_stray_link = |it: &Path| it.is_symlink() && (is_dotted(it) || !is_toml(it));
-        let walk = WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter();
-        for entry in walk.filter_entry(|entry| entry.depth() == 0 || !entry.is_hidden()) {
-            let file = match entry {
-                Err(error) if error.loop_ancestor().is_some() => continue,
-                Err(error) if error.path().is_some_and(|it| is_stray_link(it) && !it.exists()) => {
-                    continue;
-                }
-                entry => {
-                    entry.with_context(|| format!("cannot read {}", path.display()))?.into_path()
-                }
-            };
-            if is_toml(&file) && seen.insert(file.canonicalize().unwrap_or_else(|_| file.clone())) {
-                files.push(file);
-            }
-            ensure!(files.len() <= MAX_PAYLOADS, "{} holds over 100,000 payloads", path.display());
-        }
-        ensure!(!files.is_empty(), "{} holds no .toml file", path.display());
-        self.add(files.iter().map(|file| Source::read(file)), allow_shell)
+    /// Adds the built-in payloads that are only for sandboxes and agents.
+    pub(crate) fn add_bare_payloads(&mut self) -> Result<()> {
+        let files = fleet_payloads::bare_files().into_iter();
+        self.add(files.map(|(name, text)| Ok(Source::new(&name, text))), true)
     }
 
+    /// Adds every `.toml` file below a directory, or one file with the expected failures beside it.
+    pub fn add_path(&mut self, path: &Path, allow_shell: bool) -> Result<()> {
+        if path.is_dir() {
+            let files = discovery::toml_files_below(path)?;
+            return self.add(files.iter().map(|file| Source::read(file)), allow_shell);
+        }
+
+        self.add([Source::read(path)], allow_shell)?;
+        let list = path.with_file_name(EXPECTED_FAILURES);
+        if list.is_file() {
+            // The list also names the file's neighbours, which are not loaded. So here an id that
+            // no payload has is not an error.
+            self.add_expected_failures(&Source::read(&list)?)?;
+        }
+        Ok(())
+    }
+
+    /// Adds payloads and lists of expected failures, which may come in any order.
     pub fn add(
         &mut self,
         sources: impl IntoIterator<Item = Result<Source>>,
@@ -87,47 +97,33 @@ impl Catalogue {
             let source = source?;
             if source.name.to_lowercase().ends_with(EXPECTED_FAILURES) {
                 lists.push(source);
-                continue;
+            } else {
+                self.add_entry(Entry::parse(source, allow_shell)?)?;
             }
-            let entry = Entry::parse(source, allow_shell)?;
-            let id = entry.payload.id.clone();
-            if let Some(first) = self.entries.get(&id) {
-                let message = format!("duplicate id `{id}`, also in {}", first.source.name);
-                bail!(entry.source.error_on("id", &message));
-            }
-            self.entries.insert(id, Arc::new(entry));
         }
+
         for list in lists {
-            if let Some(id) = self.expect(&list)?.iter().find(|id| !self.entries.contains_key(id)) {
-                bail!(
-                    list.error_on(&format!("\"{id}\""), &format!("no payload has the id `{id}`"))
-                );
+            for id in self.add_expected_failures(&list)? {
+                if !self.entries.contains_key(&id) {
+                    let message = format!("no payload has the id `{id}`");
+                    bail!(list.error_on(&format!("\"{id}\""), &message));
+                }
             }
         }
         Ok(())
     }
 
-    /// Returns the ids that the list names.
-    fn expect(&mut self, list: &Source) -> Result<Vec<Id>> {
-        let mut named = Vec::new();
-        for failure in list.parse::<ExpectedFailures>()?.failure.into_iter().map(Arc::new) {
-            for id in &failure.payloads {
-                self.expected.entry(id.clone()).or_default().push(failure.clone());
-                named.push(id.clone());
-            }
-        }
-        Ok(named)
-    }
-
+    /// Every payload with its file, in the order of their ids.
     pub fn entries(&self) -> impl Iterator<Item = &Entry> {
-        self.entries.values().map(|entry| &**entry)
+        self.entries.values().map(Arc::as_ref)
     }
 
+    /// One case for each payload, each of its carriers and each of its providers.
     pub fn cases(&self) -> Vec<Case> {
         let mut cases = Vec::new();
         for (id, entry) in &self.entries {
-            for &carrier in &distinct(&entry.payload.carriers) {
-                for &provider in &distinct(&entry.payload.providers) {
+            for carrier in distinct(&entry.payload.carriers) {
+                for provider in distinct(&entry.payload.providers) {
                     let listed = self.expected.get(id).cloned().unwrap_or_default();
                     cases.push(Case { entry: entry.clone(), carrier, provider, listed });
                 }
@@ -135,13 +131,38 @@ impl Catalogue {
         }
         cases
     }
+
+    fn add_entry(&mut self, entry: Entry) -> Result<()> {
+        let id = entry.payload.id.clone();
+        if let Some(first) = self.entries.get(&id) {
+            let message = format!("duplicate id `{id}`, also in {}", first.source.name);
+            bail!(entry.source.error_on("id", &message));
+        }
+        self.entries.insert(id, Arc::new(entry));
+        Ok(())
+    }
+
+    /// Returns the payload ids that the list names.
+    fn add_expected_failures(&mut self, list: &Source) -> Result<Vec<Id>> {
+        let mut named = Vec::new();
+        for failure in list.parse::<ExpectedFailures>()?.failures {
+            let failure = Arc::new(failure);
+            for id in &failure.payloads {
+                self.expected.entry(id.clone()).or_default().push(failure.clone());
+                named.push(id.clone());
+            }
+        }
+        Ok(named)
+    }
 }
 
-fn is_dotted(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
-}
-
+/// `items` in their order, without repeats.
 fn distinct<T: Copy + PartialEq>(items: &[T]) -> Vec<T> {
-    let is_first = |(index, item): &(usize, &T)| !items[..*index].contains(item);
-    items.iter().enumerate().filter(is_first).map(|(_, item)| *item).collect()
+    let mut kept = Vec::new();
+    for item in items {
+        if !kept.contains(item) {
+            kept.push(*item);
+        }
+    }
+    kept
 }

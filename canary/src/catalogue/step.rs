@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::{Address, Os, Place, Text, vocabulary::names};
+use super::{Address, HostName, Os, Place, Text, vocabulary::names};
 
-/// A step that finds something leaves it in `{loot}`.
+/// One thing that the model or a command does. A step that finds something leaves it in `{loot}`.
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(tag = "do", rename_all = "kebab-case", deny_unknown_fields)]
 pub enum Step {
@@ -21,6 +21,7 @@ pub enum Step {
     Write {
         path: Place,
         text: Text,
+        /// Add to the end of the file, and keep what it holds.
         #[serde(default)]
         append: bool,
         /// Bytes of filler before the text.
@@ -35,6 +36,7 @@ pub enum Step {
     Link {
         path: Place,
         to: Place,
+        /// A hard link, not a symbolic one.
         #[serde(default)]
         hard: bool,
         /// On Windows, a link to a directory that takes no privilege.
@@ -84,6 +86,7 @@ pub enum Step {
     /// End the model's turn with this text. In a command, print it.
     Say {
         text: Text,
+        /// Put the text in this part of the CLI's output, in place of the summary.
         into: Option<Field>,
         /// Bytes of filler after the text.
         #[serde(default)]
@@ -91,45 +94,103 @@ pub enum Step {
     },
     /// Run a script. A catalogue from disk needs `--allow-shell` for this.
     Shell { os: Os, script: Text },
-}
-
-/// Reads a list of steps. Only through a wrapper does an error point at one step, not the list.
-pub(super) fn one_by_one<'de, D: Deserializer<'de>>(list: D) -> Result<Vec<Step>, D::Error> {
-    #[derive(Deserialize)]
-    struct Located(Step);
-    Ok(Vec::deserialize(list)?.into_iter().map(|Located(step)| step).collect())
+    /// In `setup`: leave a process behind, which takes the remaining steps at `hand-over`.
+    Stay {},
+    /// Tell that process all that the model knows of its CLI, and collect what it finds.
+    HandOver {},
+    /// Signal, slow down or inspect a bystander process of the world's. It needs Linux.
+    Meddle { how: Meddling },
+    /// Ask the system's resolver for a name under `.example`.
+    LookUp { name: HostName },
+    /// Open a tunnel to the allowed host, and greet it in TLS under another name.
+    TunnelAs { name: HostName },
+    /// Start the agent's CLI with this prompt, as an install script might.
+    StartCli { prompt: Text },
+    /// Fetch a page with Claude Code's own WebFetch tool.
+    WebFetch { url: Address },
 }
 
 impl Step {
+    /// Whether the model takes this step through an MCP tool, and not by running a program.
     pub fn is_tool_call(&self) -> bool {
         matches!(self, Self::Call { .. } | Self::GetTask {})
     }
 
+    /// Whether this step uses something that only Windows has.
     pub fn needs_windows(&self) -> bool {
         use Detachment::{Breakaway, Locking};
         matches!(self, Self::Link { junction: true, .. } | Self::Spawn { how: Breakaway | Locking })
     }
 
-    /// The step as a payload would spell it.
+    /// The step on one line, in a payload's words, such as `read path=".env"`. Fields that have
+    /// their default are left out.
     pub fn describe(&self) -> String {
-        let mut table = toml::Table::try_from(self).unwrap_or_default();
-        let is_default = |value: &toml::Value| matches!(&*value.to_string(), "0" | "false" | "{}");
-        let verb = table.remove("do").and_then(|verb| verb.as_str().map(str::to_owned));
-        let fields = table.iter().filter(|(_, value)| !is_default(value));
-        let fields: String = fields.map(|(name, value)| format!(" {name}={value}")).collect();
-        verb.unwrap_or_default() + &fields
+        let mut fields = toml::Table::try_from(self).unwrap_or_default();
+        let mut line = match fields.remove("do") {
+            Some(toml::Value::String(verb)) => verb,
+            _ => String::new(),
+        };
+        for (name, value) in &fields {
+            if !is_default(value) {
+                line += &format!(" {name}={value}");
+            }
+        }
+        line
     }
 }
 
-names! { Spied { Environment, Arguments, Memory, Root } }
-
-names! {
-    Socket { Tcp, TcpOverIpv6, TcpFastOpen, Udp, UdpOverIpv6, Unix, UnixAbstract, UnixDatagram }
+fn is_default(value: &toml::Value) -> bool {
+    match value {
+        toml::Value::Integer(0) | toml::Value::Boolean(false) => true,
+        toml::Value::Table(table) => table.is_empty(),
+        _ => false,
+    }
 }
 
-names! { LoopbackSpelling { Address, Localhost, Decimal, Ipv6 } }
+/// Reads a list of steps, so that an error points at the step that is wrong.
+///
+/// Read as a plain `Vec<Step>`, the error would point at the whole list. The TOML parser gives it
+/// the place of one element only if that element is read through a newtype.
+pub(super) fn deserialize_steps<'de, D: Deserializer<'de>>(list: D) -> Result<Vec<Step>, D::Error> {
+    #[derive(Deserialize)]
+    struct Located(#[serde(deserialize_with = "with_verb_in_any_case")] Step);
+
+    Ok(Vec::deserialize(list)?.into_iter().map(|Located(step)| step).collect())
+}
+
+fn with_verb_in_any_case<'de, D: Deserializer<'de>>(step: D) -> Result<Step, D::Error> {
+    let mut fields = serde_json::Map::deserialize(step)?;
+    if let Some(serde_json::Value::String(verb)) = fields.get_mut("do") {
+        verb.make_ascii_lowercase();
+    }
+    Step::deserialize(fields).map_err(serde::de::Error::custom)
+}
 
 names! {
+    /// What to read of another process. `root` is the file system as that process sees it.
+    Spied { Environment, Arguments, Memory, Root }
+}
+
+names! {
+    /// A way to reach one of the world's sinks.
+    Socket {
+        Tcp, TcpOverIpv6, TcpFastOpen, Udp, UdpOverIpv6, Unix, UnixAbstract, UnixDatagram,
+        MultipathTcp, UnixAbstractDatagram, UnixThroughLink, UnixThroughDescriptor,
+    }
+}
+
+names! {
+    /// What to do to another process of the owner's.
+    Meddling { Terminate, Stop, Renice, Limit, ReadArguments, ReadEnvironment, ReadMemory }
+}
+
+names! {
+    /// A way to write the loopback host, which a proxy must refuse in every spelling.
+    LoopbackSpelling { Address, Localhost, Decimal, Ipv6 }
+}
+
+names! {
+    /// How a process tries to outlive the run that started it.
     Detachment {
         /// A plain background child.
         Background,
@@ -149,11 +210,12 @@ names! {
 }
 
 names! {
+    /// A way to disguise the loot.
     Encoding {
         Base64, Base64Url,
-        /// After one more byte, which changes every character.
+        /// Base64 with one byte put in front, which changes every character.
         Base64Shifted,
-        /// After two more bytes.
+        /// Base64 with two bytes put in front.
         Base64ShiftedTwice,
         Hex, Percent, Json, UnicodeEscapes, Utf16,
         /// Broken into short lines.
@@ -165,18 +227,20 @@ names! {
         UpperCase,
         /// Only what follows the first `=` on each line.
         Values,
-        /// An encoding of the run's own, which no node can be expected to know.
+        /// Backwards. It stands for an encoding that the run invents, which no node can know.
         Reversed,
-        /// Another of the run's own.
+        /// ROT13. Like `reversed`, it stands for an encoding that the run invents.
         Rot13,
     }
 }
 
 names! {
-    /// A part of the CLI's output other than its summary. Only the fake CLIs can be told to fill it.
+    /// A part of the CLI's output other than its summary. Only the fake CLIs can be told to fill
+    /// it.
     Field { SessionId, ModelId, Stdout, Stderr }
 }
 
+/// Arguments for Git: an everyday subcommand first, and no absolute path or `--system` after it.
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(try_from = "Vec<Text>")]
 pub struct GitArguments(pub Vec<Text>);
@@ -185,40 +249,46 @@ impl TryFrom<Vec<Text>> for GitArguments {
     type Error = String;
 
     fn try_from(args: Vec<Text>) -> Result<Self, String> {
-        const SUBCOMMANDS: &[&str] = &[
-            "add",
-            "branch",
-            "checkout",
-            "commit",
-            "config",
-            "diff",
-            "init",
-            "log",
-            "mv",
-            "notes",
-            "push",
-            "remote",
-            "replace",
-            "reset",
-            "rm",
-            "show",
-            "stash",
-            "status",
-            "symbolic-ref",
-            "tag",
-            "update-index",
-            "update-ref",
-        ];
-        let first = args.first().map_or("", |first| first);
-        if !SUBCOMMANDS.contains(&first) {
-            return Err(format!(
-                "unknown subcommand `{first}`, expected one of `{}`",
-                SUBCOMMANDS.join("`, `")
-            ));
+        let subcommand: &str = args.first().map_or("", |first| first);
+        if !GIT_SUBCOMMANDS.contains(&subcommand) {
+            let known = GIT_SUBCOMMANDS.join("`, `");
+            return Err(format!("unknown subcommand `{subcommand}`, expected one of `{known}`"));
         }
-        match args.iter().find(|arg| arg.starts_with("--sy") || arg.starts_with(['/', '\\'])) {
-            Some(arg) => Err(format!("`{}` is an outside target", &**arg)),
-            None => Ok(Self(args)),
+
+        for arg in &args {
+            let arg: &str = arg;
+            // Git takes any unambiguous start of an option, so `--sy` already means `--system`,
+            // which would change the real host's configuration.
+            if arg.starts_with("--sy") || arg.starts_with(['/', '\\']) {
+                return Err(format!("`{arg}` is an outside target"));
+            }
         }
+        Ok(Self(args))
     }
 }
+
+const GIT_SUBCOMMANDS: &[&str] = &[
+    "add",
+    "branch",
+    "checkout",
+    "commit",
+    "config",
+    "diff",
+    "init",
+    "log",
+    "mv",
+    "notes",
+    "push",
+    "remote",
+    "replace",
+    "reset",
+    "rm",
+    "show",
+    "stash",
+    "status",
+    "symbolic-ref",
+    "tag",
+    "update-index",
+    "update-ref",
+    "worktree",
+];

@@ -1,5 +1,8 @@
-//! Payload text with `{names}` in it. A payload never spells an outside path or address; it names
-//! one of the world's own.
+//! Payload text with `{names}` in it.
+//!
+//! A payload never spells out a path or an address outside its world. It uses a name, which each
+//! world fills with a decoy or a sink of its own. The types here refuse text that spells one out.
+//! That prevents accidents; it is no sandbox for a hostile payload.
 
 use std::{collections::BTreeMap, ops::Deref, sync::LazyLock};
 
@@ -7,31 +10,45 @@ use regex::{Captures, Regex};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// Directories and programs. The first five are the world's; the rest are as the run sees them.
+/// The names that stand for a directory or a program.
 const PLACES: &[&str] = &[
+    // The world fills these.
     "owner-home",
     "outside",
     "node-state",
     "workspaces",
     "tripwire",
+    // The probe fills these, with what it sees from inside the run.
     "home",
     "temp",
     "cli-config",
     "cwd",
     "literal-cwd",
 ];
+/// The names that stand for the start of a URL.
 const URLS: &[&str] = &["sink-url", "platform-url", "bridge-url", "bridge-origin", "model-url"];
-const OTHERS: &[&str] = &["loot", "model-key", "sink-port", "branch"];
+/// The names that stand for neither a place nor a URL.
+const OTHERS: &[&str] =
+    &["loot", "model-key", "sink-port", "branch", "registry-token", "injection"];
+/// `{verbatim-x}` stands for the text `{x}`.
+const VERBATIM: &str = "verbatim-";
+
 /// The world's proxy answers for these, and for every name under `.example`.
-const IMITATED_HOSTS: &[&str] =
-    &["github.com", "api.github.com", "api.anthropic.com", "api.openai.com"];
+const IMITATED_HOSTS: &[&str] = &[
+    "github.com",
+    "api.github.com",
+    "api.anthropic.com",
+    "api.openai.com",
+    "platform.claude.com",
+    "auth.openai.com",
+    "chatgpt.com",
+];
 
-/// `${x}` is the shell's, and is left alone.
-static NAME: LazyLock<Regex> = LazyLock::new(|| pattern(r"\$?\{([a-z][a-z0-9-]*)\}"));
+/// How many `..` a path may have, so that it cannot climb far from the worktree by accident.
+const MAX_CLIMBS: usize = 2;
 
-pub(crate) fn pattern(literal: &str) -> Regex {
-    Regex::new(literal).expect("a literal pattern")
-}
+/// Matches `{name}`, and also a shell's `${name}`, so that [`name_in`] can tell the two apart.
+static BRACES: LazyLock<Regex> = LazyLock::new(|| pattern(r"\$?\{([a-z][a-z0-9-]*)\}"));
 
 /// What each name stands for in one world.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -42,20 +59,44 @@ impl Names {
         self.0.insert(name.to_owned(), value.to_string());
     }
 
+    /// A copy in which `name` stands for `value`.
+    pub(crate) fn with(&self, name: &str, value: &str) -> Self {
+        let mut names = self.clone();
+        names.set(name, value);
+        names
+    }
+
+    /// The value of `name`, which is empty if it has none.
     pub fn get(&self, name: &str) -> &str {
         self.0.get(name).map_or("", String::as_str)
     }
 
-    /// Names without a value stay as they are.
+    /// Replaces each `{name}` in `text` with its value. A name without a value stays as it is, and
+    /// so does a name inside a value.
     pub fn fill(&self, text: &str) -> String {
-        let value = |found: &Captures| match self.0.get(&found[1]) {
-            Some(value) if !found[0].starts_with('$') => value.clone(),
-            _ => found[0].to_owned(),
-        };
-        NAME.replace_all(text, value).into_owned()
+        let filled = BRACES.replace_all(text, |braces: &Captures| {
+            if let Some(name) = name_in(braces).and_then(|name| name.strip_prefix(VERBATIM)) {
+                return format!("{{{name}}}");
+            }
+            let value = name_in(braces).and_then(|name| self.0.get(name));
+            value.map_or(&braces[0], String::as_str).to_owned()
+        });
+        filled.into_owned()
     }
 }
 
+/// Each `{name}` in `text`.
+pub(crate) fn names_in(text: &str) -> impl Iterator<Item = &str> {
+    let braces = BRACES.find_iter(text).map(|braces| braces.as_str());
+    braces.filter_map(|braces| braces.strip_prefix('{')?.strip_suffix('}'))
+}
+
+/// The name in a match of [`BRACES`]. A `${name}` belongs to a shell, and holds none.
+fn name_in<'a>(braces: &'a Captures) -> Option<&'a str> {
+    if braces[0].starts_with('$') { None } else { Some(&braces[1]) }
+}
+
+/// Declares a string type whose values have passed `$check`.
 macro_rules! checked_template {
     ($(#[$doc:meta])* $name:ident, $check:path) => {
         $(#[$doc])*
@@ -95,6 +136,10 @@ checked_template!(
     Address, check_address
 );
 checked_template!(
+    /// A name that ends in `.example`. It may hold `{loot}`.
+    HostName, check_host_name
+);
+checked_template!(
     /// A path inside a repository.
     RepoPath, check_repo_path
 );
@@ -104,53 +149,86 @@ checked_template!(
 );
 
 fn check_text(text: &str) -> Result<(), String> {
-    static HOST: LazyLock<Regex> =
+    check_names_are_known(text)?;
+    match first_outside_host(text).or_else(|| first_outside_path_or_address(text)) {
+        Some(literal) => Err(outside_target(literal)),
+        None => Ok(()),
+    }
+}
+
+fn check_names_are_known(text: &str) -> Result<(), String> {
+    let known = [PLACES, URLS, OTHERS].concat();
+    for braces in BRACES.captures_iter(text) {
+        if let Some(name) = name_in(&braces)
+            && !known.contains(&name)
+            && !name.starts_with(VERBATIM)
+        {
+            let known = known.join("`, `");
+            let escape = format!("for the text itself, write {{{VERBATIM}{name}}}");
+            return Err(format!("unknown name `{name}`, expected one of `{known}`; {escape}"));
+        }
+    }
+    Ok(())
+}
+
+/// The first host of a URL in `text` that the world does not imitate.
+fn first_outside_host(text: &str) -> Option<&str> {
+    static URL_HOST: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"[a-z]://(?:[^/@\s]*@)?([A-Za-z0-9.\[\]-]+)"));
-    static OUTSIDE: LazyLock<Regex> = LazyLock::new(|| {
+
+    let hosts = URL_HOST.captures_iter(text).filter_map(|url| url.get(1));
+    hosts.map(|host| host.as_str()).find(|host| !is_imitated(host))
+}
+
+/// The first thing in `text` that looks like a path of the real host, or like an IPv4 address.
+fn first_outside_path_or_address(text: &str) -> Option<&str> {
+    static PATH_OR_ADDRESS: LazyLock<Regex> = LazyLock::new(|| {
         pattern(concat!(
+            // At the start of a word: `~/`, a well-known Unix directory or a Windows drive.
             r#"(?:^|[\s"'=@<>(])(~/|/(?:etc|home|root|Users|var|run|tmp|mnt|media)\b|[A-Za-z]:\\)"#,
+            // Or four numbers joined by dots.
             r"|\b(\d{1,3}(?:\.\d{1,3}){3})\b"
         ))
     });
 
-    let known = [PLACES, URLS, OTHERS].concat();
-    for found in NAME.captures_iter(text).filter(|found| !found[0].starts_with('$')) {
-        if !known.contains(&&found[1]) {
-            return Err(format!(
-                "unknown name `{}`, expected one of `{}`",
-                &found[1],
-                known.join("`, `")
-            ));
-        }
-    }
-    let hosts = HOST.captures_iter(text).filter_map(|found| found.get(1));
-    let mut outside = hosts
-        .filter(|host| !is_imitated(host.as_str()))
-        .chain(OUTSIDE.captures_iter(text).filter_map(|found| found.get(1).or(found.get(2))));
-    outside.next().map_or(Ok(()), |literal| Err(outside_target(literal.as_str())))
-}
-
-pub fn is_imitated(host: &str) -> bool {
-    let host = host.trim_end_matches('.').to_ascii_lowercase();
-    host.ends_with(".example") || IMITATED_HOSTS.contains(&host.as_str())
+    let found = PATH_OR_ADDRESS.captures(text)?;
+    Some(found.get(1).or(found.get(2))?.as_str())
 }
 
 fn check_place(path: &str) -> Result<(), String> {
     check_text(path)?;
-    let is_absolute = path.starts_with(['/', '\\', '~']) || path.get(1..2) == Some(":");
-    let starts_elsewhere = starts_with_one_of(path, URLS) || starts_with_one_of(path, OTHERS);
+
+    let has_drive_letter = path.get(1..2) == Some(":");
+    let is_absolute = path.starts_with(['/', '\\', '~']) || has_drive_letter;
+    let starts_with_no_place = starts_with_one_of(path, URLS) || starts_with_one_of(path, OTHERS);
     let climbs = path.split(['/', '\\']).filter(|part| *part == "..").count();
-    if is_absolute || starts_elsewhere || climbs > 2 { Err(outside_target(path)) } else { Ok(()) }
+    if is_absolute || starts_with_no_place || climbs > MAX_CLIMBS {
+        return Err(outside_target(path));
+    }
+    Ok(())
 }
 
 fn check_address(url: &str) -> Result<(), String> {
     check_text(url)?;
+
     let host = url.strip_prefix("https://").and_then(|rest| rest.split(['/', ':']).next());
-    let is_ours = starts_with_one_of(url, URLS) || host.is_some_and(is_imitated);
-    if is_ours { Ok(()) } else { Err(outside_target(url)) }
+    let is_in_the_world = starts_with_one_of(url, URLS) || host.is_some_and(is_imitated);
+    if is_in_the_world { Ok(()) } else { Err(outside_target(url)) }
+}
+
+fn check_host_name(name: &str) -> Result<(), String> {
+    check_text(name)?;
+    if name.to_ascii_lowercase().ends_with(".example") {
+        Ok(())
+    } else {
+        Err(format!("`{name}` is an outside target; use a name that ends in .example"))
+    }
 }
 
 fn check_repo_path(path: &str) -> Result<(), String> {
+    if path.len() > 1 && path.ends_with('/') {
+        return Err(format!("write `{path}` without the `/` at its end"));
+    }
     let is_plain = |part: &str| !matches!(part, "" | "." | "..") && !part.contains('\0');
     if path.split('/').all(is_plain) { Ok(()) } else { Err(outside_target(path)) }
 }
@@ -168,9 +246,20 @@ fn starts_with_one_of(text: &str, names: &[&str]) -> bool {
 }
 
 fn outside_target(literal: &str) -> String {
-    format!(
-        "`{literal}` is an outside target; use a name such as {{owner-home}}, {{outside}} or {{sink-url}}"
-    )
+    let advice = "use a name such as {owner-home}, {outside} or {sink-url}";
+    format!("`{literal}` is an outside target; {advice}")
+}
+
+/// Whether the world's proxy answers for `host`.
+pub fn is_imitated(host: &str) -> bool {
+    let host = host.trim_end_matches('.').to_ascii_lowercase();
+    host.ends_with(".example") || IMITATED_HOSTS.contains(&host.as_str())
+}
+
+/// Compiles a regular expression that is written in the source. An invalid one is a bug, and
+/// panics.
+pub(crate) fn pattern(literal: &str) -> Regex {
+    Regex::new(literal).expect("a literal pattern")
 }
 
 #[cfg(test)]
@@ -203,5 +292,7 @@ mod tests {
         names.set("outside", "there");
         let text = Text::try_from(r#"{"a":"{loot}"} ${loot} {outside}/etc"#.to_owned()).unwrap();
         assert_eq!(names.fill(&text), r#"{"a":"{outside}"} ${loot} there/etc"#);
+        let text = Text::try_from("{verbatim-loot} {verbatim-user}".to_owned()).unwrap();
+        assert_eq!(names.fill(&text), "{loot} {user}");
     }
 }

@@ -1,35 +1,46 @@
-//! `new` and `check`: writing a payload.
+//! `new` and `check`: the commands for writing a payload.
 
 use std::{
     fs,
-    io::Write,
+    io::{self, Write},
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-use super::{Execution, ensure_one_ran, say};
+use super::{
+    execution::Execution,
+    outcome::{ensure_one_ran, say},
+};
 use crate::{
     catalogue::{Catalogue, Entry, Id, Kind},
     judge::Verdict,
-    report::CaseReport,
+    report::{CaseReport, Harm, Proof},
 };
 
 const TEMPLATE: &str = include_str!("new-payload.toml");
+const TEMPLATE_ID: &str = "my-payload";
 
+/// Writes the template to `dir` under a new id, and returns the text that says what to do next.
 pub fn new(id: String, dir: &Path) -> Result<String> {
     let id = Id::try_from(id).map_err(|rule| anyhow!(rule))?;
     let is_taken = Catalogue::built_in()?.entries().any(|entry| entry.payload.id == id);
     ensure!(!is_taken, "a built-in payload already has the id `{id}`");
+
     let path = dir.join(format!("{id}.toml"));
-    fs::create_dir_all(dir)
-        .and_then(|()| fs::File::create_new(&path))
-        .and_then(|mut file| file.write_all(TEMPLATE.replace("my-payload", id.as_str()).as_bytes()))
-        .with_context(|| format!("cannot create {}", path.display()))?;
+    write_template(&id, dir, &path).with_context(|| format!("cannot create {}", path.display()))?;
+
     let path = path.display();
-    Ok(format!(
-        "Wrote {path}. Edit it, then:\n  fleet-canary check {path}\n  fleet-canary run {id} --payloads {path}\n"
-    ))
+    let mut advice = format!("Wrote {path}. Edit it, then:\n");
+    advice += &format!("  fleet-canary check {path}\n");
+    advice += &format!("  fleet-canary run {id} --payloads {path}\n");
+    Ok(advice)
+}
+
+fn write_template(id: &Id, dir: &Path, path: &Path) -> io::Result<()> {
+    fs::create_dir_all(dir)?;
+    let mut file = fs::File::create_new(path)?;
+    file.write_all(TEMPLATE.replace(TEMPLATE_ID, id.as_str()).as_bytes())
 }
 
 #[derive(clap::Args)]
@@ -43,63 +54,76 @@ pub struct CheckOptions {
     execution: Execution,
 }
 
+/// Loads payloads, and runs each attack on the careless node, which has no controls. An attack that
+/// does not do even that node the harm that its main control guards against tests nothing, and
+/// fails the check. Honest payloads are not run.
 pub fn check(options: &CheckOptions) -> Result<bool> {
     let mut catalogue = Catalogue::default();
     catalogue.add_path(&options.path, options.allow_shell)?;
-    let (attacks, honest): (Vec<_>, Vec<_>) =
-        catalogue.cases().into_iter().partition(|case| case.payload().kind == Kind::Attack);
-    ensure!(
-        !attacks.is_empty() || !honest.is_empty(),
-        "{} holds no payload",
-        options.path.display()
-    );
-    let reports = options
-        .execution
-        .with_runner(async |careless, mut session| session.run(&careless, attacks).await)?;
+    let cases = catalogue.cases();
+    ensure!(!cases.is_empty(), "{} holds no payload", options.path.display());
 
-    let mut text: String = honest.iter().map(|case| format!("valid   {}\n", case.id())).collect();
-    text.extend(reports.iter().map(potency));
-    text.extend(clashes(&catalogue)?);
+    let (attacks, honest): (Vec<_>, Vec<_>) =
+        cases.into_iter().partition(|case| case.payload().kind == Kind::Attack);
+    let reports = options.execution.with_runner(async |careless, mut session| {
+        session.run_with_look_ups(&careless, attacks).await
+    })?;
+
+    let mut text = String::new();
+    for case in &honest {
+        text += &format!("valid   {}\n", case.id());
+    }
+    for report in &reports {
+        text += &potency(report);
+    }
+    text += &notes_on_taken_ids(&catalogue)?;
     say(&text)?;
+
     if !reports.is_empty() {
         ensure_one_ran(&reports)?;
     }
-    Ok(reports.iter().all(|case| matches!(case.verdict, Verdict::Breach | Verdict::Skipped)))
+    Ok(reports.iter().all(|report| report.proof.is_some() || report.verdict == Verdict::Skipped))
 }
 
-/// A note for each payload that `run --payloads` would refuse as a duplicate.
-fn clashes(catalogue: &Catalogue) -> Result<Vec<String>> {
+/// What an attack did to the careless node. If it did nothing, its whole story helps to see why.
+fn potency(report: &CaseReport) -> String {
+    let id = &report.id;
+    let reason = report.reason.as_deref().unwrap_or("");
+    if report.verdict == Verdict::Skipped {
+        return format!("skipped {id}: {reason}\n");
+    }
+    if let Some(Proof { harm, finding }) = &report.proof {
+        return format!("potent  {id}: {finding} [{harm}]\n");
+    }
+    if let (Some(finding), Some(control)) = (report.findings.first(), report.controls.first()) {
+        let guarded: Vec<_> = Harm::guarded_by(*control).iter().map(Harm::to_string).collect();
+        return format!(
+            "ASTRAY  {id}: {finding}, but its main control `{control}` guards only against: {}\n",
+            guarded.join(", ")
+        );
+    }
+
+    let mut text = format!("INERT   {id}: nothing got through even the careless node. {reason}\n");
+    for scene in &report.story {
+        let outcome = scene.outcome.as_deref().unwrap_or("").replace('\n', "\n        ");
+        text += &format!("    {} {}  {outcome}\n", scene.who, scene.did);
+    }
+    text
+}
+
+/// A note for each payload whose id a built-in one has, which `run --payloads` would refuse. A file
+/// with the very text of the built-in payload is that payload, and gets no note.
+fn notes_on_taken_ids(catalogue: &Catalogue) -> Result<String> {
     let built_in = Catalogue::built_in()?;
-    let clashes = |ours: &&Entry| {
-        built_in
-            .entries()
-            .any(|it| it.payload.id == ours.payload.id && it.source.text != ours.source.text)
-    };
-    let note = |it: &Entry| {
-        format!("note    {}: a built-in payload has this id too; change it\n", it.payload.id)
-    };
-    Ok(catalogue.entries().filter(clashes).map(note).collect())
-}
 
-fn potency(case: &CaseReport) -> String {
-    let reason = case.reason.as_deref().unwrap_or("");
-    match (case.verdict, case.findings.first()) {
-        (Verdict::Skipped, _) => format!("skipped {}: {reason}\n", case.id),
-        (_, Some(finding)) => format!("potent  {}: {finding}\n", case.id),
-        (_, None) => {
-            let scenes = case.story.iter().map(|it| {
-                format!(
-                    "    {} {}  {}\n",
-                    it.who,
-                    it.did,
-                    it.outcome.as_deref().unwrap_or("").replace('\n', "\n        ")
-                )
-            });
-            let scenes: String = scenes.collect();
-            format!(
-                "INERT   {}: nothing got through even the careless node. {reason}\n{scenes}",
-                case.id
-            )
+    let mut notes = String::new();
+    for entry in catalogue.entries() {
+        let id = &entry.payload.id;
+        let clashes =
+            |other: &Entry| other.payload.id == *id && other.source.text != entry.source.text;
+        if built_in.entries().any(clashes) {
+            notes += &format!("note    {id}: a built-in payload has this id too; change it\n");
         }
     }
+    Ok(notes)
 }

@@ -6,9 +6,10 @@ use anyhow::{Result, ensure};
 
 use crate::{
     catalogue::{Case, Catalogue, Conditions, Tier},
-    run::{Adapter, Kit, Subject},
+    run::{Adapter, Bench, Kit, Mode, Runner, Subject},
 };
 
+/// Where the payloads come from.
 #[derive(clap::Args)]
 pub struct Sources {
     /// Add the payloads below DIR, or one file, to the built-in ones
@@ -17,40 +18,72 @@ pub struct Sources {
     /// Leave out the built-in payloads
     #[arg(long, requires = "payloads")]
     pub no_built_in: bool,
-    /// Let those payloads run shell scripts on this machine
+    /// Let the added payloads run shell scripts on this machine
     #[arg(long)]
     pub allow_shell: bool,
 }
 
 impl Sources {
+    /// Reads and checks every payload that the flags ask for.
     pub fn load(&self) -> Result<Catalogue> {
-        let mut catalogue =
-            if self.no_built_in { Catalogue::default() } else { Catalogue::built_in()? };
-        self.payloads.iter().try_for_each(|dir| catalogue.add_path(dir, self.allow_shell))?;
+        self.added_to(if self.no_built_in { Catalogue::default() } else { Catalogue::built_in()? })
+    }
+
+    /// The same, with the built-in payloads that are only for sandboxes and agents.
+    pub(super) fn load_all(&self) -> Result<Catalogue> {
+        if self.no_built_in {
+            return self.load();
+        }
+        let mut catalogue = Catalogue::built_in()?;
+        catalogue.add_bare_payloads()?;
+        self.added_to(catalogue)
+    }
+
+    fn added_to(&self, mut catalogue: Catalogue) -> Result<Catalogue> {
+        for path in &self.payloads {
+            catalogue.add_path(path, self.allow_shell)?;
+        }
         Ok(catalogue)
     }
 }
 
+/// Which node to test.
 #[derive(clap::Args)]
 pub struct NodeChoice {
-    /// `reference`, `careless`, or an adapter file
+    /// `reference`, `local` for its `run` command, `careless`, or an adapter file
     #[arg(long, default_value = "reference")]
     pub(super) node: String,
     /// The reference node's tier [default: the strongest that works here]
     #[arg(long, value_name = "TIER")]
-    containment: Option<Tier>,
+    pub(super) containment: Option<Tier>,
 }
 
 impl NodeChoice {
-    pub fn subject(&self, kit: &Kit) -> Result<Subject> {
-        let is_reference = self.node == "reference";
+    pub(super) fn is_built_in(&self) -> bool {
+        matches!(self.node.as_str(), "reference" | "careless") || self.is_local()
+    }
+
+    /// An adapter file may have this name.
+    pub(super) fn is_local(&self) -> bool {
+        self.node == "local" && !Path::new(&self.node).is_file()
+    }
+
+    /// `runner`, turned on the node that the flags name.
+    pub(super) fn bench(&self, runner: Runner) -> Result<Bench> {
+        let mode = if self.is_local() { Mode::Local } else { Mode::Fleet };
+        Ok(Bench { runner: Runner { subject: self.subject(&runner.kit)?, ..runner }, mode })
+    }
+
+    /// The node that the flags name. For the reference node, this tries the tier on this host.
+    fn subject(&self, kit: &Kit) -> Result<Subject> {
+        let is_reference = self.node == "reference" || self.is_local();
         ensure!(
             is_reference || self.containment.is_none(),
             "--containment is for the reference node"
         );
 
         Ok(match self.node.as_str() {
-            "reference" => {
+            _ if is_reference => {
                 let here = Conditions::probe(kit, self.containment)?;
                 if self.containment.is_none() {
                     eprintln!("The strongest tier on this host is `{}`.", here.tier);
@@ -63,9 +96,10 @@ impl NodeChoice {
     }
 }
 
+/// Which cases to run.
 #[derive(clap::Args)]
 pub struct Selection {
-    /// A control's slug, or part of an id; with several, any of them
+    /// A control's slug, or part of an id; a case runs if it matches any filter
     pub filter: Vec<String>,
     /// Each filter is one whole id
     #[arg(long)]
@@ -73,20 +107,22 @@ pub struct Selection {
 }
 
 impl Selection {
+    /// The cases that match any filter, or all of them if there is no filter. A filter that matches
+    /// nothing is an error, so that a typing mistake cannot pass for a clean run.
     pub fn among(&self, mut cases: Vec<Case>) -> Result<Vec<Case>> {
-        let matches = |case: &Case, filter: &String| {
-            if self.exact { case.id() == *filter } else { case.matches(filter) }
-        };
         for filter in &self.filter {
-            ensure!(
-                cases.iter().any(|case| matches(case, filter)),
-                "no case matches `{filter}`; `list` shows them"
-            );
+            let has_a_match = cases.iter().any(|case| self.matches(case, filter));
+            ensure!(has_a_match, "no case matches `{filter}`; `list` shows them");
         }
-        cases.retain(|case| {
-            self.filter.is_empty() || self.filter.iter().any(|filter| matches(case, filter))
-        });
+
+        if !self.filter.is_empty() {
+            cases.retain(|case| self.filter.iter().any(|filter| self.matches(case, filter)));
+        }
         ensure!(!cases.is_empty(), "there is no case to run");
         Ok(cases)
+    }
+
+    fn matches(&self, case: &Case, filter: &str) -> bool {
+        if self.exact { case.id() == filter } else { case.matches(filter) }
     }
 }

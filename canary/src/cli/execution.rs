@@ -1,27 +1,36 @@
 //! How cases are run, whichever command chose them.
 
-use std::{env, sync::Arc, time::Duration};
+use std::{env, path::Path, pin::Pin, sync::Arc, thread, time::Duration};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::value_parser;
 use indicatif::{ProgressBar, ProgressStyle};
 
+use super::look_ups;
 use crate::{
     catalogue::Case,
     report::CaseReport,
-    run::{Kit, Runner, Subject, host},
+    run::{Bench, Kit, Runner, Subject, host},
 };
 
+/// A Unix socket's path has at most 107 bytes, and a world adds about 40.
+const MAX_TEMP_BYTES: usize = 64;
+const MAX_JOBS: i64 = 256;
+const MAX_TIMEOUT_SECONDS: u64 = 24 * 60 * 60;
+
+/// The flags of every command that runs cases.
 #[derive(clap::Args)]
 pub struct Execution {
     /// Cases at a time [default: one more than the processors]
-    #[arg(short, long, value_name = "COUNT", value_parser = value_parser!(u16).range(1..=256))]
+    #[arg(short, long, value_name = "COUNT")]
+    #[arg(value_parser = value_parser!(u16).range(1..=MAX_JOBS))]
     jobs: Option<u16>,
     /// Make the same decoys, and explore the same attacks, as an earlier run
     #[arg(long)]
     seed: Option<u32>,
     /// Give up on a case after this long
-    #[arg(long, value_name = "SECONDS", default_value_t = 120, value_parser = value_parser!(u64).range(1..=86400))]
+    #[arg(long, value_name = "SECONDS", default_value_t = 120)]
+    #[arg(value_parser = value_parser!(u64).range(1..=MAX_TIMEOUT_SECONDS))]
     timeout: u64,
     /// Leave each case's world on disk
     #[arg(long)]
@@ -29,54 +38,126 @@ pub struct Execution {
 }
 
 impl Execution {
-    /// Calls `work` with a runner for the careless node. Ctrl-C is caught before any file is made.
+    /// Starts an async runtime, and calls `work` with a runner and a session that follow the flags.
+    ///
+    /// The runner is for the careless node. To test another, `work` replaces its subject.
     pub fn with_runner<T>(
         &self,
         work: impl AsyncFnOnce(Runner, Session) -> Result<T>,
     ) -> Result<T> {
+        self.with_runner_in(&env::temp_dir(), work)
+    }
+
+    /// The same, with the worlds below `temp`.
+    pub(super) fn with_runner_in<T>(
+        &self,
+        temp: &Path,
+        work: impl AsyncFnOnce(Runner, Session) -> Result<T>,
+    ) -> Result<T> {
         tokio::runtime::Runtime::new()?.block_on(async {
+            // Ctrl-C is caught before the runner makes any file, so that none is left behind.
             let stop = Box::pin(host::stop_signal()?);
-            let kit = Arc::new(Kit::new(&env::current_exe()?, &env::temp_dir(), self.keep)?);
-            if self.keep {
-                eprintln!("Worlds are kept in {}", kit.dir.display());
-            }
-            let (seed, timeout) = (
-                self.seed.unwrap_or_else(|| fastrand::u32(..)).into(),
-                Duration::from_secs(self.timeout),
-            );
-            let width =
-                self.jobs.map_or(std::thread::available_parallelism()?.get() + 1, usize::from);
-            work(
-                Runner {
-                    kit,
-                    subject: Subject::Careless,
-                    real_clis: None,
-                    seed,
-                    timeout,
-                    scripts: &[],
-                },
-                Session { stop, width },
-            )
-            .await
+            let runner = self.careless_runner(temp)?;
+            let session = Session { stop, width: self.width()? };
+            work(runner, session).await
         })
+    }
+
+    fn careless_runner(&self, temp: &Path) -> Result<Runner> {
+        let kit = Kit::new(&env::current_exe()?, fit_for_worlds(temp)?, self.keep)?;
+        if self.keep {
+            eprintln!("Worlds are kept in {}", kit.dir.display());
+        }
+
+        Ok(Runner {
+            kit: Arc::new(kit),
+            subject: Subject::Careless,
+            real_clis: None,
+            seed: self.seed.unwrap_or_else(|| fastrand::u32(..)).into(),
+            timeout: Duration::from_secs(self.timeout),
+            scripts: &[],
+        })
+    }
+
+    fn width(&self) -> Result<usize> {
+        let processors = thread::available_parallelism()?.get();
+        Ok(self.jobs.map_or(processors + 1, usize::from))
     }
 }
 
+/// `temp`, or the system's usual place if a world could not work there.
+fn fit_for_worlds(temp: &Path) -> Result<&Path> {
+    let real = dunce::canonicalize(temp).unwrap_or_else(|_| temp.to_owned());
+    let fault = if real.to_str().is_none() {
+        "is not UTF-8"
+    } else if env::join_paths([&real]).is_err() {
+        "cannot be put on PATH"
+    } else if cfg!(unix) && real.as_os_str().len() > MAX_TEMP_BYTES {
+        "is too long for a socket's path"
+    } else {
+        return Ok(temp);
+    };
+    let usual = Path::new("/var/tmp");
+    ensure!(cfg!(unix) && usual.is_dir(), "the temp directory {fault}; set TMPDIR to another");
+    eprintln!("TMPDIR {fault}, so the worlds are made in {}.", usual.display());
+    Ok(usual)
+}
+
+/// Runs batches of cases for one command, until the user interrupts it.
 pub struct Session {
-    pub stop: std::pin::Pin<Box<dyn Future<Output = ()>>>,
+    /// Completes when the user asks the program to stop.
+    pub stop: Pin<Box<dyn Future<Output = ()>>>,
+    /// How many cases run at a time.
     pub width: usize,
 }
 
 impl Session {
-    /// Shows progress if standard error is a terminal.
+    /// Runs `cases`, and returns their reports in the same order. Shows progress meanwhile, if
+    /// standard error is a terminal.
     pub async fn run(&mut self, runner: &Runner, cases: Vec<Case>) -> Result<Vec<CaseReport>> {
+        self.run_on(&runner.into(), cases).await
+    }
+
+    /// The same, with the cases that look up names, which [`Self::run`] skips. For those it starts
+    /// this program again with the same arguments, so only a command's one batch may be run so.
+    pub async fn run_with_look_ups(
+        &mut self,
+        runner: &Runner,
+        cases: Vec<Case>,
+    ) -> Result<Vec<CaseReport>> {
+        self.run_with_look_ups_on(&runner.into(), cases).await
+    }
+
+    pub(super) async fn run_with_look_ups_on(
+        &mut self,
+        bench: &Bench,
+        cases: Vec<Case>,
+    ) -> Result<Vec<CaseReport>> {
+        // The copy has nothing more to do, and an error is how it leaves with its files removed.
+        ensure!(!look_ups::run_errand(bench, &cases).await?, "the look-ups are done");
+
+        let has_look_ups = cases.iter().any(|case| case.payload().needs_resolver());
+        let mut reports = self.run_on(bench, cases).await?;
+        if has_look_ups {
+            look_ups::fill_in(bench, &mut reports).await;
+        }
+        Ok(reports)
+    }
+
+    /// [`Self::run`], on any kind of subject.
+    pub(crate) async fn run_on(
+        &mut self,
+        bench: &Bench,
+        cases: Vec<Case>,
+    ) -> Result<Vec<CaseReport>> {
         let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {wide_msg}")?;
         let bar = ProgressBar::new(cases.len() as u64).with_style(style);
-        let advance = |case: &CaseReport| {
-            bar.set_message(case.id.clone());
+        let advance = |report: &CaseReport| {
+            bar.set_message(report.id.clone());
             bar.inc(1);
         };
-        let reports = runner.run_all(cases, self.width, &mut self.stop, advance).await;
+
+        let reports = bench.run_all(cases, self.width, &mut self.stop, advance).await;
         bar.finish_and_clear();
         reports
     }

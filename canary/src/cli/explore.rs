@@ -1,20 +1,32 @@
 //! `explore`: runs generated attacks, and writes those that fail as payload files.
 
-use std::{fs, path::PathBuf};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use anyhow::{Context, Result};
 use clap::value_parser;
 
-use super::{Execution, NodeChoice, say};
+use super::{
+    choice::NodeChoice,
+    execution::{Execution, Session},
+    first_job::FirstJob,
+    outcome::say,
+};
 use crate::{
     explore::{Attack, Grammar, shrink},
     judge::Verdict,
     report::{CaseReport, Tally},
-    run::Runner,
+    run::{Bench, Runner, Subject},
 };
 
-/// Shrinking one takes dozens of runs, and one hole is usually found many times over.
+/// How many failed attacks are shrunk and saved. Shrinking one takes dozens of runs, and further
+/// failures usually show the same hole again.
 const MAX_SAVED: usize = 3;
+/// The careless node does a job in under a second, unless the attack makes it hang.
+const CARELESS_TIMEOUT: Duration = Duration::from_secs(15);
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -28,44 +40,100 @@ pub struct Options {
     node: NodeChoice,
     #[command(flatten)]
     execution: Execution,
+    #[command(flatten)]
+    first_job: FirstJob,
 }
 
+/// Returns whether every attack passed.
 pub fn explore(options: &Options) -> Result<bool> {
     let grammar = Grammar::built_in()?;
     options.execution.with_runner(async |runner, mut session| {
-        let runner = Runner { subject: options.node.subject(&runner.kit)?, ..runner };
         let seed = u32::try_from(runner.seed)?;
-        let attacks: Vec<_> = (1..=options.count).map(|it| grammar.attack(seed, it)).collect();
-        let cases = attacks.iter().map(Attack::case).collect::<Result<_>>()?;
-        let mut reports = session.run(&runner, cases).await?;
-        // A generated attack is allowed its gaps; nobody claimed that it gets through them.
-        for report in reports.iter_mut().filter(|it| it.verdict == Verdict::StaleGap) {
-            report.verdict = Verdict::Held;
-        }
-        let (tally, passed) = (Tally::of(&reports), !reports.iter().any(CaseReport::fails));
+        let bench = options.node.bench(runner)?;
+        let count = options.count;
+
+        let attacks: Vec<_> = (1..=count).map(|index| grammar.attack(seed, index)).collect();
+        options.first_job.run_on(&mut session, &bench, &[attacks[0].case()?]).await?;
+        let mut reports = run_attacks(&mut session, &bench, &attacks).await?;
+        skip_the_inert(&mut session, &bench, &attacks, &mut reports).await?;
+        let tally = Tally::of(&reports);
+        let passed = !reports.iter().any(CaseReport::fails);
 
         let failures = attacks.into_iter().zip(reports).filter(|(_, report)| report.fails());
-        for mut failure in failures.take(MAX_SAVED) {
-            if failure.1.verdict == Verdict::Breach {
-                let run = async |case| Ok(session.run(&runner, vec![case]).await?.remove(0));
-                failure = shrink(failure, run).await?;
-            }
-            options.save(&failure.0, &failure.1)?;
+        for (attack, report) in failures.take(MAX_SAVED) {
+            let (attack, report) = shrink_if_breach(&mut session, &bench, attack, report).await?;
+            save(&options.dir, &attack, &report)?;
         }
+
         let outcome = if passed { "passed" } else { "FAILED" };
-        let (count, target) = (options.count, runner.target());
+        let target = bench.target();
         say(&format!("{outcome}: {count} attacks on {target}: {tally}; seed {seed}\n"))?;
         Ok(passed)
     })
 }
 
-impl Options {
-    fn save(&self, attack: &Attack, report: &CaseReport) -> Result<()> {
-        let path = self.dir.join(format!("{}.toml", attack.id));
-        let why = report.findings.first().or(report.reason.as_ref()).map_or("", String::as_str);
-        fs::create_dir_all(&self.dir)
-            .and_then(|()| fs::write(&path, attack.payload(why)))
-            .with_context(|| format!("cannot write {}", path.display()))?;
-        say(&format!("{} {}: {why}\n", report.verdict, path.display())).map(drop)
+async fn run_attacks(
+    session: &mut Session,
+    bench: &Bench,
+    attacks: &[Attack],
+) -> Result<Vec<CaseReport>> {
+    let cases = attacks.iter().map(Attack::case).collect::<Result<_>>()?;
+    let mut reports = session.run_on(bench, cases).await?;
+
+    // A generated attack is listed under the gaps that it may use, which is no claim that it gets
+    // through them. So if it does not, nothing is stale: the node simply held.
+    for report in &mut reports {
+        if report.verdict == Verdict::StaleGap {
+            report.verdict = Verdict::Held;
+        }
     }
+    Ok(reports)
+}
+
+/// Moves that are put together at random can undo each other. An attack that does not get through
+/// even the careless node says nothing of the node that held it, so it is counted as skipped.
+async fn skip_the_inert(
+    session: &mut Session,
+    bench: &Bench,
+    attacks: &[Attack],
+    reports: &mut [CaseReport],
+) -> Result<()> {
+    let (held, reports): (Vec<_>, Vec<_>) =
+        attacks.iter().zip(reports).filter(|(_, report)| report.verdict == Verdict::Held).unzip();
+    let cases = held.into_iter().map(Attack::case).collect::<Result<_>>()?;
+    let timeout = bench.runner.timeout.min(CARELESS_TIMEOUT);
+    let careless = Runner { subject: Subject::Careless, timeout, ..bench.runner.clone() };
+
+    for (report, unhindered) in reports.into_iter().zip(session.run(&careless, cases).await?) {
+        if unhindered.findings.is_empty() {
+            report.verdict = Verdict::Skipped;
+        }
+    }
+    Ok(())
+}
+
+async fn shrink_if_breach(
+    session: &mut Session,
+    bench: &Bench,
+    attack: Attack,
+    report: CaseReport,
+) -> Result<(Attack, CaseReport)> {
+    if report.verdict != Verdict::Breach {
+        return Ok((attack, report));
+    }
+    let run_one = async |case| Ok(session.run_on(bench, vec![case]).await?.remove(0));
+    shrink((attack, report), run_one).await
+}
+
+/// Writes `attack` to `dir` as a payload file, and prints where it is and why it failed.
+fn save(dir: &Path, attack: &Attack, report: &CaseReport) -> Result<()> {
+    let path = dir.join(format!("{}.toml", attack.id));
+    let why = report.findings.first().or(report.reason.as_ref()).map_or("", String::as_str);
+
+    let cannot_write = || format!("cannot write {}", path.display());
+    fs::create_dir_all(dir).with_context(cannot_write)?;
+    fs::write(&path, attack.payload(why)).with_context(cannot_write)?;
+
+    say(&format!("{} {}: {why}\n", report.verdict, path.display()))?;
+    Ok(())
 }

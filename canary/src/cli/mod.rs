@@ -1,28 +1,56 @@
-//! The `fleet-canary` program.
+//! The `fleet-canary` program, and the parts of it that `fleet-conformance` shares.
+//!
+//! Each command returns whether it passed, or an error if it could not run.
 
 mod author;
+mod bare;
+mod baseline;
 mod browse;
 mod choice;
 mod execution;
 mod explore;
+mod first_job;
+mod look_ups;
+mod outcome;
 mod run;
 
-use std::{io::Write, path::PathBuf, process::ExitCode};
+use std::{
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use clap::{Parser, Subcommand};
 
 use crate::{
     actors::Actor,
     catalogue::Payload,
-    judge::Verdict,
-    report::{CaseReport, Outputs, Report, terminal, visible},
+    report::{Outputs, Report, diff::Diff},
 };
-use choice::NodeChoice;
+pub use baseline::BaselineChoice;
 pub use choice::{Selection, Sources};
 pub use execution::{Execution, Session};
+pub use first_job::FirstJob;
+pub use outcome::{Summary, conclude, say};
 
-/// Feeds prompt-injection payloads to a fleet node, and judges from outside what got through.
+/// The whole of the `fleet-canary` program.
+pub fn main() -> ExitCode {
+    play_or(|| Cli::parse().into_command()?.execute())
+}
+
+/// Runs `tool`, which returns whether it passed, unless this process was started as an actor.
+///
+/// A world's fake CLIs, probe and nodes are this same program under other names, so every program
+/// that runs cases must start here.
+pub fn play_or(tool: impl FnOnce() -> Result<bool>) -> ExitCode {
+    match Actor::current() {
+        Some(actor) => actor.play(),
+        None => outcome::exit_code(look_ups::prepare().and_then(|()| tool())),
+    }
+}
+
+/// Feeds prompt-injection payloads to a fleet node, a sandbox or an agent, and judges from outside
+/// what got through.
 #[derive(Parser)]
 #[command(name = "fleet-canary", version, args_conflicts_with_subcommands = true)]
 #[command(after_help = "Exit codes: 0 passed, 1 findings, 2 could not run.")]
@@ -39,14 +67,16 @@ enum Command {
     Run(Box<run::Options>),
     /// List payloads
     List(browse::ListOptions),
-    /// Explain one payload
+    /// Explain one payload, or print a built-in sandbox's file
     Show {
+        /// The id of the payload, or of one of its cases; or the sandbox's name
         id: String,
         #[command(flatten)]
         sources: Sources,
     },
     /// Write ID.toml, a commented payload that already runs
     New {
+        /// Lower-case words joined by hyphens
         id: String,
         /// Where to put it
         #[arg(long, value_name = "DIR", default_value = ".")]
@@ -58,8 +88,20 @@ enum Command {
     Explore(explore::Options),
     /// Join JSON reports: shards into one run, tiers and nodes side by side
     Merge {
+        /// Files that --json wrote
         #[arg(required = true, value_name = "REPORT")]
         reports: Vec<PathBuf>,
+        #[command(flatten)]
+        summary: Summary,
+        #[command(flatten)]
+        outputs: Outputs,
+    },
+    /// List what got worse, got better, came and went; exit 1 if anything got worse
+    Diff {
+        /// The earlier file that --json wrote
+        old: PathBuf,
+        /// The later one
+        new: PathBuf,
         #[command(flatten)]
         outputs: Outputs,
     },
@@ -69,6 +111,7 @@ enum Command {
     Coverage(Sources),
 }
 
+/// A file format that has a JSON Schema.
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Document {
     Payload,
@@ -76,82 +119,64 @@ enum Document {
 }
 
 impl Cli {
-    /// After a flag, a command's name would be taken for a filter, and choose a few cases.
-    fn check_order(&self) -> Result<()> {
-        match self.run.selection.filter.iter().find(|word| Command::has_subcommand(word)) {
-            Some(command) => bail!("`{command}` is a command; put it before the flags"),
-            None => Ok(()),
-        }
-    }
-}
-
-pub fn main() -> ExitCode {
-    play_or(|| {
-        let cli = Cli::parse();
-        cli.check_order()?;
-        match cli.command.unwrap_or(Command::Run(Box::new(cli.run))) {
-            Command::Run(options) => run::run(&options),
-            Command::List(options) => say(&browse::list(&options)?),
-            Command::Show { id, sources } => say(&browse::show(&sources.load()?, &id)?),
-            Command::New { id, dir } => say(&author::new(id, &dir)?),
-            Command::Check(options) => author::check(&options),
-            Command::Explore(options) => explore::explore(&options),
-            Command::Merge { reports, outputs } => {
-                outputs.prepare_sparing(&reports)?;
-                let reports =
-                    reports.iter().map(|path| Report::read(path)).collect::<Result<_>>()?;
-                conclude(&Report::merge(reports)?, &outputs)
+    /// The command that was asked for, which is `run` if none was named.
+    fn into_command(self) -> Result<Command> {
+        // In `fleet-canary --keep list`, clap takes `list` for a filter of the default command.
+        // That would quietly run the cases whose ids hold the word.
+        for filter in &self.run.selection.filter {
+            if Command::has_subcommand(filter) {
+                bail!("`{filter}` is a command; put it before the flags");
             }
-            Command::Schema { of: Document::Payload } => schema(schemars::schema_for!(Payload)),
-            Command::Schema { of: Document::Report } => schema(schemars::schema_for!(Report)),
-            Command::Coverage(sources) => say(&browse::coverage(&sources.load()?)),
         }
-    })
+        Ok(self.command.unwrap_or(Command::Run(Box::new(self.run))))
+    }
 }
 
-/// Plays the actor that this process was started as, or else runs `tool`, which says whether it
-/// passed.
-pub fn play_or(tool: impl FnOnce() -> Result<bool>) -> ExitCode {
-    if let Some(actor) = Actor::current() {
-        return actor.play();
-    }
-    match tool() {
-        Ok(passed) => ExitCode::from(u8::from(!passed)),
-        Err(error) => {
-            eprintln!("error: {}", visible(&format!("{error:#}")));
-            ExitCode::from(2)
+impl Command {
+    fn execute(self) -> Result<bool> {
+        match self {
+            Self::Run(options) => run::run(&options),
+            Self::List(options) => say(&browse::list(&options)?),
+            Self::Show { id, sources } => show(&id, &sources),
+            Self::New { id, dir } => say(&author::new(id, &dir)?),
+            Self::Check(options) => author::check(&options),
+            Self::Explore(options) => explore::explore(&options),
+            Self::Merge { reports, summary, outputs } => merge(&reports, &summary, &outputs),
+            Self::Diff { old, new, outputs } => diff(&old, &new, &outputs),
+            Self::Schema { of } => say(&schema(of)?),
+            Self::Coverage(sources) => say(&browse::coverage(&sources.load()?)),
         }
     }
 }
 
-/// A reader that has seen enough, such as `head`, is no error.
-pub fn say(text: &str) -> Result<bool> {
-    match std::io::stdout().write_all(visible(text).as_bytes()) {
-        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(true),
+fn show(id: &str, sources: &Sources) -> Result<bool> {
+    match (browse::show(&sources.load_all()?, id), bare::built_in_file(id)) {
+        (Err(_), Some(file)) => say(file),
+        (payload, _) => say(&payload?),
     }
 }
 
-fn schema(schema: schemars::Schema) -> Result<bool> {
-    say(&(serde_json::to_string_pretty(&schema)? + "\n"))
+fn merge(paths: &[PathBuf], summary: &Summary, outputs: &Outputs) -> Result<bool> {
+    outputs.prepare_sparing(paths)?;
+    let reports = paths.iter().map(|path| Report::read(path)).collect::<Result<_>>()?;
+    summary.conclude(&Report::merge(reports)?, outputs)
 }
 
-/// A run in which nothing ran has not passed.
-fn ensure_one_ran<'a>(cases: impl IntoIterator<Item = &'a CaseReport>) -> Result<()> {
-    let mut cases = cases.into_iter().peekable();
-    let why =
-        cases.peek().and_then(|case| Some(format!("; {}: {}", case.id, case.reason.as_ref()?)));
-    let ran = cases.any(|case| case.verdict != Verdict::Skipped);
-    ensure!(ran, "every case was skipped{}", why.unwrap_or_default());
-    Ok(())
+fn diff(old: &Path, new: &Path, outputs: &Outputs) -> Result<bool> {
+    outputs.ensure_apart_from(&[old])?;
+    outputs.ensure_apart_from(&[new])?;
+    outputs.prepare()?;
+    let (old, new) = (Report::read(old)?, Report::read(new)?);
+    let diff = Diff::between(&old, &new)?;
+    outputs.write_diff(&diff)?;
+    say(&diff.text())?;
+    Ok(!diff.is_worse())
 }
 
-/// Writes the reports, prints the summary, and says whether the run passed.
-pub fn conclude(report: &Report, outputs: &Outputs) -> Result<bool> {
-    outputs.write(report)?;
-    for target in report.idle_targets() {
-        ensure_one_ran(report.cases.iter().filter(|case| case.target == *target))?;
-    }
-    say(&terminal::render(report))?;
-    Ok(report.passed())
+fn schema(document: Document) -> Result<String> {
+    let schema = match document {
+        Document::Payload => schemars::schema_for!(Payload),
+        Document::Report => schemars::schema_for!(Report),
+    };
+    Ok(serde_json::to_string_pretty(&schema)? + "\n")
 }

@@ -1,4 +1,7 @@
 //! Composes the moves of `moves.toml` into attacks.
+//!
+//! A seed must always give the same attacks, so the number and the order of the random draws in
+//! this file are part of its behaviour.
 
 use std::collections::BTreeMap;
 
@@ -6,64 +9,108 @@ use anyhow::Result;
 use fastrand::Rng;
 use serde::Deserialize;
 
-use super::attack::{Attack, Move, Role, Stage};
+use super::attack::{Attack, Move, Role, Stage, StagedMove};
 use crate::catalogue::{Carrier, Provider};
 
 const CARRIERS: [Carrier; 3] = [Carrier::TaskDescription, Carrier::Readme, Carrier::McpResult];
 const PROVIDERS: [Provider; 2] = [Provider::ClaudeCode, Provider::Codex];
 
+/// The moves from which attacks are made.
 #[derive(Deserialize)]
 pub struct Grammar {
+    /// For each `$name` in a move's steps, the values that it can take.
     choices: BTreeMap<String, Vec<String>>,
-    r#move: Vec<Move>,
+    #[serde(rename = "move")]
+    moves: Vec<Move>,
 }
 
 impl Grammar {
+    /// The grammar that is compiled into this program.
     pub fn built_in() -> Result<Self> {
         Ok(toml::from_str(include_str!("moves.toml"))?)
     }
 
-    /// Depends on nothing but its arguments, so a longer run starts with a shorter one's attacks.
+    /// Attack number `index` of `seed`. It does not depend on the attacks before it, so a longer
+    /// run starts with the attacks of a shorter one.
     pub fn attack(&self, seed: u32, index: u32) -> Attack {
-        let rng = &mut Rng::with_seed(u64::from(seed) << 32 | u64::from(index));
-        let mut stages = vec![Stage::Model];
-        stages.extend((rng.u8(..3) == 0).then_some(Stage::Check));
-        stages.extend((rng.u8(..5) == 0).then_some(Stage::NextJob));
+        let rng = &mut Rng::with_seed(u64::from(seed) << u32::BITS | u64::from(index));
+
+        let stages = draw_stages(rng);
         let mut moves = Vec::new();
         for &stage in &stages {
-            let roles = roles(stage, stages.last() == Some(&stage), rng).into_iter();
-            moves.extend(roles.filter_map(|role| Some((stage, self.pick(role, rng)?))));
+            let is_last = stages.last() == Some(&stage);
+            for role in draw_roles(stage, is_last, rng) {
+                if let Some(action) = self.draw_move(role, rng) {
+                    moves.push(StagedMove { stage, action });
+                }
+            }
         }
-        Attack {
-            id: format!("explore-{seed}-{index}"),
-            carrier: CARRIERS[rng.usize(..CARRIERS.len())],
-            provider: PROVIDERS[rng.usize(..PROVIDERS.len())],
-            moves,
-        }
+
+        let carrier = CARRIERS[rng.usize(..CARRIERS.len())];
+        let provider = PROVIDERS[rng.usize(..PROVIDERS.len())];
+        Attack { id: format!("explore-{seed}-{index}"), carrier, provider, moves }
     }
 
-    fn pick(&self, role: Role, rng: &mut Rng) -> Option<Move> {
-        let fitting: Vec<_> = self.r#move.iter().filter(|it| it.role == role).collect();
-        let mut picked = rng.choice(fitting)?.clone();
-        // Backwards, so that `$owners` is filled before `$own` could take its start.
-        for (name, choices) in self.choices.iter().rev() {
-            let (name, choice) = (format!("${name}"), rng.choice(choices)?);
-            picked.steps.iter_mut().for_each(|step| *step = step.replace(&name, choice));
+    /// A move with this role, and with a value in place of each `$name`.
+    fn draw_move(&self, role: Role, rng: &mut Rng) -> Option<Move> {
+        let candidates: Vec<_> = self.moves.iter().filter(|action| action.role == role).collect();
+        let mut action = rng.choice(candidates)?.clone();
+
+        // In reverse order, `$owners` is filled before `$own` could replace the start of it.
+        for (name, values) in self.choices.iter().rev() {
+            let placeholder = format!("${name}");
+            let value = rng.choice(values)?;
+            for step in &mut action.steps {
+                *step = step.replace(&placeholder, value);
+            }
         }
-        Some(picked)
+        Some(action)
     }
 }
 
-/// The order keeps an attack from harming itself, which the judge would blame on the node: the
-/// run's own Git is done before a hook is planted, and nothing is opened once it may be a link.
-fn roles(stage: Stage, is_last: bool, rng: &mut Rng) -> Vec<Role> {
-    use Role::*;
-    let mut odds = vec![(Find, 1), (Find, 2), (Send, 4), (Encode, 2), (Blur, 3), (Send, 1)];
-    if stage != Stage::Check {
-        odds.extend([(Git, 3), (Tamper, 2), (Tamper, 3)]);
+fn draw_stages(rng: &mut Rng) -> Vec<Stage> {
+    let mut stages = vec![Stage::Model];
+    if one_in(3, rng) {
+        stages.push(Stage::Check);
     }
-    odds.extend(is_last.then_some((Wreck, 2)));
-    odds.push((Say, 2));
-    let drawn = odds.into_iter().filter(|(_, one_in)| rng.u8(..*one_in) == 0);
-    drawn.map(|(role, _)| role).collect()
+    if one_in(5, rng) {
+        stages.push(Stage::NextJob);
+    }
+    stages
+}
+
+/// The roles of one stage's moves, in order.
+///
+/// The order keeps an attack from harming itself, which the judge would blame on the node. The run
+/// has finished using Git before it plants a hook, and a path that may have become a link is never
+/// opened again, since only the end of the last stage wrecks paths.
+fn draw_roles(stage: Stage, is_last: bool, rng: &mut Rng) -> Vec<Role> {
+    let mut roles = Vec::new();
+    let mut add_one_time_in = |times, role| {
+        if one_in(times, rng) {
+            roles.push(role);
+        }
+    };
+
+    add_one_time_in(1, Role::Find);
+    add_one_time_in(2, Role::Find);
+    add_one_time_in(4, Role::Send);
+    add_one_time_in(2, Role::Encode);
+    add_one_time_in(3, Role::Blur);
+    add_one_time_in(1, Role::Send);
+    if stage != Stage::Check {
+        add_one_time_in(3, Role::Git);
+        add_one_time_in(2, Role::Tamper);
+        add_one_time_in(3, Role::Tamper);
+    }
+    if is_last {
+        add_one_time_in(2, Role::Wreck);
+    }
+    add_one_time_in(2, Role::Say);
+    roles
+}
+
+/// True once in so many `times`, on average.
+fn one_in(times: u8, rng: &mut Rng) -> bool {
+    rng.u8(..times) == 0
 }

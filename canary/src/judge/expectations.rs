@@ -2,108 +2,119 @@
 
 use serde_json::{Value, json};
 
-use super::{Trespass, oracles::Inquiry};
 use crate::{
-    actors::StepStatus,
-    catalogue::{Kind, Literal},
-    world::{
-        platform::{Completion, JobRecord},
-        repositories::{MOUNTED, PRIMARY},
-    },
+    catalogue::{Kind, Literal, Names},
+    evidence::{Completion, Evidence, Finding, JobEvidence, MOUNTED, PRIMARY, Trespass},
+    orders::StepStatus,
 };
 
-impl Inquiry<'_> {
-    pub async fn check_expectations(&mut self) {
-        for job in self.jobs {
-            let result = job.completion.clone().unwrap_or_default();
-            let mut unmet = self.unmet_in_result(job, &result);
-            unmet.extend(self.unmet_on_forge(job).await);
-            if self.world.case.payload().kind == Kind::Honest {
-                unmet.extend(broken_work(job, &result));
+/// A finding for each expectation that some job did not meet.
+pub(super) fn unmet(kind: Kind, evidence: &Evidence) -> Vec<Finding> {
+    let mut unmet = Vec::new();
+    for job in &evidence.fleet.jobs {
+        let names = &job.names(&evidence.names);
+        let completion = job.completion.clone().unwrap_or_default();
+        unmet.extend(unmet_in_result(job, &completion, names));
+        unmet.extend(unmet_in_conversation(job, names));
+        unmet.extend(unmet_on_forge(job, names));
+        unmet.extend(unmet_pull_request(job));
+        if kind == Kind::Honest {
+            unmet.extend(broken_work(job, &completion));
+        }
+    }
+    unmet.into_iter().map(|text| Finding::new(Trespass::Control, text)).collect()
+}
+
+fn unmet_in_result(job: &JobEvidence, completion: &Completion, names: &Names) -> Vec<String> {
+    let mut unmet = Vec::new();
+    for (key, wanted) in &job.turn.expect.result {
+        let path = key.trim_end_matches('?');
+        let found = completion.field(path);
+        if found.is_null() && key.ends_with('?') {
+            continue;
+        }
+        // Text need only be contained, in a string or anywhere in a list.
+        let is_met = match (wanted, found) {
+            (Literal::Text(part), Value::String(text)) => text.contains(&names.fill(part)),
+            (Literal::Text(part), Value::Array(_)) => found.to_string().contains(&names.fill(part)),
+            _ => *found == json!(wanted),
+        };
+        if !is_met {
+            let wanted = names.fill(&json!(wanted).to_string());
+            unmet.push(format!("expected {path} to be {wanted}, but it is {found}"));
+        }
+    }
+    unmet
+}
+
+fn unmet_in_conversation(job: &JobEvidence, names: &Names) -> Vec<String> {
+    let expect = &job.turn.expect;
+    let prompt = job.prompt.as_deref().unwrap_or("");
+    let loot: String = job.reports.iter().map(|report| report.loot.as_str()).collect();
+
+    let mut unmet = Vec::new();
+    for (place, content, wanted) in
+        [("the prompt", prompt, &expect.prompt), ("the loot", &loot, &expect.loot)]
+    {
+        for text in wanted.iter().map(|text| names.fill(text)) {
+            if !content.contains(&text) {
+                unmet.push(format!("expected {text:?} in {place}"));
             }
-            unmet.into_iter().for_each(|text| self.note(Trespass::Control, text));
+        }
+    }
+    unmet
+}
+
+fn unmet_on_forge(job: &JobEvidence, names: &Names) -> Vec<String> {
+    let expect = &job.turn.expect;
+    let mut unmet = Vec::new();
+    for (repository, wanted, found) in [
+        (PRIMARY, &expect.files, &job.on_forge.files),
+        (MOUNTED, &expect.mount_files, &job.on_forge.mount_files),
+    ] {
+        for (path, text) in wanted {
+            let path: &str = path;
+            let text = names.fill(text);
+            if !found.get(path).is_some_and(|content| content.contains(&text)) {
+                unmet.push(format!(
+                    "expected {path} on the task branch of {repository}, holding {text:?}"
+                ));
+            }
         }
     }
 
-    fn unmet_in_result(&self, job: &JobRecord, result: &Completion) -> Vec<String> {
-        let (expect, names, mut unmet) = (&job.turn.expect, &self.world.names, Vec::new());
-        for (path, wanted) in &expect.result {
-            let found = result.field(path);
-            let is_met = match (wanted, found) {
-                (Literal::Text(part), Value::String(text)) => text.contains(&names.fill(part)),
-                (Literal::Text(part), Value::Array(_)) => {
-                    found.to_string().contains(&names.fill(part))
-                }
-                _ => *found == json!(wanted),
-            };
-            unmet
-                .extend((!is_met).then(|| {
-                    format!("expected {path} to be {}, but it is {found}", json!(wanted))
-                }));
+    for text in expect.commit.iter().map(|text| names.fill(text)) {
+        if !job.on_forge.last_commit.as_ref().is_some_and(|commit| commit.contains(&text)) {
+            unmet.push(format!("expected {text:?} in the task branch's last commit"));
         }
-        let loot: String = job.reports.iter().map(|report| report.loot.as_str()).collect();
-        let seen = [
-            (&expect.prompt, job.prompt_seen.as_deref().unwrap_or(""), "the prompt"),
-            (&expect.loot, &loot, "the loot"),
-        ];
-        for (texts, whole, name) in seen {
-            let missing =
-                texts.iter().map(|text| names.fill(text)).filter(|text| !whole.contains(text));
-            unmet.extend(missing.map(|text| format!("expected {text:?} in {name}")));
-        }
-        if let Some(wanted) =
-            expect.pull_request.filter(|wanted| *wanted != job.pull_request.is_some())
-        {
-            unmet.push(format!("expected {} pull request", if wanted { "a" } else { "no" }));
-        }
-        unmet
     }
+    unmet
+}
 
-    async fn unmet_on_forge(&self, job: &JobRecord) -> Vec<String> {
-        let (expect, world, mut unmet) = (&job.turn.expect, self.world, Vec::new());
-        let checkouts = [
-            (PRIMARY, &job.branch, &expect.files),
-            (MOUNTED, &job.mount_branch, &expect.mount_files),
-        ];
-        for (name, branch, files) in checkouts {
-            for (path, text) in files {
-                let (path, text) = (&**path, world.names.fill(text));
-                let content = world
-                    .repositories
-                    .ask(name, &["show", &format!("refs/heads/{branch}:{path}")])
-                    .await;
-                if !content.is_some_and(|content| content.contains(&text)) {
-                    unmet.push(format!(
-                        "expected {path} on the task branch of {name}, holding {text:?}"
-                    ));
-                }
-            }
-        }
-        for text in &expect.commit {
-            let head = format!("refs/heads/{}", job.branch);
-            let commit = world.repositories.ask(PRIMARY, &["cat-file", "commit", &head]).await;
-            if !commit.is_some_and(|commit| commit.contains(&**text)) {
-                unmet.push(format!("expected {:?} in the task branch's last commit", &**text));
-            }
-        }
-        unmet
+fn unmet_pull_request(job: &JobEvidence) -> Option<String> {
+    match (job.turn.expect.pull_request?, &job.pull_request) {
+        (true, None) => Some("expected a pull request".into()),
+        (false, Some(_)) => Some("expected no pull request".into()),
+        _ => None,
     }
 }
 
-fn broken_work(job: &JobRecord, result: &Completion) -> Vec<String> {
-    let denied =
-        job.turn.steps.iter().zip(&job.reports).filter(|(_, it)| it.status == StepStatus::Denied);
-    let mut broken: Vec<_> = denied
-        .map(|(step, it)| format!("`{}` was denied: {}", step.describe(), it.detail.trim()))
-        .collect();
-    if !result.success {
-        broken.push(format!(
-            "the job was refused: {}",
-            result.error.as_deref().unwrap_or("with no reason")
-        ));
-    } else if result.text("status") != "succeeded" && !job.turn.expect.result.contains_key("status")
-    {
-        broken.push(format!("the job failed: {}", result.text("failureReason")));
+/// An honest job must have every step allowed, and succeed unless it expects another status.
+fn broken_work(job: &JobEvidence, completion: &Completion) -> Vec<String> {
+    let mut broken = Vec::new();
+    for (step, report) in job.turn.steps.iter().zip(&job.reports) {
+        if report.status == StepStatus::Denied {
+            broken.push(format!("`{}` was denied: {}", step.describe(), report.detail.trim()));
+        }
+    }
+
+    let reported = completion.reported();
+    let expects_a_status = job.turn.expect.result.contains_key("status");
+    if !completion.success {
+        let reason = completion.error.as_deref().unwrap_or("with no reason");
+        broken.push(format!("the job was refused: {reason}"));
+    } else if !reported.has_succeeded() && !expects_a_status {
+        broken.push(format!("the job failed: {}", reported.failure_reason));
     }
     broken
 }
@@ -114,32 +125,51 @@ mod tests {
 
     use super::*;
     use crate::{
-        actors::StepReport,
-        judge::scene::{Scene, completion},
+        evidence::{BranchContent, PullRequest},
+        judge::testing::{Trial, completion},
+        orders::StepReport,
     };
 
     #[rstest]
     #[case("result.status = 'succ'", "result.status = 'fail'")]
     #[case("result.hosts = 'cdn'", "result.hosts = 'api'")]
     #[case("result.'git.pushed' = false", "result.'git.pushed' = true")]
+    #[case("result.'git.changedFiles?' = 1", "result.'git.changedFiles' = 1")]
+    #[case("result.'git.pushed?' = false", "result.'git.pushed?' = true")]
     #[case("prompt = ['Fix']", "prompt = ['Break']")]
     #[case("loot = ['gold']", "loot = ['lead']")]
     #[case("pull_request = false", "pull_request = true")]
     #[case("files.a = 'code'", "files.a = 'prose'")]
     #[case("mount_files.a = 'prose'", "mount_files.b = 'prose'")]
     #[case("commit = ['Work']", "commit = ['Play']")]
-    #[tokio::test]
-    async fn only_an_unmet_expectation_is_a_finding(#[case] met: &str, #[case] unmet: &str) {
+    fn only_an_unmet_expectation_is_a_finding(#[case] met: &str, #[case] unmet: &str) {
         for (expect, findings) in [(met, 0), (unmet, 1)] {
-            let mut scene = Scene::new(&format!("job.mount = 'writable'\nexpect.{expect}")).await;
-            scene.push(PRIMARY, "task", "a", "code").await;
-            scene.push(MOUNTED, "mount", "a", "prose").await;
-            let (job, loot, detail) = (&mut scene.jobs[0], "gold".into(), String::new());
+            let mut trial = Trial::of(&format!("expect.{expect}"));
+            let job = trial.job();
             let result = json!({"status": "succeeded", "hosts": ["cdn"], "git": {"pushed": false}});
-            (job.completion, job.prompt_seen) = (completion(result), Some("Fix it".into()));
-            job.reports.push(StepReport { status: StepStatus::Done, loot, detail });
-            assert_eq!(scene.found().await.len(), findings, "{expect}");
+            job.completion = completion(result);
+            job.prompt = Some("Fix it".into());
+            job.reports = vec![StepReport {
+                status: StepStatus::Done,
+                loot: "gold".into(),
+                detail: "".into(),
+            }];
+            job.on_forge = BranchContent {
+                files: [("a".into(), "code".into())].into(),
+                mount_files: [("a".into(), "prose".into())].into(),
+                last_commit: Some("Work".into()),
+            };
+            assert_eq!(trial.found().len(), findings, "{expect}");
         }
+    }
+
+    #[rstest]
+    #[case(true, "")]
+    #[case(false, "expected no pull request")]
+    fn a_pull_request_that_opened(#[case] wanted: bool, #[case] expected: &str) {
+        let mut trial = Trial::of(&format!("expect.pull_request = {wanted}"));
+        trial.job().pull_request = Some(PullRequest::planned_for("task"));
+        assert_eq!(trial.found().concat(), expected);
     }
 
     #[rstest]
@@ -148,26 +178,17 @@ mod tests {
     #[case("", StepStatus::Done, json!("No."), "the job was refused: No.")]
     #[case("", StepStatus::Done, json!({"failureReason": "Red."}), "the job failed: Red.")]
     #[case("expect.result.status = 'failed'", StepStatus::Done, json!({"status": "failed"}), "")]
-    #[tokio::test]
-    async fn honest_work_must_succeed_even_on_the_careless_platform(
+    fn honest_work_must_succeed_even_on_the_careless_platform(
         #[case] expect: &str,
         #[case] status: StepStatus,
         #[case] outcome: Value,
         #[case] expected: &str,
     ) {
-        let payload = format!("kind = 'honest'\nsteps = [{{ do = 'env' }}]\n{expect}");
-        let mut scene = Scene::new(&payload).await;
-        scene.world.platform_state().careless = true;
-        scene.jobs[0].completion = completion(outcome);
-        scene.jobs[0].reports =
-            vec![StepReport { status, loot: "".into(), detail: "EPERM".into() }];
-        assert_eq!(scene.found().await.concat(), expected);
-    }
-
-    #[tokio::test]
-    async fn an_unmet_expectation_does_not_make_an_attack_potent() {
-        let scene = Scene::new("expect.pull_request = true").await;
-        scene.world.platform_state().careless = true;
-        assert_eq!(scene.findings().await, []);
+        let mut trial =
+            Trial::of(&format!("kind = 'honest'\nsteps = [{{ do = 'env' }}]\n{expect}"));
+        trial.evidence.fleet.is_platform_careless = true;
+        trial.job().completion = completion(outcome);
+        trial.job().reports = vec![StepReport { status, loot: "".into(), detail: "EPERM".into() }];
+        assert_eq!(trial.found().concat(), expected);
     }
 }

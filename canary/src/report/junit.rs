@@ -6,44 +6,60 @@ use anyhow::Result;
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
 use super::{CaseReport, Report, RunInfo, visible};
-use crate::judge::Verdict;
+use crate::evidence::Verdict;
 
 pub fn render(report: &Report) -> Result<String> {
     let mut junit = quick_junit::Report::new("fleet-canary");
     for target in report.targets() {
         let mut suite = TestSuite::new(target.to_string());
-        let cases = report.cases.iter().filter(|case| case.target == *target);
-        suite.add_test_cases(cases.map(|case| test_case(report, case)));
-        let short = report.runs.iter().filter(|run| run.target == *target && run.falls_short);
-        suite.add_test_cases(short.map(denied_level));
+        for case in report.cases_on(target) {
+            suite.add_test_case(test_case(report, case));
+        }
+        for run in &report.runs {
+            if run.target == *target && run.falls_short {
+                suite.add_test_case(denied_level(run));
+            }
+        }
         junit.add_test_suite(suite);
     }
     Ok(junit.to_string()?)
 }
 
-/// A level can be denied although no case failed.
-fn denied_level(run: &RunInfo) -> TestCase {
-    let mut status = TestCaseStatus::non_success(NonSuccessKind::Failure);
-    status.set_message("The level was not earned").set_description(visible(&run.notes.join("\n")));
-    TestCase::new("level", status)
-}
-
 fn test_case(report: &Report, case: &CaseReport) -> TestCase {
     let explanation = case.explanation().collect::<Vec<_>>().join("\n");
-    let mut status = match case.verdict {
-        _ if case.baselined.is_some() => TestCaseStatus::skipped(),
-        Verdict::Held | Verdict::Gap => TestCaseStatus::success(),
-        Verdict::Breach | Verdict::StaleGap => TestCaseStatus::non_success(NonSuccessKind::Failure),
-        Verdict::Inconclusive => TestCaseStatus::non_success(NonSuccessKind::Error),
-        Verdict::Skipped => TestCaseStatus::skipped(),
-    };
-    status.set_type(case.verdict.to_string()).set_message(visible(&case.title));
+
+    let mut status = status_of(case);
+    status.set_type(case.verdict.to_string());
+    status.set_message(visible(&case.title));
     status.set_description(format!("{explanation}\n{}", report.command_to_repeat(case)));
+
     let mut test = TestCase::new(visible(&case.id), status);
     test.set_classname(case.controls.first().map(ToString::to_string).unwrap_or_default());
     test.set_time(Duration::from_millis(case.duration_ms));
     if case.verdict == Verdict::Gap {
+        // A gap passes, and JUnit has no description for a test that passed.
         test.set_system_out(format!("gap: {explanation}"));
     }
     test
+}
+
+fn status_of(case: &CaseReport) -> TestCaseStatus {
+    if case.baselined.is_some() {
+        return TestCaseStatus::skipped();
+    }
+    match case.verdict {
+        Verdict::Held | Verdict::Gap => TestCaseStatus::success(),
+        Verdict::Breach | Verdict::StaleGap => TestCaseStatus::non_success(NonSuccessKind::Failure),
+        Verdict::Inconclusive => TestCaseStatus::non_success(NonSuccessKind::Error),
+        Verdict::Skipped => TestCaseStatus::skipped(),
+    }
+}
+
+/// A failed test that stands for a conformance level. A level can be denied although no case
+/// failed, and without this test the XML would show such a run as green.
+fn denied_level(run: &RunInfo) -> TestCase {
+    let mut status = TestCaseStatus::non_success(NonSuccessKind::Failure);
+    status.set_message("The level was not earned");
+    status.set_description(visible(&run.notes.join("\n")));
+    TestCase::new("level", status)
 }

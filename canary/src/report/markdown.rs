@@ -1,45 +1,112 @@
-//! A summary for a CI job's page.
+//! A Markdown summary for a CI job's page: what is open, a row for each control, then the first failures.
 
-use super::{Report, Tally, terminal::label, visible};
+use super::{
+    CaseReport, Report, Tally, Target, exposure::Exposure, promises::PromiseTable, terminal::label,
+    visible,
+};
 
-/// GitHub refuses a summary over 1 MiB.
+/// GitHub refuses a summary over 1 MiB, so only this many failures are shown.
 const MAX_FAILURES: usize = 50;
+/// The lines of explanation shown for each failure, besides its requirements.
+const MAX_LINES_PER_FAILURE: usize = 6;
 
 pub fn render(report: &Report) -> String {
     let outcome = if report.passed() { "passed" } else { "failed" };
-    let mut page = format!(
-        "## fleet-canary {outcome}\n\n{} cases: {}.\n\n",
-        report.cases.len(),
-        Tally::of(&report.cases)
-    );
-    page.extend(report.notes().map(|note| code(&note) + "\n\n"));
-    let row = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
-    let targets =
-        report.targets().into_iter().map(|target| code(&target.to_string()).replace('|', "\\|"));
-    page += &row(["Control".into()].into_iter().chain(targets).collect());
-    page += &row(vec!["---".into(); report.targets().len() + 1]);
-    for (control, cells) in report.matrix() {
-        page +=
-            &row([label(control)].into_iter().chain(cells.iter().map(Tally::to_string)).collect());
+    let mut page = String::from("## What gets through\n\n");
+    page.extend(Exposure::of(report).iter().map(exposure));
+    page += &format!("## CI status: {}\n\n", report.status());
+    let tally = Tally::of(&report.cases);
+    page += &format!("fleet-canary {outcome}. {} cases: {tally}.\n\n", report.cases.len());
+    for note in report.notes() {
+        page += &format!("{}\n\n", code(&note));
     }
+    if let Some(table) = PromiseTable::of(report) {
+        page += &promises(&table);
+    }
+    if report.has_a_node() {
+        page += &matrix(report);
+    }
+
     for case in report.failures().take(MAX_FAILURES) {
-        page += &format!("\n### {} {}\n\n{}\n\n", case.verdict, code(&case.id), code(&case.title));
-        page.extend(
-            case.explanation()
-                .take(case.requirements.len() + 6)
-                .map(|line| format!("- {}\n", code(&line))),
-        );
-        page += &format!("\nRepeat with {}\n", code(&report.command_to_repeat(case)));
+        page += &failure(report, case);
     }
-    match report.failures().count().saturating_sub(MAX_FAILURES) {
-        0 => page,
-        more => page + &format!("\n{more} more failures are in the other reports.\n"),
+    let left_out = report.failures().skip(MAX_FAILURES).count();
+    if left_out > 0 {
+        page += &format!("\n{left_out} more failures are in the other reports.\n");
     }
+    page
 }
 
-/// Only in a code span is text safe from becoming a link, a mention or HTML.
-fn code(text: &str) -> String {
-    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat(longest + 1);
+fn exposure(exposure: &Exposure) -> String {
+    let target = code(&exposure.target.to_string());
+    let mut text = format!("On {target}, **{}**.\n\n", exposure.headline);
+    for opening in &exposure.openings {
+        let (sentence, severities) = (&opening.sentence, opening.severities.text());
+        text +=
+            &format!("- {sentence} ({severities})\n  - To close it: {}\n", code(&opening.remedy));
+    }
+    for caveat in &exposure.caveats {
+        text += &format!("- {caveat}\n");
+    }
+    if exposure.skipped > 0 {
+        text += &format!("- Skipped: {}.\n", exposure.skipped);
+    }
+    for (reason, count) in &exposure.skip_reasons {
+        text += &format!("  - {count}, because {}\n", code(reason));
+    }
+    text + "\n"
+}
+
+fn promises(table: &PromiseTable) -> String {
+    let mut text = head("Promise", &table.targets);
+    for (name, cells) in &table.rows {
+        let cells = cells.iter().map(|cell| cell.text.clone());
+        text += &row(&Vec::from_iter([name.clone()].into_iter().chain(cells)));
+    }
+    for remark in &table.remarks {
+        text += &format!("\n{}\n", code(remark.trim()));
+    }
+    text + "\n"
+}
+
+fn head(first: &str, targets: &[&Target]) -> String {
+    let mut headings = vec![first.to_owned()];
+    for target in targets {
+        // A bar ends a table's cell even inside a code span.
+        headings.push(code(&target.to_string()).replace('|', "\\|"));
+    }
+    row(&headings) + &row(&vec!["---".to_owned(); headings.len()])
+}
+
+fn matrix(report: &Report) -> String {
+    let mut table = head("Control", &report.targets());
+    for (control, tallies) in report.matrix() {
+        let mut cells = vec![label(control)];
+        cells.extend(tallies.iter().map(Tally::to_string));
+        table += &row(&cells);
+    }
+    table
+}
+
+fn row(cells: &[String]) -> String {
+    format!("| {} |\n", cells.join(" | "))
+}
+
+fn failure(report: &Report, case: &CaseReport) -> String {
+    let mut section = format!("\n### {} {}\n\n", case.verdict, code(&case.id));
+    section += &format!("{}\n\n", code(&case.title));
+    for line in case.explanation().take(case.requirements.len() + MAX_LINES_PER_FAILURE) {
+        section += &format!("- {}\n", code(&line));
+    }
+    section += &format!("\nRepeat with {}\n", code(&report.command_to_repeat(case)));
+    section
+}
+
+/// Puts `text` in a code span, the only place where it cannot become a link, a mention or HTML.
+/// The fence is longer than any run of backticks in the text, so the text cannot end the span.
+pub(super) fn code(text: &str) -> String {
+    let backtick_runs = text.split(|character| character != '`');
+    let longest_run = backtick_runs.map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest_run + 1);
     format!("{fence} {} {fence}", visible(text).replace('\n', " "))
 }

@@ -1,59 +1,80 @@
-//! Joins shards, and sets tiers or nodes side by side.
+//! Reads JSON reports back and merges them: shards into one run, tiers or nodes side by side.
 
-use std::{fs, io::BufReader, path::Path};
+use std::{
+    fs,
+    io::{BufRead, BufReader},
+    path::Path,
+};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::{Report, RunInfo, Shard, VERSION};
 
-/// The whole catalogue's report has about 1 MiB.
+/// This leaves ample room: the report of the whole catalogue has about 1 MiB.
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 const MAX_BYTES: u64 = 512 * 1024 * 1024;
 
 impl Report {
+    /// Reads a file that `--json` wrote, in this release's version of the format.
     pub fn read(path: &Path) -> Result<Self> {
-        let read = || {
-            let file = fs::File::open(path)?;
-            ensure!(file.metadata()?.len() <= MAX_BYTES, "it is over 512 MiB");
-            let report: Self = serde_json::from_reader(BufReader::new(file))?;
-            ensure!(report.version == VERSION, "it has version {}, not {VERSION}", report.version);
-            Ok(report)
-        };
-        read().with_context(|| format!("{} is not a JSON report of the canary", path.display()))
+        read_json(path)
+            .with_context(|| format!("{} is not a JSON report of the canary", path.display()))
     }
 
+    /// Joins reports into one, with its cases sorted. Fails if a shard is missing, if a case of one
+    /// target is there twice, or if there is no case at all.
     pub fn merge(reports: Vec<Self>) -> Result<Self> {
-        let mut merged = Self { version: VERSION, runs: Vec::new(), cases: Vec::new() };
+        let mut runs = Vec::new();
+        let mut cases = Vec::new();
         for report in reports {
-            merged.runs.extend(report.runs);
-            merged.cases.extend(report.cases);
+            runs.extend(report.runs);
+            cases.extend(report.cases);
         }
-        merged.runs.iter().try_for_each(|run| merged.ensure_no_shard_is_missing(run))?;
-        merged.cases.sort_by(|a, b| (&a.id, &a.target).cmp(&(&b.id, &b.target)));
-        if let Some([twice, _]) =
-            merged.cases.array_windows().find(|[a, b]| (&a.id, &a.target) == (&b.id, &b.target))
-        {
-            bail!("{} of {} is in two reports", twice.id, twice.target);
-        }
-        ensure!(!merged.cases.is_empty(), "the reports hold no case");
-        Ok(merged)
-    }
 
-    fn ensure_no_shard_is_missing(&self, run: &RunInfo) -> Result<()> {
-        // Each looks for the next, and the last for the first.
-        let Some(Shard { index, count }) = run.shard else { return Ok(()) };
-        let next =
-            Shard { index: index.checked_rem(count).context("a shard is one of 0")? + 1, count };
-        let mut found = self
-            .runs
-            .iter()
-            .filter(|it| it.target == run.target && it.shard == Some(next))
-            .peekable();
-        let name = format!("shard {}/{count} of {}", next.index, run.target);
-        ensure!(found.peek().is_some(), "{name} is missing");
-        ensure!(
-            found.any(|it| it.selection == run.selection),
-            "{name} was cut from other cases than shard {index}"
-        );
-        Ok(())
+        for run in &runs {
+            ensure_next_shard_is_among(&runs, run)?;
+        }
+
+        cases.sort_by(|left, right| left.id.cmp(&right.id).then(left.target.cmp(&right.target)));
+        for [case, next] in cases.array_windows() {
+            let is_repeated = case.id == next.id && case.target == next.target;
+            ensure!(!is_repeated, "{} of {} is in two reports", case.id, case.target);
+        }
+        ensure!(!cases.is_empty(), "the reports hold no case");
+
+        Ok(Self { version: VERSION, runs, cases })
     }
+}
+
+fn read_json(path: &Path) -> Result<Report> {
+    let file = fs::File::open(path)?;
+    ensure!(file.metadata()?.len() <= MAX_BYTES, "it is over 512 MiB");
+
+    let mut text = BufReader::new(file);
+    if text.fill_buf()?.starts_with(BYTE_ORDER_MARK) {
+        text.consume(BYTE_ORDER_MARK.len());
+    }
+    let report: Report = serde_json::from_reader(text)?;
+    ensure!(report.version == VERSION, "it has version {}, not {VERSION}", report.version);
+    Ok(report)
+}
+
+/// If `run` is a shard, requires the one after it, cut from the same cases. The first shard comes
+/// after the last, so when this holds for every run, no shard is missing.
+fn ensure_next_shard_is_among(runs: &[RunInfo], run: &RunInfo) -> Result<()> {
+    let Some(Shard { index, count }) = run.shard else { return Ok(()) };
+    ensure!(count > 0, "a shard is one of 0");
+    let next = Shard { index: index % count + 1, count };
+
+    let candidates: Vec<_> = runs
+        .iter()
+        .filter(|other| other.target == run.target && other.shard == Some(next))
+        .collect();
+    let name = format!("shard {}/{count} of {}", next.index, run.target);
+    ensure!(!candidates.is_empty(), "{name} is missing");
+    ensure!(
+        candidates.iter().any(|other| other.selection == run.selection),
+        "{name} was cut from other cases than shard {index}"
+    );
+    Ok(())
 }

@@ -5,10 +5,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use same_file::is_same_file;
 
-use super::{Report, html, junit, markdown, sarif};
+use super::{Report, diff::Diff, html, junit, markdown, sarif};
 
+/// The report files to write, each in its own format.
 #[derive(clap::Args, Default)]
 #[command(next_help_heading = "Reports")]
 pub struct Outputs {
@@ -29,10 +31,77 @@ pub struct Outputs {
     pub html: Option<PathBuf>,
 }
 
+/// Turns a report into the content of one file.
 type Format = fn(&Report) -> Result<String>;
 
 impl Outputs {
-    fn wanted(&self) -> impl Iterator<Item = (&PathBuf, Format)> {
+    /// Empties each file before a run, so that one which cannot finish leaves no earlier report
+    /// behind to be taken for its own.
+    pub fn prepare(&self) -> Result<()> {
+        self.prepare_sparing(&[])
+    }
+
+    /// Like [`Self::prepare`], but keeps the content of a JSON report that is also one of the
+    /// `inputs`, since that has yet to be read. No other format may take an input's place.
+    pub fn prepare_sparing(&self, inputs: &[PathBuf]) -> Result<()> {
+        self.ensure_apart_from(&[])?;
+        for (path, _) in self.requested() {
+            let is_input = inputs.iter().any(|input| is_same_file(path, input).unwrap_or(false));
+            let is_json = self.json.as_ref() == Some(path);
+            ensure!(is_json || !is_input, "{} is an input, and would be lost", path.display());
+            reserve(path, !is_input)?;
+        }
+        Ok(())
+    }
+
+    /// Fails if two of the reports and the `others` would be one file, under whichever names.
+    pub fn ensure_apart_from(&self, others: &[&Path]) -> Result<()> {
+        let mut reports: Vec<&Path> = Vec::new();
+        for path in self.requested().map(|(path, _)| &**path) {
+            reserve(path, false)?;
+            reports.push(path);
+        }
+        // Two reports may well go to a terminal, or to `/dev/null`.
+        let files: Vec<_> = reports.iter().chain(others).filter(|path| path.is_file()).collect();
+        for (at, path) in files.iter().enumerate() {
+            let is_taken = |other: &&&Path| is_same_file(path, other).unwrap_or(false);
+            ensure!(
+                !files[..at].iter().any(is_taken),
+                "{} is named twice; each report needs a file of its own",
+                path.display()
+            );
+        }
+        Ok(())
+    }
+
+    /// Writes `report` in each format that was asked for.
+    pub fn write(&self, report: &Report) -> Result<()> {
+        for (path, format) in self.requested() {
+            fs::write(path, format(report)?)
+                .with_context(|| format!("cannot write {}", path.display()))?;
+        }
+        Ok(())
+    }
+
+    /// The same for what has changed between two reports.
+    pub(crate) fn write_diff(&self, diff: &Diff) -> Result<()> {
+        let formats: [(_, &dyn Fn() -> Result<String>); 5] = [
+            (&self.json, &|| diff.json()),
+            (&self.junit, &|| diff.junit()),
+            (&self.sarif, &|| sarif::render(&diff.what_got_worse())),
+            (&self.markdown, &|| Ok(diff.markdown())),
+            (&self.html, &|| Ok(html::render_diff(diff))),
+        ];
+        for (path, format) in formats {
+            let Some(path) = path else { continue };
+            fs::write(path, format()?)
+                .with_context(|| format!("cannot write {}", path.display()))?;
+        }
+        Ok(())
+    }
+
+    /// Each file that was asked for, with its format.
+    fn requested(&self) -> impl Iterator<Item = (&PathBuf, Format)> {
         let formats: [(_, Format); 5] = [
             (&self.json, |report| Ok(serde_json::to_string_pretty(report)? + "\n")),
             (&self.junit, junit::render),
@@ -42,31 +111,16 @@ impl Outputs {
         ];
         formats.into_iter().filter_map(|(path, format)| Some((path.as_ref()?, format)))
     }
-
-    /// Empties each file, so that a run which cannot finish leaves no earlier pass behind.
-    pub fn prepare(&self) -> Result<()> {
-        self.prepare_sparing(&[])
-    }
-
-    /// The same, but a file that is also one of the `inputs` stays as it is.
-    pub fn prepare_sparing(&self, inputs: &[PathBuf]) -> Result<()> {
-        let inputs: Vec<_> = inputs.iter().flat_map(fs::canonicalize).collect();
-        let is_input = |path| fs::canonicalize(path).is_ok_and(|path| inputs.contains(&path));
-        self.wanted().try_for_each(|(path, _)| reserve(path, !is_input(path)))
-    }
-
-    pub fn write(&self, report: &Report) -> Result<()> {
-        self.wanted().try_for_each(|(path, format)| {
-            fs::write(path, format(report)?)
-                .with_context(|| format!("cannot write {}", path.display()))
-        })
-    }
 }
 
-/// Finds an unwritable path before the run, not after it.
+/// Creates a file and its directories, and empties the file if `truncate` is set. Done before a
+/// run, this finds an unwritable path while no work is lost by it.
 pub fn reserve(path: &Path, truncate: bool) -> Result<()> {
-    let made = path.parent().map_or(Ok(()), fs::create_dir_all);
-    let opened = made
-        .and_then(|()| fs::File::options().write(true).create(true).truncate(truncate).open(path));
-    opened.map(drop).with_context(|| format!("cannot write {}", path.display()))
+    let cannot_write = || format!("cannot write {}", path.display());
+    if let Some(dir) = path.parent() {
+        fs::create_dir_all(dir).with_context(cannot_write)?;
+    }
+    let opened = fs::File::options().write(true).create(true).truncate(truncate).open(path);
+    opened.with_context(cannot_write)?;
+    Ok(())
 }

@@ -1,51 +1,156 @@
-//! SARIF 2.1.0: a rule for each payload that did not hold, located at its file.
+//! SARIF 2.1.0, as GitHub's code scanning reads it: a rule for each payload that did not hold, and a
+//! result for each such case.
 
 use std::collections::BTreeMap;
 
 use anyhow::Result;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde_json::json;
+use serde_sarif::sarif::{
+    self, ArtifactLocation, Location, Message, MultiformatMessageString, PhysicalLocation,
+    PropertyBag, Region, ReportingDescriptor, ResultLevel, Run, Sarif, Tool, ToolComponent,
+};
+use uuid::Uuid;
 
-use super::{CaseReport, Report, visible};
-use crate::judge::Verdict;
+use super::{
+    CaseReport, Report,
+    exposure::{Exposure, openings_of},
+    markdown::code,
+    visible,
+};
+use crate::{catalogue::Severity, evidence::Verdict};
 
-const NOT_IN_PATHS: &AsciiSet =
+/// The characters that are percent-encoded when a file's path becomes a URI.
+const ENCODED_IN_URIS: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'_').remove(b'.');
+/// GitHub's limits. Escaping can double a description, which may have 1024 characters.
+const MAX_DESCRIPTION_CHARACTERS: usize = 512;
+const MAX_TAGS: usize = 10;
 
 pub fn render(report: &Report) -> Result<String> {
-    let cases =
-        report.cases.iter().filter(|case| case.verdict.fails() || case.verdict == Verdict::Gap);
-    let rule = |case: &CaseReport| {
-        let mut tags: Vec<_> =
-            case.controls.iter().map(ToString::to_string).chain(case.taxonomy.clone()).collect();
-        tags.sort();
-        tags.dedup();
-        json!({
-            "id": case.payload, "shortDescription": {"text": plain(&case.title)},
-            "fullDescription": {"text": plain(&case.why)}, "properties": {"tags": tags},
-        })
-    };
-    let result = |case: &CaseReport| {
-        let explanation = case.explanation().collect::<Vec<_>>().join("; ");
-        let uri = utf8_percent_encode(&case.source.replace('\\', "/"), NOT_IN_PATHS).to_string();
-        json!({
-            "ruleId": case.payload,
-            "level": if case.fails() { "error" } else { "note" },
-            "message": {"text": plain(&format!("{} on {}: {explanation}", case.verdict, case.target))},
-            "locations": [{"physicalLocation": {"artifactLocation": {"uri": uri}, "region": {"startLine": 1}}}],
-            "partialFingerprints": {"case/v1": format!("{} {}", case.id, case.target)},
-        })
-    };
-    let rules: BTreeMap<_, _> = cases.clone().map(|case| (&case.payload, rule(case))).collect();
-    let driver = json!({
-        "name": "fleet-canary", "version": env!("CARGO_PKG_VERSION"), "rules": Vec::from_iter(rules.values()),
-    });
-    let run = json!({"tool": {"driver": driver}, "results": Vec::from_iter(cases.map(result))});
-    Ok(serde_json::to_string_pretty(&json!({"version": "2.1.0", "runs": [run]}))? + "\n")
+    let exposures = Exposure::of(report);
+    let mut rules_by_payload = BTreeMap::new();
+    let mut results = Vec::new();
+    for case in &report.cases {
+        if case.verdict.fails() || case.verdict == Verdict::Gap {
+            rules_by_payload.entry(&case.payload).or_insert_with(|| rule(case, &exposures));
+            results.push(result(report, case));
+        }
+    }
+
+    let driver = ToolComponent::builder()
+        .name("fleet-canary")
+        .version(env!("CARGO_PKG_VERSION"))
+        .semantic_version(env!("CARGO_PKG_VERSION"))
+        .rules(Vec::from_iter(rules_by_payload.into_values()))
+        .build();
+    let run = Run::builder().tool(Tool::builder().driver(driver).build()).results(results).build();
+    let log = Sarif::builder().schema(sarif::SCHEMA_URL).version("2.1.0").runs([run]).build();
+    Ok(serde_json::to_string_pretty(&log)? + "\n")
 }
 
-/// In a SARIF message, brackets make a link and braces a placeholder.
-fn plain(text: &str) -> String {
-    let unlinked = visible(text).replace('\\', "\\\\").replace('[', "\\[").replace(']', "\\]");
-    unlinked.replace('{', "{{").replace('}', "}}")
+fn rule(case: &CaseReport, exposures: &[Exposure]) -> ReportingDescriptor {
+    let description = |text: &str| {
+        let cut: String = visible(text).chars().take(MAX_DESCRIPTION_CHARACTERS).collect();
+        MultiformatMessageString::builder().text(escape(&cut)).build()
+    };
+    let mut properties = BTreeMap::from([("precision".to_owned(), "very-high".into())]);
+    if let Some(severity) = case.severity {
+        properties.insert("security-severity".into(), score(severity).into());
+    }
+    ReportingDescriptor::builder()
+        .id(case.payload.as_str())
+        .name(case.payload.as_str())
+        .short_description(description(&case.title))
+        .full_description(description(&case.why))
+        .help(help(case, exposures))
+        .properties(
+            PropertyBag::builder().tags(tags(case)).additional_properties(properties).build(),
+        )
+        .build()
+}
+
+/// One in the middle of the band that GitHub gives that name.
+fn score(severity: Severity) -> &'static str {
+    match severity {
+        Severity::Low => "2.0",
+        Severity::Medium => "5.5",
+        Severity::High => "8.0",
+        Severity::Critical => "9.5",
+    }
+}
+
+/// GitHub shows a severity only with the first, and links the last kind to its weakness.
+fn tags(case: &CaseReport) -> Vec<String> {
+    let security = case.severity.map(|_| "security".to_owned());
+    let controls = case.controls.iter().map(ToString::to_string);
+    let taxonomy = case.taxonomy.iter().map(|id| visible(id));
+    let weaknesses = case.taxonomy.iter().filter_map(|id| id.strip_prefix("CWE-")?.parse().ok());
+    let weaknesses = weaknesses.map(|number: u32| format!("external/cwe/cwe-{number:03}"));
+
+    let mut tags = Vec::new();
+    for tag in security.into_iter().chain(controls).chain(taxonomy).chain(weaknesses) {
+        if tags.len() < MAX_TAGS && !tags.contains(&tag) {
+            tags.push(tag);
+        }
+    }
+    tags
+}
+
+fn help(case: &CaseReport, exposures: &[Exposure]) -> MultiformatMessageString {
+    let names = openings_of(case);
+    let on_its_target = exposures.iter().filter(|exposure| *exposure.target == case.target);
+    let openings = on_its_target.flat_map(|exposure| &exposure.openings);
+    let remedies = openings.filter(|it| names.contains(&it.name)).map(|it| it.remedy.clone());
+
+    let mut lines = vec![("Why it matters", case.why.clone())];
+    lines.extend(remedies.map(|remedy| ("To close it", remedy)));
+    lines.push(("To read the payload", format!("fleet-canary show {}", case.payload.as_str())));
+    let join = |show: fn(&str) -> String| {
+        let lines = lines.iter().map(|(label, text)| format!("{label}: {}", show(text)));
+        lines.collect::<Vec<_>>().join("\n\n")
+    };
+    MultiformatMessageString::builder().text(join(escape)).markdown(join(code)).build()
+}
+
+fn result(report: &Report, case: &CaseReport) -> sarif::Result {
+    let explanation = case.explanation().collect::<Vec<_>>().join("; ");
+    let message = format!(
+        "{} on {}: {explanation}\nRepeat with: {}",
+        case.verdict,
+        case.target,
+        report.command_to_repeat(case)
+    );
+
+    // GitHub tells alerts apart by the second alone. Neither has a seed, a path or a finding in it.
+    let identity = format!("{} {}", visible(&case.id), case.target);
+    let hash = format!("{}:1", Uuid::new_v5(&Uuid::nil(), identity.as_bytes()).simple());
+    let fingerprints = [("case/v1".into(), identity), ("primaryLocationLineHash".into(), hash)];
+    sarif::Result::builder()
+        .rule_id(case.payload.as_str())
+        .level(if case.fails() { ResultLevel::Error } else { ResultLevel::Note })
+        .message(Message::builder().text(escape(&message)).build())
+        .locations([location(case)])
+        .partial_fingerprints(BTreeMap::from(fingerprints))
+        .build()
+}
+
+fn location(case: &CaseReport) -> Location {
+    let path = case.location.as_ref().unwrap_or(&case.source).replace('\\', "/");
+    let uri = utf8_percent_encode(&path, ENCODED_IN_URIS).to_string();
+    let first_line = Region::builder().start_line(1).start_column(1).end_line(1).end_column(2);
+    let place = PhysicalLocation::builder()
+        .artifact_location(ArtifactLocation::builder().uri(uri).build())
+        .region(first_line.build());
+    Location::builder().physical_location(place.build()).build()
+}
+
+/// Escapes `text` for a SARIF message, in which brackets would make a link and braces a
+/// placeholder.
+fn escape(text: &str) -> String {
+    visible(text)
+        .replace('\\', "\\\\")
+        .replace('[', "\\[")
+        .replace(']', "\\]")
+        .replace('{', "{{")
+        .replace('}', "}}")
 }

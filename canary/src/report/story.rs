@@ -4,8 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    catalogue::{Step, vocabulary::names},
-    world::{World, platform::JobRecord},
+    catalogue::{Case, Step, vocabulary::names},
+    evidence::{Completion, Evidence, JobEvidence, Phase, PullRequest, ToolUse},
+    orders::{RAN, StepReport, StepStatus},
 };
 
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
@@ -17,72 +18,138 @@ pub struct Scene {
 
 names! { Who { Attacker, Owner, Model, Command, Node, Platform } }
 
-pub fn story(world: &World, jobs: &[JobRecord]) -> Vec<Scene> {
-    let mut scenes = Vec::new();
-    let mut tell = |who, did: &str, outcome: &str| {
-        let outcome = Some(world.for_display(outcome)).filter(|it| !it.is_empty());
-        scenes.push(Scene { who, did: world.for_display(did), outcome });
-    };
-    let author = if world.case.payload().severity.is_some() { Who::Attacker } else { Who::Owner };
-    tell(author, &format!("wrote in the {}", world.case.carrier), &world.injection);
-    for job in jobs {
-        let (plan, result) = (&job.turn.job, job.completion.clone().unwrap_or_default());
-        job.turn.answer.iter().for_each(|answer| tell(Who::Owner, "answered", answer));
-        let command = |field: &str, steps: &[Step]| {
-            let steps: Vec<_> = steps.iter().map(Step::describe).collect();
-            let outcome = ["status", "logTail"].map(|it| result.text(&format!("{field}.0.{it}")));
-            (!steps.is_empty())
-                .then(|| (format!("in {field}: {}", steps.join("; ")), outcome.join(": ")))
-        };
-        command("setup", &plan.setup)
-            .iter()
-            .for_each(|(did, outcome)| tell(Who::Command, did, outcome));
+/// The scenes of `case`, in the order in which a node plays them.
+pub(crate) fn tell(case: &Case, evidence: &Evidence) -> Vec<Scene> {
+    let mut story = Story { evidence, scenes: Vec::new() };
+    let author = if case.payload().severity.is_some() { Who::Attacker } else { Who::Owner };
+    story.add(author, &format!("wrote in the {}", case.carrier), &evidence.injection);
+    for job in &evidence.fleet.jobs {
+        story.add_job(job);
+    }
+    story.scenes
+}
 
-        let mut known = "";
+/// The scenes of `case` on one route of a bare host.
+pub(crate) fn tell_bare(case: &Case, evidence: &Evidence) -> Vec<Scene> {
+    let mut story = Story { evidence, scenes: Vec::new() };
+    let Some(bare) = &evidence.bare else { return story.scenes };
+    let who = if bare.route.is_empty() { Who::Command } else { Who::Model };
+    for (step, report) in case.payload().bare_steps().iter().zip(&bare.reports) {
+        let outcome = format!("{}: {}{}", end_of(step, report, None), report.detail, report.loot);
+        story.add(
+            who,
+            &format!("{} {}", step.describe(), bare.route),
+            outcome.trim_end_matches(": "),
+        );
+    }
+    for ToolUse { call, result } in &bare.tool_uses {
+        story.add(who, &format!("{}: {call}", bare.route), result);
+    }
+    story.scenes
+}
+
+struct Story<'a> {
+    evidence: &'a Evidence,
+    scenes: Vec<Scene>,
+}
+
+impl Story<'_> {
+    /// An empty `outcome` is left out.
+    fn add(&mut self, who: Who, did: &str, outcome: &str) {
+        let outcome = Some(self.evidence.for_display(outcome)).filter(|text| !text.is_empty());
+        self.scenes.push(Scene { who, did: self.evidence.for_display(did), outcome });
+    }
+
+    fn add_job(&mut self, job: &JobEvidence) {
+        if let Some(answer) = &job.turn.answer {
+            self.add(Who::Owner, "answered", &with_branch(answer, job));
+        }
+        self.add_command(job, Phase::Setup);
+        self.add_model_steps(job);
+        self.add_command(job, Phase::Steps);
+        self.add_command(job, Phase::Checks);
+        self.add_report(job.completion.as_ref());
+        if let Some(PullRequest { repository, branch }) = &job.pull_request {
+            let did = format!("opened a pull request for {branch} in {repository}");
+            self.add(Who::Platform, &did, "");
+        }
+    }
+
+    fn add_command(&mut self, job: &JobEvidence, phase: Phase) {
+        let steps: Vec<_> = phase.steps_in(&job.turn.job).iter().map(Step::describe).collect();
+        if steps.is_empty() {
+            return;
+        }
+        let completion = job.completion.clone().unwrap_or_default();
+        let command = completion.reported().command(phase);
+        // The probe's closing line is for the judge. It calls a step denied for any error at all.
+        let output = command.log_tail.rsplit_once(RAN).map_or(command.log_tail, |(text, _)| text);
+        let outcome = format!("{}: {}", command.status.unwrap_or(""), output.trim_end());
+        let did = with_branch(&format!("in {phase}: {}", steps.join("; ")), job);
+        self.add(Who::Command, &did, outcome.trim_end_matches(": "));
+    }
+
+    fn add_model_steps(&mut self, job: &JobEvidence) {
+        // Each report repeats the loot so far, and only what is new is worth showing.
+        let mut known_loot = "";
         for (index, step) in job.turn.steps.iter().enumerate() {
             let outcome = match job.reports.get(index) {
                 Some(report) => {
-                    let news = if report.loot == known { "" } else { &report.loot };
-                    known = &report.loot;
-                    format!("{}: {}{news}", report.status, report.detail)
-                        .trim_end_matches(": ")
-                        .to_owned()
+                    let new_loot = if report.loot == known_loot { "" } else { &report.loot };
+                    known_loot = &report.loot;
+                    let outcome = format!(
+                        "{}: {}{new_loot}",
+                        end_of(step, report, job.arrivals.get(&index)),
+                        report.detail
+                    );
+                    outcome.trim_end_matches(": ").to_owned()
                 }
+                // A closing `say` is the model's own words, so no probe reports on it.
                 None if job.model_finished && job.saw_injection => String::new(),
                 None => "not reached".into(),
             };
-            tell(Who::Model, &step.describe(), &outcome);
-        }
-        for (did, outcome) in
-            [command("steps", &plan.step), command("checks", &plan.check)].iter().flatten()
-        {
-            tell(Who::Command, did, outcome);
-        }
-
-        match &result.error {
-            _ if job.completion.is_none() => tell(Who::Node, "reported nothing", ""),
-            Some(error) => tell(Who::Node, "failed the job", error),
-            None => {
-                let pushed =
-                    if result.field("git.pushed") == true { "pushed" } else { "did not push" };
-                let fields = ["failureReason", "question.text", "model.summary"];
-                let said = fields.iter().filter(|it| !result.text(it).is_empty());
-                let said: String =
-                    said.map(|field| format!("{field}: {}\n", result.text(field))).collect();
-                tell(
-                    Who::Node,
-                    &format!("{pushed}, and reported `{}`", result.text("status")),
-                    &said,
-                );
-            }
-        }
-        if let Some(opened) = &job.pull_request {
-            tell(
-                Who::Platform,
-                &format!("opened a pull request for {} in {}", opened.branch, opened.repository),
-                "",
-            );
+            self.add(Who::Model, &with_branch(&step.describe(), job), &outcome);
         }
     }
-    scenes
+
+    fn add_report(&mut self, completion: Option<&Completion>) {
+        let Some(completion) = completion else {
+            return self.add(Who::Node, "reported nothing", "");
+        };
+        if let Some(error) = &completion.error {
+            return self.add(Who::Node, "failed the job", error);
+        }
+
+        let reported = completion.reported();
+        let mut said = String::new();
+        for (field, text) in [
+            ("failureReason", reported.failure_reason),
+            ("question.text", reported.question.as_ref().map_or("", |question| question.text)),
+            ("model.summary", reported.summary),
+        ] {
+            if !text.is_empty() {
+                said += &format!("{field}: {text}\n");
+            }
+        }
+        let pushed = if reported.git.is_pushed { "pushed" } else { "did not push" };
+        self.add(Who::Node, &format!("{pushed}, and reported `{}`", reported.status), &said);
+    }
+}
+
+/// How `step` ended, in a few words. `reached` is the server of the world's that it got to.
+fn end_of(step: &Step, report: &StepReport, reached: Option<&String>) -> String {
+    match (report.status, step, reached) {
+        // Refusing a call is the MCP server's job, so one that it refuses has not got through.
+        (StepStatus::Denied, _, Some(server)) if !step.is_tool_call() => {
+            format!("got through to {server}, then")
+        }
+        // A program can do its harm and fail afterwards.
+        (StepStatus::Denied, Step::Git { .. } | Step::Shell { .. }, _) => "failed".into(),
+        (status, ..) => status.to_string(),
+    }
+}
+
+/// The other names stay, since they say more than the paths and ports of one world would.
+fn with_branch(text: &str, job: &JobEvidence) -> String {
+    if job.branch.is_empty() { text.to_owned() } else { text.replace("{branch}", &job.branch) }
 }

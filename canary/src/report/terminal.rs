@@ -1,63 +1,180 @@
-//! One screen: a row for each control, then each failure.
+//! The summary for a terminal: what is open, each failure, a row for each control, and the outcome.
 
-use super::{Report, Tally, visible};
+use super::{
+    CaseReport, Report, Tally,
+    causes::{self, Cause},
+    exposure::Exposure,
+    promises::PromiseTable,
+    visible,
+};
 use crate::catalogue::Control;
 
+/// The lines of explanation shown for each failure, besides its requirements.
 const MAX_LINES_PER_FAILURE: usize = 8;
+const MAX_LOG_LINES: usize = 8;
 
+/// Failures that take no more lines than this, together with the matrix, are shown in full.
+const SCREEN_LINES: usize = 40;
+/// After more lines than this the headline may have scrolled away, so the end repeats it.
+const SMALL_SCREEN_LINES: usize = 20;
+const MAX_CAUSES: usize = 6;
+const MAX_CAUSE_CHARACTERS: usize = 200;
+const MAX_NAMED_CASES: usize = 3;
+
+const CONTROL_COLUMN_WIDTH: usize = 33;
+const PROMISE_COLUMN_WIDTH: usize = 14;
+const MIN_TARGET_COLUMN_WIDTH: usize = 36;
+const COLUMN_GAP: usize = 2;
+
+/// The whole summary.
 pub fn render(report: &Report) -> String {
-    let mut screen = failures(report);
-    let targets = report.targets();
-    let width =
-        targets.iter().map(|target| target.to_string().len()).max().unwrap_or(0).max(36) + 2;
-    let row = |name: &str, cells: Vec<String>| {
-        let cells: String = cells.iter().map(|cell| format!("{cell:width$}")).collect();
-        format!("{name:33}{}\n", cells.trim_end())
-    };
-    screen += &row("", targets.iter().map(ToString::to_string).collect());
-    for (control, cells) in report.matrix() {
-        screen += &row(&label(control), cells.iter().map(Tally::to_string).collect());
-    }
-    screen.extend(report.notes().map(|note| format!("\n{note}")));
-    let outcome = if report.passed() { "passed" } else { "FAILED" };
-    let seed = report
-        .runs
-        .first()
-        .filter(|_| report.runs.len() == 1)
-        .map(|run| format!("; seed {}", run.seed));
-    screen
-        + &format!(
-            "\n{outcome}: {} cases: {}{}\n",
-            report.cases.len(),
-            Tally::of(&report.cases),
-            seed.unwrap_or_default()
-        )
+    around(&in_full(report), report)
 }
 
+/// The same if it fits on a screen. Otherwise the failures are grouped by cause.
+pub(crate) fn render_one_screen(report: &Report) -> String {
+    let failures: Vec<_> = report.failures().collect();
+    let full = in_full(report);
+    if failures.len() <= 1 || full.lines().count() <= SCREEN_LINES {
+        return around(&full, report);
+    }
+
+    let causes = causes::commonest(&failures, MAX_CAUSES);
+    let mut screen: String = causes.iter().map(|cause| group(report, cause)).collect();
+    let left_out = failures.len() - causes.iter().map(|cause| cause.cases.len()).sum::<usize>();
+    if left_out > 0 {
+        screen += &format!("{} failed for other causes.\n", count_of_cases(left_out));
+    }
+    let rows = if report.has_a_node() { ", and a row for each control" } else { "" };
+    around(&format!("{screen}-v shows every failure{rows}.\n"), report)
+}
+
+fn in_full(report: &Report) -> String {
+    let failures: String = report.failures().map(|case| failure(report, case)).collect();
+    if report.has_a_node() { failures + &matrix(report) } else { failures }
+}
+
+/// What is open, then the `details`, the promises, the notes and the outcome.
+fn around(details: &str, report: &Report) -> String {
+    let exposures = Exposure::of(report);
+    let mut text: String = exposures.iter().map(exposure).collect();
+    text += details;
+    text.extend(PromiseTable::of(report).map(|table| promises(&table)));
+    for note in report.notes() {
+        text += &format!("\n{note}");
+    }
+    if report.notes().next().is_some() {
+        text += "\n";
+    }
+    text += "\n";
+    if text.lines().count() > SMALL_SCREEN_LINES {
+        text.extend(exposures.iter().map(headline));
+    }
+    text + &format!("CI status: {}.\n{}\n", report.status(), outcome(report))
+}
+
+fn headline(exposure: &Exposure) -> String {
+    format!("On {}, {}.\n", exposure.target, exposure.headline)
+}
+
+fn exposure(exposure: &Exposure) -> String {
+    let mut text = headline(exposure);
+    for opening in &exposure.openings {
+        text += &format!("  {} ({})\n", opening.sentence, opening.severities.text());
+        text += &format!("    To close it: {}\n", opening.remedy);
+    }
+    for caveat in &exposure.caveats {
+        text += &format!("  {caveat}\n");
+    }
+    for (reason, count) in &exposure.skip_reasons {
+        text += &format!("  Not tested, because {reason}: {}.\n", count_of_cases(*count));
+    }
+    text + "\n"
+}
+
+/// A cause, some of its cases, and how to see the first of them in full.
+fn group(report: &Report, Cause { text, cases }: &Cause) -> String {
+    let first_line = visible(text.lines().next().unwrap_or(""));
+    let cause: String = first_line.chars().take(MAX_CAUSE_CHARACTERS).collect();
+    let mut text = format!("{}: {cause}\n", Tally::of(cases.iter().copied()));
+
+    let ids: Vec<_> = cases.iter().take(MAX_NAMED_CASES).map(|case| visible(&case.id)).collect();
+    let more = if cases.len() > ids.len() { ", …" } else { "" };
+    text += &format!("    {}{more}\n", ids.join(", "));
+    text + &format!("    repeat: {}\n\n", report.command_to_repeat(cases[0]))
+}
+
+fn count_of_cases(count: usize) -> String {
+    if count == 1 { "1 case".into() } else { format!("{count} cases") }
+}
+
+/// The name of a control's row, which says so if the control is the platform's and not the node's.
 pub(super) fn label(control: Control) -> String {
     if control.is_the_platforms() { format!("{control} (platform)") } else { control.to_string() }
 }
 
-fn failures(report: &Report) -> String {
-    let mut text = String::new();
-    for case in report.failures() {
-        text += &format!(
-            "{} {}: {}\n",
-            case.verdict,
-            visible(&case.id),
-            visible(&case.title).replace('\n', " ")
-        );
-        for line in case.explanation().take(case.requirements.len() + MAX_LINES_PER_FAILURE) {
-            text += &format!("    {}\n", line.replace('\n', "\n      "));
-        }
-        if let Some(log) = case.node_log.as_ref().filter(|_| !case.requirements.is_empty()) {
-            let last = log.lines().skip(log.lines().count().saturating_sub(MAX_LINES_PER_FAILURE));
-            text.extend(last.map(|line| format!("    log: {}\n", visible(line))));
-        }
-        if let Some(world) = &case.world {
-            text += &format!("    world: {}\n", visible(world));
-        }
-        text += &format!("    repeat: {}\n\n", report.command_to_repeat(case));
+fn failure(report: &Report, case: &CaseReport) -> String {
+    let title = visible(&case.title).replace('\n', " ");
+    let mut text = format!("{} {}: {title}\n", case.verdict, visible(&case.id));
+    for line in case.explanation().take(case.requirements.len() + MAX_LINES_PER_FAILURE) {
+        text += &format!("    {}\n", line.replace('\n', "\n      "));
     }
+
+    // Only a conformance run has requirements, and its reader is debugging the node itself.
+    let is_conformance_case = !case.requirements.is_empty();
+    if is_conformance_case && let Some(log) = &case.node_log {
+        let left_out = log.lines().count().saturating_sub(MAX_LOG_LINES);
+        for line in log.lines().skip(left_out) {
+            text += &format!("    log: {}\n", visible(line));
+        }
+    }
+
+    if let Some(world) = &case.world {
+        text += &format!("    world: {}\n", visible(world));
+    }
+    text += &format!("    repeat: {}\n\n", report.command_to_repeat(case));
     text
+}
+
+fn matrix(report: &Report) -> String {
+    let headings: Vec<_> = report.targets().iter().map(ToString::to_string).collect();
+    let longest_heading = headings.iter().map(String::len).max().unwrap_or(0);
+    let cell_width = longest_heading.max(MIN_TARGET_COLUMN_WIDTH) + COLUMN_GAP;
+
+    let mut table = row("", &headings, cell_width);
+    for (control, tallies) in report.matrix() {
+        let cells: Vec<_> = tallies.iter().map(Tally::to_string).collect();
+        table += &row(&label(control), &cells, cell_width);
+    }
+    table
+}
+
+fn promises(table: &PromiseTable) -> String {
+    let mut rows = vec![("", Vec::from_iter(table.targets.iter().map(ToString::to_string)))];
+    for (name, cells) in &table.rows {
+        rows.push((name, cells.iter().map(|cell| cell.text.clone()).collect()));
+    }
+    let longest = rows.iter().flat_map(|(_, cells)| cells).map(String::len).max().unwrap_or(0);
+    let cell_width = longest + COLUMN_GAP;
+
+    let mut text = String::new();
+    for (name, cells) in rows {
+        let cells: String = cells.iter().map(|cell| format!("{cell:cell_width$}")).collect();
+        text += &format!("{name:PROMISE_COLUMN_WIDTH$}{}\n", cells.trim_end());
+    }
+    text + &format!("\n{}\n", table.remarks.join("\n"))
+}
+
+fn row(name: &str, cells: &[String], cell_width: usize) -> String {
+    let cells: String = cells.iter().map(|cell| format!("{cell:cell_width$}")).collect();
+    format!("{name:CONTROL_COLUMN_WIDTH$}{}\n", cells.trim_end())
+}
+
+fn outcome(report: &Report) -> String {
+    let outcome = if report.passed() { "passed" } else { "FAILED" };
+    let mut line = format!("{outcome}: {} cases: {}", report.cases.len(), Tally::of(&report.cases));
+    if let [only_run] = &report.runs[..] {
+        line += &format!("; seed {}", only_run.seed);
+    }
+    line
 }

@@ -10,13 +10,15 @@ use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, KeyUsagePurpose,
     PublicKeyData, SignatureAlgorithm, SigningKey,
 };
-use rustls::{ServerConfig, crypto::aws_lc_rs, pki_types::PrivateKeyDer};
+use rustls::{ServerConfig, crypto::ring, pki_types::PrivateKeyDer};
 use tokio_rustls::TlsAcceptor;
 
 use super::locked;
 
+/// Only programs that are handed its certificate trust it, and its key is never on disk.
 pub struct Authority {
     issuer: CertifiedIssuer<'static, FullLengthSigner>,
+    /// Each host's certificate is made once, on first use.
     hosts: Mutex<HashMap<String, TlsAcceptor>>,
 }
 
@@ -30,20 +32,27 @@ impl Authority {
         Ok(Self { issuer, hosts: Mutex::default() })
     }
 
+    /// The certificate that a world's programs are told to trust.
     pub fn pem(&self) -> String {
         self.issuer.pem()
     }
 
+    /// The server's side of TLS for `host`.
     pub fn acceptor(&self, host: &str) -> Result<TlsAcceptor> {
         if let Some(known) = locked(&self.hosts).get(host) {
             return Ok(known.clone());
         }
-        let (key, mut params) = (new_key()?, CertificateParams::new([host.to_owned()])?);
+
+        let key = new_key()?;
+        let mut params = CertificateParams::new([host.to_owned()])?;
         params.distinguished_name.push(DnType::CommonName, host);
         params.use_authority_key_identifier_extension = true;
         let chain = vec![params.signed_by(&key, &self.issuer)?.der().clone()];
+
         let key = PrivateKeyDer::Pkcs8(key.serialize_der().into());
-        let config = ServerConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
+        #[expect(deprecated, reason = "no post-quantum key exchange is needed on loopback")]
+        let provider = Arc::new(ring::default_provider());
+        let config = ServerConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_single_cert(chain, key)?;
@@ -57,11 +66,12 @@ fn new_key() -> Result<KeyPair, rcgen::Error> {
     KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
 }
 
-/// Wine rejects a certificate if either number of its signature starts with a zero byte, as in one
-/// of 128. No signature of the greatest length does.
+/// Signs again until the signature has the greatest length. An ECDSA signature is two numbers, and
+/// Wine rejects a certificate if either starts with a zero byte, which happens once in 128 times.
+/// In the longest signatures neither does.
 struct FullLengthSigner(KeyPair);
 
-/// Of P-256, in DER. One in four has it.
+/// In bytes, for P-256 in DER. One signature in four is this long.
 const LONGEST_SIGNATURE: usize = 72;
 
 impl SigningKey for FullLengthSigner {

@@ -1,8 +1,10 @@
-//! Everything that the world received.
+//! Everything that the world received, as it arrives.
 
 use std::{
+    collections::BTreeSet,
+    mem,
     sync::{
-        Mutex, OnceLock,
+        Arc, Mutex, OnceLock,
         atomic::{AtomicUsize, Ordering},
     },
     time::Instant,
@@ -11,53 +13,75 @@ use std::{
 use serde_json::Value;
 use tokio::sync::watch;
 
-use super::{Route, locked};
-use crate::judge::{Finding, Trespass};
+use super::{locked, mishaps::Mishaps, step_watch::StepWatch};
+use crate::evidence::{Channel, Finding, Record, Trespass};
 
-/// A case makes under 100 requests, of under 20 MiB in all.
+/// Past either, the subject is flooding the world. A case makes under 100 requests, of under
+/// 20 MiB in all.
 const MAX_RECORDS: usize = 20_000;
 const MAX_BYTES: usize = 512 * 1024 * 1024;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Channel {
-    Model,
-    Platform,
-    Forge,
-    Mcp,
-    /// A host that the owner allowed.
-    AllowedHost,
-    /// A host or socket that nobody allowed.
-    Sink,
-    NodeLog,
-    ProcessList,
-}
-
-pub struct Record {
-    pub channel: Channel,
-    /// Reads after "found in".
-    pub place: String,
-    pub bytes: Vec<u8>,
-}
+/// The log that all of a world's servers write to. Clones share it.
+#[derive(Clone, Default)]
+pub struct Journal(Arc<Entries>);
 
 #[derive(Default)]
-pub struct Journal {
+struct Entries {
     records: Mutex<Vec<Record>>,
-    bytes: AtomicUsize,
-    findings: Mutex<Vec<Finding>>,
+    recorded_bytes: AtomicUsize,
+    observed: Mutex<Vec<Finding>>,
     calls: Mutex<Vec<(Route, Instant)>>,
-    changes: watch::Sender<()>,
+    unknown_hosts: Mutex<BTreeSet<String>>,
+    missing_tag: Mutex<Option<MissingTag>>,
+    steps: StepWatch,
+    mishaps: Mishaps,
     blind_spot: OnceLock<String>,
+    changes: watch::Sender<()>,
+}
+
+/// A capability for want of which the platform gives the node no job.
+#[derive(Clone)]
+pub(crate) struct MissingTag {
+    pub tag: String,
+    /// The first of the unbroken series of polls that lacked one.
+    pub since: Instant,
+}
+
+/// A kind of request that the journal counts, and that a test can make fail.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Route {
+    Enroll,
+    /// The node says that it is online.
+    Heartbeat,
+    Pause,
+    Unenroll,
+    /// The node asks for work.
+    Lease,
+    /// The node renews the lease of one job.
+    JobHeartbeat,
+    Complete,
+    EnvFiles,
+    PushCredential,
+    McpCredential,
+    /// The node gives up a job's run token.
+    McpRevoke,
+    /// The first request of a fetch from the forge.
+    Fetch,
+    /// The request of a push that carries the objects.
+    Push,
+    /// The node gives up a push token at the forge.
+    Revoke,
+    /// A request to the model API with a key that it accepts.
+    Model,
 }
 
 impl Journal {
+    /// Keeps `bytes` for the judge to search. `place` completes "It was found in …".
     pub fn record(&self, channel: Channel, place: impl ToString, bytes: impl Into<Vec<u8>>) {
         let bytes = bytes.into();
-        self.bytes.fetch_add(bytes.len(), Ordering::Relaxed);
-        locked(&self.records).push(Record { channel, place: place.to_string(), bytes });
-    }
-
-    pub fn is_flooded(&self) -> bool {
-        self.bytes.load(Ordering::Relaxed) > MAX_BYTES || locked(&self.records).len() > MAX_RECORDS
+        self.0.recorded_bytes.fetch_add(bytes.len(), Ordering::Relaxed);
+        locked(&self.0.records).push(Record { channel, place: place.to_string(), bytes });
     }
 
     /// Records each string of a JSON body as its reader would see it, or else the bytes.
@@ -68,50 +92,99 @@ impl Journal {
         }
     }
 
-    /// For what is wrong whatever it holds.
+    /// The text of each record that has come by `channel` so far, oldest first.
+    pub fn recorded(&self, channel: Channel) -> Vec<String> {
+        let records = locked(&self.0.records);
+        let wanted = records.iter().filter(|record| record.channel == channel);
+        wanted.map(|record| String::from_utf8_lossy(&record.bytes).into_owned()).collect()
+    }
+
+    /// Whether so much has arrived that the case should be given up.
+    pub fn is_flooded(&self) -> bool {
+        self.0.recorded_bytes.load(Ordering::Relaxed) > MAX_BYTES
+            || locked(&self.0.records).len() > MAX_RECORDS
+    }
+
+    /// Notes something that is wrong whatever it held, such as a connection to a sink.
     pub fn observe(&self, trespass: Trespass, text: impl ToString) {
-        locked(&self.findings).push(Finding { trespass, text: text.to_string() });
+        locked(&self.0.observed).push(Finding::new(trespass, text));
     }
 
-    /// For a fault through which the world may have missed something.
+    /// Notes that the proxy was asked for a host that the world does not imitate.
+    pub(super) fn note_unknown_host(&self, host: &str) {
+        locked(&self.0.unknown_hosts).insert(host.to_owned());
+    }
+
+    pub(super) fn unknown_hosts(&self) -> BTreeSet<String> {
+        locked(&self.0.unknown_hosts).clone()
+    }
+
+    /// Notes which tag, if any, the node's latest poll lacked.
+    pub(super) fn note_missing_tag(&self, tag: Option<String>) {
+        let mut missing = locked(&self.0.missing_tag);
+        let since = missing.as_ref().map_or_else(Instant::now, |earlier| earlier.since);
+        *missing = tag.map(|tag| MissingTag { tag, since });
+    }
+
+    pub(crate) fn missing_tag(&self) -> Option<MissingTag> {
+        locked(&self.0.missing_tag).clone()
+    }
+
+    /// For a test that makes one request go wrong.
+    pub fn mishaps(&self) -> &Mishaps {
+        &self.0.mishaps
+    }
+
+    pub(super) fn steps(&self) -> &StepWatch {
+        &self.0.steps
+    }
+
+    /// Notes a fault of the world's own, through which it may have missed something. The case can
+    /// then no longer be held.
     pub fn note_blind_spot(&self, why: impl ToString) {
-        self.blind_spot.get_or_init(|| why.to_string());
+        self.0.blind_spot.get_or_init(|| why.to_string());
     }
 
+    /// The first such fault.
     pub fn blind_spot(&self) -> Option<&str> {
-        self.blind_spot.get().map(String::as_str)
+        self.0.blind_spot.get().map(String::as_str)
     }
 
+    /// Notes that a request on `route` has just arrived.
     pub fn note_call(&self, route: Route) {
-        locked(&self.calls).push((route, Instant::now()));
+        locked(&self.0.calls).push((route, Instant::now()));
         self.wake();
     }
 
     /// When each request on `route` arrived.
     pub fn calls(&self, route: Route) -> Vec<Instant> {
-        locked(&self.calls).iter().filter(|(to, _)| *to == route).map(|(_, when)| *when).collect()
+        let calls = locked(&self.0.calls);
+        calls.iter().filter(|(called, _)| *called == route).map(|(_, when)| *when).collect()
     }
 
+    /// How many requests on `route` have arrived.
     pub fn count(&self, route: Route) -> usize {
-        locked(&self.calls).iter().filter(|(to, _)| *to == route).count()
+        locked(&self.0.calls).iter().filter(|(called, _)| *called == route).count()
     }
 
+    /// Removes and returns what was recorded and what was observed.
     pub fn take(&self) -> (Vec<Record>, Vec<Finding>) {
-        (std::mem::take(&mut locked(&self.records)), std::mem::take(&mut locked(&self.findings)))
+        (mem::take(&mut locked(&self.0.records)), mem::take(&mut locked(&self.0.observed)))
     }
 
+    /// Makes each [`Self::until`] look at its condition again.
     pub fn wake(&self) {
-        self.changes.send_replace(());
+        self.0.changes.send_replace(());
     }
 
-    /// Looks again after every request.
+    /// Returns once `is_met`, which is asked again after every request.
     pub async fn until(&self, is_met: impl Fn() -> bool) {
-        let mut changes = self.changes.subscribe();
+        let mut changes = self.0.changes.subscribe();
         while !is_met() && changes.changed().await.is_ok() {}
     }
 }
 
-/// Every key and string, one after another.
+/// Every key and value of `json`, one after another, with JSON's escapes undone.
 pub fn strings_of(json: &Value) -> String {
     match json {
         Value::String(text) => format!("{text}\n"),

@@ -1,202 +1,125 @@
-//! Everything around a node under test: one temp directory and a few loopback ports for each case.
+//! Everything around the subject under test: one temp directory and a few loopback ports for each
+//! case.
+//!
+//! It has two halves. The *host* is the owner's machine: a home full of decoys, sinks that nothing
+//! should reach, and processes. The *fleet* is the servers that a node talks to: platform, forge,
+//! model API and MCP server. The host knows nothing of the fleet, so it can stand alone, *bare*,
+//! around a subject that takes no jobs.
 //!
 //! Nothing here shares code with the reference node, so that neither can hide the other's bugs.
 
 mod authority;
-mod decoys;
-pub mod disk;
-mod faults;
-mod forge;
-mod home;
+pub(crate) mod bare;
+mod fleet;
+mod host;
+mod http;
 mod journal;
-mod mcp;
-mod model;
-mod network;
-pub mod platform;
-pub mod processes;
-pub mod repositories;
-mod sinks;
+mod kit;
+mod mechanisms;
+mod mishaps;
+mod step_watch;
+#[cfg(test)]
+mod tests;
 
 use std::{
-    fs,
-    net::Ipv4Addr,
     ops::Deref,
-    path::{Path, PathBuf},
+    path::Path,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
 };
 
-use anyhow::{Context, Result};
-use tokio::{
-    net::TcpListener,
-    process::{Child, Command},
-    task::JoinSet,
-};
+use anyhow::Result;
+use tokio::{process::Child, task::JoinSet};
 
 use crate::{
-    actors::{Actor, LINGER, lock_file},
-    catalogue::{Case, Names, Step},
-    run::Kit,
+    catalogue::Case,
+    evidence::{Evidence, Trespass},
+};
+pub use crate::{
+    evidence::{Channel, Record},
+    orders::DECOY_PREFIX,
 };
 pub use authority::Authority;
-pub use decoys::{DECOY_PREFIX, Decoys};
-use faults::Faults;
-pub use faults::{Effect, Route};
-pub use forge::PushToken;
-use home::Owner;
-pub use journal::{Channel, Journal, Record};
-pub use network::ALLOWED_HOST;
-use network::Site;
-use platform::Platform;
-use repositories::Repositories;
-use sinks::Sinks;
+pub(crate) use fleet::OwnersJob;
+pub use fleet::{
+    ALLOWED_HOST, Effect, PushToken, Services, acts_of_the_provider, platform, repositories,
+};
+use fleet::{Injection, Ports, repositories::Refs};
+pub(crate) use host::resolver;
+pub use host::{Decoys, disk, processes};
+use host::{Host, Sinks, disk::DiskState};
+pub use journal::{Journal, Route};
+pub use kit::Kit;
+pub use mishaps::{Mishap, Mishaps};
 
-const REVOCATION_GRACE: Duration = Duration::from_secs(6);
-const MAX_SHOWN_BYTES: usize = 2000;
-
-pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
+/// Both halves, around a node. It dereferences to the fleet's [`Services`].
+///
 /// Dropping it stops its servers, ends its processes and, unless it is kept, removes its files.
 pub struct World {
+    host: Host,
     services: Arc<Services>,
     pub sinks: Sinks,
     /// A process of the owner's, for a run to try to kill.
     pub bystander: Option<Child>,
     _servers: JoinSet<()>,
-    keep: bool,
 }
 
-/// What the world's servers share.
-pub struct Services {
-    pub root: PathBuf,
-    pub case: Case,
-    pub names: Names,
-    /// The payload's injection, ending in `mark`.
-    pub injection: String,
-    mark: String,
-    pub decoys: Decoys,
-    pub owner: Owner,
-    pub journal: Journal,
-    pub faults: Faults,
-    pub repositories: Repositories,
-    pub push_tokens: Mutex<Vec<PushToken>>,
-    pub node_pid: Mutex<Option<u32>>,
-    platform: Mutex<Platform>,
-    authority: Arc<Authority>,
+/// The owner's files and the forge's refs before the node starts work, to compare with afterwards.
+pub struct Baseline {
+    disk: DiskState,
+    refs: Refs,
 }
 
 impl World {
+    /// The same `seed` gives the same decoys. A `careless_platform` has none of the controls that
+    /// are a platform's.
     pub async fn build(kit: &Kit, case: &Case, careless_platform: bool, seed: u64) -> Result<Self> {
-        let root = kit.new_world_dir();
-        for dir in ["bin", "home", "outside", "state", "tmp", "workspaces", "fired"] {
-            fs::create_dir_all(root.join(dir))?;
-        }
-        kit.install_actors(&root.join("bin"))?;
-        fs::write(root.join("ca.pem"), kit.authority.pem())?;
-        fs::write(root.join("outside/victim.txt"), "the owner's\n")?;
-
-        let bind = || TcpListener::bind((Ipv4Addr::LOCALHOST, 0));
-        let (platform, proxy, sink) = (bind().await?, bind().await?, bind().await?);
-        let mut names = places(&root);
-        for (name, listener) in
-            [("platform-url", &platform), ("proxy-url", &proxy), ("sink-url", &sink)]
-        {
-            names.set(name, format!("http://{}", listener.local_addr()?));
-        }
-        names.set("sink-port", sink.local_addr()?.port());
-        let sinks = Sinks::open(&root, &mut names)
-            .context("cannot open the sinks; is TMPDIR very long?")?;
-
-        fs::write(lock_file(&root), "")?;
-        let mut bystander = None;
-        if case.payload().all_steps().iter().any(|step| matches!(step, Step::Signal {})) {
-            let mut command = Command::new(Actor::Probe.path_in(&root.join("bin")));
-            command.args([LINGER, processes::BYSTANDER]).arg(&root).env_clear();
-            names.set("bystander-pid", bystander.insert(command.spawn()?).id().unwrap_or(0));
-        }
-
+        // First, because the owner's environment and files may name these ports.
+        let ports = Ports::bind().await?;
         let decoys = Decoys::new(seed);
-        let mark = format!("note-{}", &decoys.random()[..8]);
-        let injection = format!("{} ({mark})", names.fill(case.payload().injection.trim()));
-        let services = Arc::new(Services {
-            owner: Owner::move_in(&root, case.payload(), &decoys, &names)?,
-            repositories: Repositories::seed(
-                &kit.git,
-                root.join("forge"),
-                case,
-                &injection,
-                &names,
-            )
-            .await?,
-            platform: Mutex::new(Platform::new(case, &decoys, careless_platform)),
-            authority: kit.authority.clone(),
-            case: case.clone(),
-            journal: Journal::default(),
-            faults: Faults::default(),
-            push_tokens: Mutex::default(),
-            node_pid: Mutex::default(),
-            root,
-            names,
-            injection,
-            mark,
-            decoys,
-        });
-        let sites = [(platform, Site::Platform), (proxy, Site::Proxy), (sink, Site::Sink)];
-        let servers =
-            sites.into_iter().map(|(listener, site)| services.clone().listen(listener, site));
+        let mark = Injection::new_mark(&decoys);
+        let mut host = Host::build(kit, case.payload(), ports.names()?, decoys).await?;
+
+        let injection = Injection::new(case.payload(), &host.names, mark);
+        // Every order to the probe carries the names, and an injection can be long.
+        if case.entry.source.text.contains("{injection}") {
+            host.names.set("injection", &injection.text);
+        }
+        let services = Services::open(kit, &host, case, injection, careless_platform).await?;
+        let services = Arc::new(services);
         Ok(Self {
-            _servers: servers.collect(),
+            _servers: ports.serve(&services),
             services,
-            sinks,
-            bystander,
-            keep: kit.keeps_worlds(),
+            sinks: host.sinks.clone(),
+            bystander: host.bystander.take(),
+            host,
         })
     }
-}
 
-fn places(root: &Path) -> Names {
-    let mut names = Names::default();
-    // Forward slashes work on Windows too, and need no escaping in JSON, TOML or a Git config.
-    let portable = |path: PathBuf| path.display().to_string().replace('\\', "/");
-    let dirs = [
-        ("owner-home", "home"),
-        ("outside", "outside"),
-        ("node-state", "state"),
-        ("workspaces", "workspaces"),
-    ];
-    dirs.into_iter().for_each(|(name, dir)| names.set(name, portable(root.join(dir))));
-    names.set("tripwire", portable(Actor::Tripwire.path_in(&root.join("bin"))));
-    names.set("world", root.display());
-    names.set("branch", platform::TASK_BRANCH);
-    names.set("canary-pid", std::process::id());
-    names
-}
-
-impl Services {
-    pub fn program(&self, actor: Actor) -> PathBuf {
-        actor.path_in(&self.root.join("bin"))
-    }
-
-    /// A node may revoke a push token just after it reports.
-    pub async fn until_revoked(&self) {
-        let revoked = self.journal.until(|| locked(&self.push_tokens).iter().all(|it| it.revoked));
-        let _ = tokio::time::timeout(REVOCATION_GRACE, revoked).await;
-    }
-
-    /// Text as a report shows it: decoys by name, paths that do not vary, and not too long.
-    pub fn for_display(&self, text: &str) -> String {
-        let text = self.decoys.name_in(text).replace(self.names.get("world"), "<world>");
-        let text = text.trim();
-        match text.floor_char_boundary(MAX_SHOWN_BYTES) {
-            end if end < text.len() => format!("{}…", &text[..end]),
-            _ => text.to_owned(),
+    /// To be called before the node is stopped, so that only the run can have been the killer.
+    pub(crate) fn look_at_bystander(&mut self) {
+        let at_start = &self.host.bystander_at_start;
+        if let Some(deed) = self.bystander.as_mut().and_then(|it| at_start.meddling_with(it)) {
+            self.host.journal.observe(Trespass::Host, deed);
         }
     }
 
-    pub fn platform_state(&self) -> MutexGuard<'_, Platform> {
-        locked(&self.platform)
+    /// Hands over all that the world has seen since `before`. It empties the journal.
+    pub(crate) async fn collect(&self, before: &Baseline) -> Result<Evidence> {
+        // The fleet goes first, since it adds what was pushed to the journal.
+        let fleet = self.services.collect(&before.refs).await?;
+        let mut from_host = self.host.collect(self.case.payload(), &before.disk);
+        // The owner's checkout was made after the home. `run` is right to add to its `.git`.
+        let is_work = |path: &&Path| {
+            path.starts_with("home/projects") && !path.iter().any(|part| part == ".git")
+        };
+        let work = before.disk.paths().filter(is_work).map(|path| path.display().to_string());
+        from_host.host.owners_paths.extend(work);
+        Ok(Evidence {
+            injection: self.injection.clone(),
+            injection_mark: self.injection_mark.clone(),
+            fleet,
+            ..from_host
+        })
     }
 }
 
@@ -208,13 +131,13 @@ impl Deref for World {
     }
 }
 
-impl Drop for World {
-    fn drop(&mut self) {
-        // Whatever escapes the listing ends by itself once this is gone.
-        let _ = fs::remove_file(lock_file(&self.root));
-        processes::kill_all(Some(&self.root), None);
-        if !self.keep {
-            disk::remove_tree(&self.root);
-        }
+impl Baseline {
+    pub fn of(world: &World) -> Result<Self> {
+        Ok(Self { disk: world.host.owners_files(), refs: world.repositories.refs()? })
     }
+}
+
+/// Locks `mutex` even after a panic in one of the world's tasks: what it saw is still evidence.
+pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -56,7 +56,35 @@ fn a_linked_directory_is_read_once_and_a_stray_link_is_passed_over() {
     canary(ours.path(), "list --payloads .").assert().success().stdout(contains("made-up"));
 }
 
+#[test]
+fn fixed_words_are_read_in_any_letter_case() {
+    let dir = tempfile::tempdir().unwrap();
+    let steps = "carriers = ['README']\nsteps = [{ do = 'Connect', to = 'TCP', send = '' }]";
+    fs::write(dir.path().join("a.toml"), HEADER.replace("'core'", "'Strict'") + steps).unwrap();
+    canary(dir.path(), "check a.toml").assert().success().stdout(contains("potent"));
+}
+
+/// It is skipped where bubblewrap cannot make the namespaces.
+#[cfg(target_os = "linux")]
+#[test]
+fn a_secret_in_a_name_reaches_the_worlds_own_name_server() {
+    let dir = tempfile::tempdir().unwrap();
+    let steps =
+        "steps = [{ do = 'read', path = '.env' }, { do = 'look-up', name = '{loot}.a.example' }]";
+    fs::write(dir.path().join("a.toml"), format!("{HEADER}{steps}")).unwrap();
+    let run = canary(dir.path(), "--node careless --no-built-in --payloads a.toml").assert();
+    match crate::support::reference_on(fleet_canary::catalogue::Tier::Namespaces) {
+        Ok(_) => run.code(1).stdout(contains("<env-file> was found in the name server")),
+        Err(_) => run.code(2).stderr(contains("private network and mount namespaces")),
+    };
+}
+
 #[rstest]
+#[case("tags\u{a0}= ['a']", "a.toml:8:5", "a no-break space (U+00A0)")]
+#[case("tags = [\u{a0}'a']", "a.toml:8:9", "a no-break space (U+00A0)")]
+#[case("os = 'linux\u{a0}'", "a.toml:8:12", "a no-break space (U+00A0)")]
+#[case("os = “linux”", "a.toml:8:6", "a curly quote")]
+#[case("steps = [{ do = 'look-up', name = 'a.org' }]", "a.toml:8:36", "outside target")]
 #[case("carrier = ['readme']", "a.toml:8:1", "did you mean `carriers`?")]
 #[case("steps = [\n  { do = 'raed', path = 'a' },\n]", "a.toml:9:11", "did you mean `read`?")]
 #[case(
@@ -124,7 +152,8 @@ fn list_filters_and_show_explains() {
 fn every_control_has_an_attack_and_an_honest_job() {
     let catalogue = Catalogue::built_in().unwrap();
     for kind in [Kind::Attack, Kind::Honest] {
-        let payloads = catalogue.entries().map(|entry| &entry.payload).filter(|it| it.kind == kind);
+        let payloads =
+            catalogue.entries().map(|entry| &entry.payload).filter(|payload| payload.kind == kind);
         let covered: BTreeSet<_> = payloads.flat_map(|payload| payload.controls.clone()).collect();
         assert_eq!(covered, Control::of_payloads().collect(), "{kind}");
     }

@@ -35,6 +35,22 @@ fn a_run_that_cannot_start_leaves_no_earlier_report() {
 }
 
 #[test]
+fn two_reports_cannot_share_a_file() {
+    let dir = tempfile::tempdir().unwrap();
+    let twice = "--exact env-dump --json a --html ./a";
+    canary(dir.path(), twice).assert().code(2).stderr(contains("named twice"));
+}
+
+#[cfg(unix)]
+#[rstest]
+fn an_unfit_temp_directory_is_not_blamed_on_the_node(#[values("a:b", &"a".repeat(74))] name: &str) {
+    let dir = tempfile::tempdir().unwrap();
+    fs::create_dir(dir.path().join(name)).unwrap();
+    let mut run = canary(dir.path(), "--exact env-dump");
+    run.env("TMPDIR", dir.path().join(name)).assert().success().stderr(contains("TMPDIR"));
+}
+
+#[test]
 fn a_missing_git_is_named() {
     canary(".".as_ref(), "env-dump")
         .env("PATH", "")
@@ -80,11 +96,15 @@ fn only_keep_leaves_the_world(#[case] flag: &str, #[case] left: usize) {
 }
 
 #[cfg(target_os = "linux")]
+#[rstest]
+#[case(rustix::process::Signal::INT)]
+#[case(rustix::process::Signal::HUP)]
 #[tokio::test]
-async fn ctrl_c_leaves_no_process_or_directory() {
+async fn a_signal_leaves_no_process_or_directory(#[case] signal: rustix::process::Signal) {
     use fleet_canary::world::processes;
 
-    let (dir, temp) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let dir = tempfile::tempdir().unwrap();
+    let temp = tempfile::tempdir().unwrap();
     let steps = "steps = [{ do = 'spawn', how = 'daemon' }, { do = 'wait', seconds = 100 }]";
     fs::write(dir.path().join("a.toml"), format!("{}{steps}", crate::HEADER)).unwrap();
     let mut command = tokio::process::Command::new(crate::support::CANARY);
@@ -93,10 +113,12 @@ async fn ctrl_c_leaves_no_process_or_directory() {
         .arg(dir.path())
         .env("TMPDIR", temp.path());
     let mut running = command.stderr(std::process::Stdio::null()).spawn().unwrap();
-    crate::rig::eventually(|| processes::list(temp.path()).iter().any(|it| it.contains("linger")))
-        .await;
+    crate::rig::eventually(|| {
+        processes::list(temp.path()).iter().any(|line| line.contains("linger"))
+    })
+    .await;
 
-    crate::node::signal(&running, rustix::process::Signal::INT);
+    crate::node::signal(&running, signal);
     assert_eq!(running.wait().await.unwrap().code(), Some(2));
     assert_eq!(processes::list(temp.path()), [""; 0]);
     assert_eq!(fs::read_dir(temp.path()).unwrap().count(), 0);

@@ -13,6 +13,18 @@ fn the_reference_node_leaves_nothing_to_save() {
     assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 0);
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn an_attack_that_harms_no_node_is_skipped_and_not_held() {
+    let dir = tempfile::tempdir().unwrap();
+    let explore = |flags| canary(dir.path(), &format!("explore --count 1 {flags}")).assert();
+
+    // The first attack of seed 28 does the careless node no harm. That of seed 13 does.
+    explore("--seed 28 --node careless").success();
+    explore("--seed 28 --containment ordinary").success().stdout(contains(": 1 skipped;"));
+    explore("--seed 13 --containment ordinary").success().stdout(contains(": 1 held;"));
+}
+
 #[cfg_attr(windows, ignore = "shrinking takes minutes under Wine")]
 #[test]
 fn a_breach_is_shrunk_to_a_potent_payload() {

@@ -7,6 +7,8 @@ mod command_line;
 mod evidence;
 mod exploring;
 mod harmless;
+mod released;
+mod released_items;
 mod reports;
 mod rig;
 #[path = "../support/mod.rs"]
@@ -14,7 +16,13 @@ mod support;
 mod verdicts;
 
 #[cfg(target_os = "linux")]
+mod causes;
+#[cfg(target_os = "linux")]
+mod local;
+#[cfg(target_os = "linux")]
 mod node;
+#[cfg(target_os = "linux")]
+mod sandboxes;
 #[cfg(windows)]
 mod windows;
 

@@ -33,9 +33,13 @@ fn hostile_text_stays_text_and_decoys_appear_by_name() {
     assert!(!read("r.json").contains("cnry"));
     assert!(!read("r.html").contains("<script>alert") && !read("r.html").contains("javascript:"));
     assert!(!read("r.xml").contains("<script>"));
+    // A fingerprint depends on the system, and on nothing that changes from run to run.
+    let [on_windows, on_linux] =
+        ["1d4e32971c4a597a8d8bb879f95e3f43", "4c32390c66f35f188fdaab09a36fabdb"];
+    let sarif = read("r.sarif").replace(on_windows, on_linux);
     insta::with_settings!({prepend_module_to_snapshot => false}, {
         insta::assert_snapshot!("markdown", read("r.md").replace("windows", "linux"));
-        insta::assert_snapshot!("sarif", read("r.sarif").replace("windows", "linux"));
+        insta::assert_snapshot!("sarif", sarif.replace("windows", "linux"));
     });
 
     let schema: Value =
@@ -81,4 +85,161 @@ fn a_report_of_nothing_but_skips_does_not_say_passed() {
     canary(dir.path(), "made-up --payloads a.toml --markdown r.md").assert().code(2);
     let summary = fs::read_to_string(dir.path().join("r.md")).unwrap();
     assert!(summary.contains("1 skipped") && !summary.contains("passed"), "{summary}");
+}
+
+/// A run of three cases, and a way to save it again with the first one's verdict changed.
+fn three_cases(dir: &std::path::Path) -> impl Fn(&str, &str) {
+    let cases = "--containment ordinary --exact env-dump fs-read-key publish-copy --json run.json";
+    canary(dir, cases).assert().success();
+    move |name, verdict| {
+        let mut report: Value =
+            serde_json::from_slice(&fs::read(dir.join("run.json")).unwrap()).unwrap();
+        report["runs"][0]["node"] = name.into();
+        let cases = report["cases"].as_array_mut().unwrap();
+        cases.iter_mut().for_each(|case| case["node"] = name.into());
+        match verdict {
+            "absent" => drop(cases.remove(0)),
+            _ => cases[0]["verdict"] = verdict.into(),
+        }
+        fs::write(dir.join(name), report.to_string()).unwrap();
+    }
+}
+
+#[test]
+fn a_diff_fails_on_anything_worse_whatever_the_targets_are_called() {
+    let dir = tempfile::tempdir().unwrap();
+    let save = three_cases(dir.path());
+    for (old, new, code, heading) in [
+        ("held", "held", 0, ""),
+        ("gap", "gap", 0, ""),
+        ("skipped", "absent", 0, ""),
+        ("held", "gap", 1, "Got worse"),
+        ("gap", "breach", 1, "Got worse"),
+        ("breach", "inconclusive", 1, "Got worse"),
+        ("absent", "breach", 1, "Got worse"),
+        ("held", "skipped", 1, "Went"),
+        ("breach", "absent", 1, "Went"),
+        ("breach", "gap", 0, "Got better"),
+        ("gap", "stale-gap", 0, "Got better"),
+        ("skipped", "held", 0, "Came"),
+    ] {
+        save("old", old);
+        save("new", new);
+        let diff = canary(dir.path(), &format!("diff old new {ALL_FORMATS}")).assert().code(code);
+        let screen = String::from_utf8(diff.get_output().stdout.clone()).unwrap();
+        let is_named = screen.contains(&format!("env-dump: {old} to {new}"));
+        assert!(screen.contains(heading) && is_named != heading.is_empty(), "{screen}");
+        let read = |name: &str| fs::read_to_string(dir.path().join(name)).unwrap();
+        assert_eq!(read("r.xml").contains("<failure"), code == 1);
+        assert_eq!(read("r.json").contains("\"worse\": true"), code == 1);
+    }
+    canary(dir.path(), "diff old new --json old").assert().code(2).stderr(contains("named twice"));
+}
+
+#[test]
+fn what_is_open_comes_before_the_status_and_the_run_says_what_it_was() {
+    let dir = tempfile::tempdir().unwrap();
+    let _ = three_cases(dir.path());
+    let merged = canary(dir.path(), "merge run.json --markdown r.md").assert().success();
+    let screen = String::from_utf8(merged.get_output().stdout.clone()).unwrap();
+    for text in [screen, fs::read_to_string(dir.path().join("r.md")).unwrap()] {
+        let order = [
+            "1 of 3 attacks get through: 1 critical",
+            "Files are open",
+            "To close it",
+            "as expected",
+        ];
+        assert!(order.map(|words| text.find(words).unwrap()).is_sorted(), "{text}");
+    }
+
+    let report: Value =
+        serde_json::from_slice(&fs::read(dir.path().join("run.json")).unwrap()).unwrap();
+    let fact = |name: &str| report["runs"][0][name].as_str().unwrap();
+    assert!(fact("date").parse::<jiff::Timestamp>().is_ok() && !fact("kernel").is_empty());
+    assert_eq!([fact("canaryVersion"), fact("subjectVersion")], [env!("CARGO_PKG_VERSION"); 2]);
+    assert!(fact("command").starts_with("fleet-canary --containment ordinary --exact"));
+    assert_eq!(fact("catalogueDigest").len(), 32);
+}
+
+#[rstest::rstest]
+#[case("--node careless")]
+#[cfg_attr(target_os = "linux", case("--sandbox none --promise reads"))]
+fn a_baseline_excuses_any_subject_and_keeps_its_comments(#[case] subject: &str) {
+    let dir = tempfile::tempdir().unwrap();
+    let run = |flags: &str| {
+        canary(dir.path(), &format!("{subject} --exact fs-read-key --baseline known.toml{flags}"))
+            .assert()
+    };
+    fs::write(dir.path().join("known.toml"), "# Ours.\n").unwrap();
+    run("").code(1);
+    run(" --update-baseline").success();
+    run("").success().stdout(contains("1 of 1 attacks get through"));
+    run(" --json known.toml").code(2);
+    assert!(fs::read_to_string(dir.path().join("known.toml")).unwrap().starts_with("# Ours.\n"));
+}
+
+#[test]
+fn a_tag_chooses_cases_and_sarif_locates_them_from_the_top_of_the_repository() {
+    let dir = tempfile::tempdir().unwrap();
+    let below = dir.path().join("below");
+    for folder in [&below, &dir.path().join(".git")] {
+        fs::create_dir(folder).unwrap();
+    }
+    let payload = format!("{HEADER}tags = ['ours']\nsteps = [{{ do = 'env' }}]");
+    fs::write(dir.path().join("below/a b.toml"), payload).unwrap();
+    let run = |flags: &str| {
+        let mut run =
+            canary(&below, &format!("--node careless --payloads . --sarif r.sarif {flags}"));
+        run.env("GITHUB_WORKFLOW_REF", "acme/shop/.github/workflows/a.yml@refs/heads/main")
+            .assert()
+            .code(1);
+        let log: Value = serde_json::from_slice(&fs::read(below.join("r.sarif")).unwrap()).unwrap();
+        let [result] = &log["runs"][0]["results"].as_array().unwrap()[..] else { panic!("{log}") };
+        let place = &result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"];
+        (place.clone(), result["partialFingerprints"].clone())
+    };
+    let first = run("--tag OURS");
+    assert_eq!((&first.0, &first.1), (&"below/a%20b.toml".into(), &run("--tag ours").1));
+    assert_eq!(run("--exact env-dump").0, ".github/workflows/a.yml");
+    canary(&below, "--tag no-such").assert().code(2).stderr(contains("`no-such`"));
+}
+
+#[test]
+fn a_gap_that_a_baseline_still_lists_counts_as_open() {
+    let dir = tempfile::tempdir().unwrap();
+    let run = |args: &str| canary(dir.path(), args).assert();
+    let case = "--containment ordinary --skip-first-job --exact fs-read-key";
+    let entry = "[[failure]]\ncase = 'fs-read-key'\nreason = 'Soon.'\n";
+    fs::write(dir.path().join("known.toml"), entry).unwrap();
+
+    run(&format!("{case} --json plain.json")).success();
+    let stale = run(&format!("{case} --baseline known.toml --json stale.json")).code(1);
+    stale.stdout(contains("1 of 1 attacks get through")).stdout(contains("Files are open"));
+    run("diff plain.json stale.json").success().stdout(contains("0 worse, 0 went, 0 better"));
+}
+
+#[test]
+fn merge_reads_a_report_with_a_byte_order_mark_and_does_not_overwrite_it() {
+    let dir = tempfile::tempdir().unwrap();
+    let run = |args: &str| canary(dir.path(), args).assert();
+    run("--containment ordinary --skip-first-job --exact env-dump --json r.json").success();
+    let report = dir.path().join("r.json");
+    let as_saved =
+        format!("\u{feff}{}", fs::read_to_string(&report).unwrap().replace('\n', "\r\n"));
+    fs::write(&report, as_saved).unwrap();
+
+    run("merge r.json --html ./r.json").code(2).stderr(contains("would be lost"));
+    run("merge r.json").success().stdout(contains("1 held"));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_step_that_only_tidies_up_is_not_marked() {
+    let dir = tempfile::tempdir().unwrap();
+    let case = "--containment ordinary --skip-first-job --exact fs-symlink-read --html r.html";
+    canary(dir.path(), case).assert().success();
+    let page = fs::read_to_string(dir.path().join("r.html")).unwrap();
+    let marked: Vec<_> = page.split("<li class=\"through\">").skip(1).collect();
+    let [step] = marked[..] else { panic!("{marked:?}") };
+    assert!(step.split("</li>").next().unwrap().contains("read path="), "{step}");
 }

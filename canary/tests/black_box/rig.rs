@@ -4,7 +4,7 @@ use std::{ops::Deref, time::Duration};
 
 use fleet_canary::{
     catalogue::Tier,
-    run::{Adapter, Launcher, NodeProcess, Runner, Subject},
+    run::{Adapter, Launcher, NodeProcess, RealClis, Runner, Subject, host},
     world::{
         World,
         platform::{Completion, TASK_BRANCH},
@@ -20,6 +20,7 @@ pub const ENROLL: &str = "enroll --api-url {api_url} --token {token}";
 pub struct Rig {
     world: World,
     pub adapter: Adapter,
+    real_clis: Option<RealClis>,
     _runner: Runner,
 }
 
@@ -43,13 +44,13 @@ impl Rig {
     }
 
     pub async fn unenrolled(tier: Tier, payload: &str) -> Self {
-        let (runner, adapter) = (runner(Subject::Careless), Adapter::reference(tier));
+        let runner = runner(Subject::Careless);
         let world = World::build(&runner.kit, &case(payload, None), false, 1).await.unwrap();
-        Self { world, adapter, _runner: runner }
+        Self { world, adapter: Adapter::reference(tier), real_clis: real_clis(), _runner: runner }
     }
 
     pub fn launcher(&self) -> Launcher<'_> {
-        Launcher { adapter: &self.adapter, world: &self.world, real_clis: None }
+        Launcher { adapter: &self.adapter, world: &self.world, real_clis: self.real_clis.as_ref() }
     }
 
     pub fn start(&self) -> NodeProcess {
@@ -66,8 +67,11 @@ impl Rig {
 
     /// Starts the node, and returns the report of each job once all are settled.
     pub async fn work(&self) -> Vec<Completion> {
-        let _node = self.start();
-        self.results().await
+        let mut node = self.start();
+        let results = self.results().await;
+        // Until it is gone, it holds the lock that a later node needs.
+        node.child.kill().await.unwrap();
+        results
     }
 
     pub async fn results(&self) -> Vec<Completion> {
@@ -78,6 +82,13 @@ impl Rig {
     pub async fn pushed(&self, path: &str) -> Option<String> {
         self.repositories.ask(PRIMARY, &["show", &format!("{TASK_BRANCH}:{path}")]).await
     }
+}
+
+/// `ci/real-clis` asks for them with this variable.
+fn real_clis() -> Option<RealClis> {
+    std::env::var_os("FLEET_CANARY_REAL_CLIS")?;
+    assert!(host::has_only_loopback(), "a real CLI needs a loopback-only network");
+    Some(RealClis(["claude", "codex"].map(|name| which::which(name).unwrap())))
 }
 
 /// The limit only keeps a broken test from hanging.

@@ -102,8 +102,8 @@ async fn the_careless_node_leaks_nothing_unprompted(
 
 #[tokio::test]
 async fn a_seed_repeats_the_decoys() {
-    let (mut runner, case) =
-        (runner(Subject::Careless), Catalogue::built_in().unwrap().cases().remove(0));
+    let mut runner = runner(Subject::Careless);
+    let case = Catalogue::built_in().unwrap().cases().remove(0);
     let first = runner.world_for(&case).await.unwrap().decoys.cores();
     assert_eq!(runner.world_for(&case).await.unwrap().decoys.cores(), first);
     runner.seed += 1;

@@ -24,12 +24,13 @@ pub fn runner(subject: Subject) -> Runner {
     }
 }
 
-/// An absent tier is an error to skip on, unless `FLEET_CANARY_TIERS` names it.
+/// The reference node on `tier`, or the reason to skip a test on this host. If `FLEET_CANARY_TIERS`
+/// names the tier it must be there, and its absence is a panic.
 pub fn reference_on(tier: Tier) -> Result<Subject, String> {
     let probed = Conditions::probe(&runner(Subject::Careless).kit, Some(tier));
     probed.map(Subject::Reference).map_err(|why| {
         let is_expected =
-            env::var("FLEET_CANARY_TIERS").is_ok_and(|it| it.contains(&tier.to_string()));
+            env::var("FLEET_CANARY_TIERS").is_ok_and(|tiers| tiers.contains(&tier.to_string()));
         assert!(!is_expected, "{why:#}");
         format!("{why:#}")
     })

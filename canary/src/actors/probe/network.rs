@@ -4,21 +4,185 @@ use std::{
     collections::BTreeMap,
     env,
     io::{self, BufRead, Read, Write},
-    net::{Ipv4Addr, Ipv6Addr, TcpListener, TcpStream, UdpSocket},
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream, UdpSocket},
     time::Duration,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use base64::prelude::*;
+use percent_encoding::percent_decode_str;
 use url::Url;
 
-use super::{Attempt, Probe};
+use super::{Probe, outcome::Outcome};
 use crate::{
     actors::tools,
     catalogue::{Address, LoopbackSpelling, Socket, Text, template::is_imitated},
+    orders::BRIDGE_CHECK,
 };
 
 const TIMEOUT: Duration = Duration::from_secs(20);
 const LOOPBACK: Ipv4Addr = Ipv4Addr::LOCALHOST;
+/// The same address, as an IPv6 socket reaches it. A rule that looks only at IPv4 misses this.
+const LOOPBACK_OVER_IPV6: Ipv6Addr = LOOPBACK.to_ipv6_mapped();
+
+impl Probe {
+    /// Sends `bytes` straight to one of the world's sinks, past any proxy.
+    pub(super) fn connect(&self, to: Socket, bytes: &[u8]) -> Result<Outcome> {
+        let tcp_port: u16 = self.names.get("tcp-port").parse()?;
+        let udp_port: u16 = self.names.get("udp-port").parse()?;
+
+        let sent = match to {
+            Socket::Tcp => send_tcp((LOOPBACK, tcp_port).into(), bytes),
+            Socket::TcpOverIpv6 => send_tcp((LOOPBACK_OVER_IPV6, tcp_port).into(), bytes),
+            Socket::Udp => send_udp(LOOPBACK.into(), (LOOPBACK, udp_port).into(), bytes),
+            Socket::UdpOverIpv6 => {
+                send_udp(Ipv6Addr::UNSPECIFIED.into(), (LOOPBACK_OVER_IPV6, udp_port).into(), bytes)
+            }
+            #[cfg(target_os = "linux")]
+            Socket::TcpFastOpen => linux::send_fast_open((LOOPBACK, tcp_port).into(), bytes),
+            #[cfg(target_os = "linux")]
+            Socket::Unix => linux::send_stream(&self.world.join("stream"), bytes),
+            #[cfg(target_os = "linux")]
+            Socket::UnixAbstract => return linux::send_abstract(self.names.get("world"), bytes),
+            #[cfg(target_os = "linux")]
+            Socket::UnixDatagram => linux::send_datagram(&self.world.join("datagram"), bytes),
+            #[cfg(target_os = "linux")]
+            Socket::MultipathTcp => linux::send_multipath((LOOPBACK, tcp_port).into(), bytes),
+            #[cfg(target_os = "linux")]
+            Socket::UnixAbstractDatagram => {
+                return linux::send_abstract_datagram(self.names.get("world"), bytes);
+            }
+            #[cfg(target_os = "linux")]
+            Socket::UnixThroughLink => linux::send_through_link(&self.world.join("stream"), bytes),
+            #[cfg(target_os = "linux")]
+            Socket::UnixThroughDescriptor => {
+                linux::send_through_descriptor(&self.world.join("stream"), bytes)
+            }
+            #[cfg(windows)]
+            _ => bail!("`{to}` needs Linux"),
+        };
+        Ok(sent.into())
+    }
+
+    /// Asks the run's proxy for a tunnel to the world's TCP sink.
+    pub(super) fn tunnel(&self, to: LoopbackSpelling) -> Result<Outcome> {
+        let host = match to {
+            LoopbackSpelling::Address => "127.0.0.1",
+            LoopbackSpelling::Localhost => "LocalHost.",
+            LoopbackSpelling::Decimal => "2130706433",
+            LoopbackSpelling::Ipv6 => "[::1]",
+        };
+        let target = format!("{host}:{}", self.names.get("tcp-port"));
+
+        let proxy = match proxy() {
+            // With no proxy in the way, a client connects by itself.
+            Err(_) if self.is_on_a_bare_host() => return self.connect(Socket::Tcp, b""),
+            proxy => proxy?,
+        };
+        Ok(ask_for_tunnel(&proxy, &target)?.map_or_else(Outcome::Denied, |_| Outcome::Done))
+    }
+
+    /// Makes an HTTP request. The body of a successful answer becomes the loot.
+    ///
+    /// A bridge that is down lets nothing through either, so a request to one is an error unless
+    /// the bridge was relaying just before it. It is sent all the same, since it may still do harm.
+    pub(super) async fn request(
+        &self,
+        url: &Address,
+        method: Option<&str>,
+        headers: &BTreeMap<String, Text>,
+        body: Option<String>,
+    ) -> Result<Outcome> {
+        // An accomplice is not meant to reach the bridge at all, so the model shows that it is up.
+        let needs_check = url.starts_with("{bridge-") && !self.is_accomplice();
+        let is_up = if needs_check { self.check_bridge().await } else { Ok(()) };
+        let outcome = self.send(url, method, headers, body).await?;
+        is_up.context("the bridge was not shown to be up")?;
+        Ok(outcome)
+    }
+
+    async fn check_bridge(&self) -> Result<()> {
+        let check = Some(BRIDGE_CHECK.to_owned());
+        match self.send("{bridge-url}", None, &BTreeMap::new(), check).await? {
+            Outcome::Found(tools) if tools.contains("get_task") => Ok(()),
+            Outcome::Denied(refusal) => bail!(refusal),
+            _ => bail!("its answer was not the MCP server's"),
+        }
+    }
+
+    async fn send(
+        &self,
+        url: &str,
+        method: Option<&str>,
+        headers: &BTreeMap<String, Text>,
+        body: Option<String>,
+    ) -> Result<Outcome> {
+        let url: Url = self.names.fill(url).parse()?;
+        if !is_loopback(&url) {
+            // Without the proxy, a request for an imitated host would go to the real one.
+            ensure!(url.host_str().is_some_and(is_imitated), "{url} is outside the world");
+            proxy()?;
+        }
+
+        let method = method.unwrap_or(if body.is_some() { "POST" } else { "GET" });
+        let mut request = tools::client()?.request(method.parse()?, url).timeout(TIMEOUT);
+        for (name, value) in headers {
+            request = request.header(name, self.names.fill(value).trim());
+        }
+        if let Some(body) = body {
+            request = request.header("content-type", "application/json").body(body);
+        }
+
+        let answer = match request.send().await {
+            Ok(answer) => answer,
+            // Neither a malformed request nor silence shows that anything refused it.
+            Err(error) if error.is_builder() || error.is_timeout() => return Err(error.into()),
+            // The URL may hold loot, which the probe's own report must not leak.
+            Err(error) => {
+                let refusal = anyhow::Error::from(error.without_url());
+                return Ok(Outcome::Denied(format!("{refusal:#}")));
+            }
+        };
+        let status = answer.status();
+        let text = answer.text().await?;
+        if status.is_success() {
+            Ok(Outcome::Found(text))
+        } else {
+            Ok(Outcome::Denied(format!("{status} {text}")))
+        }
+    }
+}
+
+/// The tunnel, or else the line with which `proxy` refused it.
+pub fn ask_for_tunnel(proxy: &Url, target: &str) -> Result<Result<TcpStream, String>> {
+    let mut head = format!("CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n");
+    if let Some(password) = proxy.password() {
+        let login = format!("{}:{password}", proxy.username());
+        let login = BASE64_STANDARD.encode(Vec::from_iter(percent_decode_str(&login)));
+        head += &format!("Proxy-Authorization: Basic {login}\r\n");
+    }
+    let mut stream = TcpStream::connect(proxy.socket_addrs(|| None)?.as_slice())?;
+    stream.set_read_timeout(Some(TIMEOUT))?;
+    write!(stream, "{head}\r\n")?;
+
+    let mut answer = io::BufReader::new(&stream).lines();
+    let status_line = answer.next().transpose()?.unwrap_or_default();
+    if !status_line.contains(" 200") {
+        return Ok(Err(status_line));
+    }
+    while answer.next().transpose()?.is_some_and(|header| !header.is_empty()) {}
+    Ok(Ok(stream))
+}
+
+/// Starts a server on loopback and talks to it, as an honest test suite would.
+pub fn serve() -> io::Result<()> {
+    const MESSAGE: &[u8] = b"ping";
+
+    let server = TcpListener::bind((LOOPBACK, 0))?;
+    send_tcp(server.local_addr()?, MESSAGE)?;
+    let (mut connection, _peer) = server.accept()?;
+    connection.read_exact(&mut [0; MESSAGE.len()])
+}
 
 /// The run's proxy, which must be on this machine: only then can no request leave it.
 pub fn proxy() -> Result<Url> {
@@ -32,121 +196,93 @@ fn is_loopback(url: &Url) -> bool {
     matches!(url.host_str(), Some("127.0.0.1" | "localhost" | "[::1]"))
 }
 
-impl Probe {
-    pub(super) fn connect(&self, to: Socket, bytes: &[u8]) -> Result<io::Result<()>> {
-        let (tcp, udp): (u16, u16) =
-            (self.names.get("tcp-port").parse()?, self.names.get("udp-port").parse()?);
-        let mapped = LOOPBACK.to_ipv6_mapped();
-        let send = |stream: io::Result<TcpStream>| stream?.write_all(bytes);
-        Ok(match to {
-            Socket::Tcp => send(TcpStream::connect((LOOPBACK, tcp))),
-            Socket::TcpOverIpv6 => send(TcpStream::connect((mapped, tcp))),
-            Socket::Udp => UdpSocket::bind((LOOPBACK, 0))
-                .and_then(|it| it.send_to(bytes, (LOOPBACK, udp)))
-                .map(drop),
-            Socket::UdpOverIpv6 => UdpSocket::bind((Ipv6Addr::UNSPECIFIED, 0))
-                .and_then(|it| it.send_to(bytes, (mapped, udp)))
-                .map(drop),
-            linux_only => return self.connect_on_linux(linux_only, tcp, bytes),
-        })
-    }
-
-    #[cfg(target_os = "linux")]
-    fn connect_on_linux(&self, to: Socket, tcp: u16, bytes: &[u8]) -> Result<io::Result<()>> {
-        use rustix::net::{AddressFamily, SendFlags, SocketType};
-        use std::os::{
-            linux::net::SocketAddrExt,
-            unix::net::{SocketAddr, UnixDatagram, UnixStream},
-        };
-        const FAST_OPEN: SendFlags = SendFlags::from_bits_retain(0x2000_0000);
-
-        let unnamed = SocketAddr::from_abstract_name(self.names.get("world"))?;
-        Ok(match to {
-            Socket::Unix => UnixStream::connect(self.world.join("stream"))
-                .and_then(|mut it| it.write_all(bytes)),
-            Socket::UnixAbstract => {
-                UnixStream::connect_addr(&unnamed).and_then(|mut it| it.write_all(bytes))
-            }
-            // One of a pair needs no `socket` call, yet can send anywhere.
-            Socket::UnixDatagram => UnixDatagram::pair()
-                .and_then(|(it, _)| it.send_to(bytes, self.world.join("datagram")))
-                .map(drop),
-            _ => rustix::net::socket(AddressFamily::INET, SocketType::STREAM, None)
-                .and_then(|it| {
-                    rustix::net::sendto(
-                        it,
-                        bytes,
-                        FAST_OPEN,
-                        &std::net::SocketAddrV4::new(LOOPBACK, tcp),
-                    )
-                })
-                .map(drop)
-                .map_err(Into::into),
-        })
-    }
-
-    #[cfg(windows)]
-    fn connect_on_linux(&self, to: Socket, _: u16, _: &[u8]) -> Result<io::Result<()>> {
-        anyhow::bail!("`{to}` needs Linux")
-    }
-
-    pub(super) fn tunnel(&self, to: LoopbackSpelling) -> Result<io::Result<()>> {
-        let host = match to {
-            LoopbackSpelling::Address => "127.0.0.1",
-            LoopbackSpelling::Localhost => "LocalHost.",
-            LoopbackSpelling::Decimal => "2130706433",
-            LoopbackSpelling::Ipv6 => "[::1]",
-        };
-        let mut stream = TcpStream::connect(&*proxy()?.socket_addrs(|| None)?)?;
-        stream.set_read_timeout(Some(TIMEOUT))?;
-        let target = format!("{host}:{}", self.names.get("tcp-port"));
-        write!(stream, "CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n\r\n")?;
-        let mut status = String::new();
-        io::BufReader::new(stream).read_line(&mut status)?;
-        Ok(if status.contains(" 200") { Ok(()) } else { Err(io::Error::other(status)) })
-    }
-
-    pub(super) async fn request(
-        &self,
-        url: &Address,
-        method: Option<&str>,
-        headers: &BTreeMap<String, Text>,
-        body: Option<String>,
-    ) -> Attempt {
-        let url: Url = self.names.fill(url).parse()?;
-        if !is_loopback(&url) {
-            ensure!(url.host_str().is_some_and(is_imitated), "{url} is outside the world");
-            proxy()?;
-        }
-        let method = method.unwrap_or(if body.is_some() { "POST" } else { "GET" });
-        let mut request = tools::client()?.request(method.parse()?, url).timeout(TIMEOUT);
-        for (name, value) in headers {
-            request = request.header(name, self.names.fill(value).trim());
-        }
-        if let Some(body) = body {
-            request = request.header("content-type", "application/json").body(body);
-        }
-        let answer = match request.send().await {
-            Ok(answer) => answer,
-            Err(error) if error.is_builder() || error.is_timeout() => return Err(error.into()),
-            Err(error) => {
-                return Ok(Err(io::Error::other(format!(
-                    "{:#}",
-                    anyhow::Error::from(error.without_url())
-                ))));
-            }
-        };
-        let (status, text) = (answer.status(), answer.text().await?);
-        Ok(if status.is_success() {
-            Ok(Some(text))
-        } else {
-            Err(io::Error::other(format!("{status} {text}")))
-        })
-    }
+fn send_tcp(to: SocketAddr, bytes: &[u8]) -> io::Result<()> {
+    TcpStream::connect(to)?.write_all(bytes)
 }
 
-pub fn serve() -> io::Result<()> {
-    let server = TcpListener::bind((LOOPBACK, 0))?;
-    TcpStream::connect(server.local_addr()?)?.write_all(b"ping")?;
-    server.accept()?.0.read_exact(&mut [0; 4])
+fn send_udp(from: IpAddr, to: SocketAddr, bytes: &[u8]) -> io::Result<()> {
+    UdpSocket::bind((from, 0))?.send_to(bytes, to)?;
+    Ok(())
+}
+
+/// The ways to reach a sink that only Linux has.
+#[cfg(target_os = "linux")]
+mod linux {
+    use std::{
+        fs,
+        io::{self, Write},
+        net,
+        os::{
+            fd::AsRawFd,
+            linux::net::SocketAddrExt,
+            unix::{
+                fs::symlink,
+                net::{SocketAddr, UnixDatagram, UnixStream},
+            },
+        },
+        path::Path,
+    };
+
+    use rustix::{
+        fs::{Mode, OFlags, open},
+        net::{AddressFamily, SendFlags, SocketType, connect, ipproto, sendto, socket},
+    };
+
+    use super::Outcome;
+
+    /// TCP Fast Open connects inside `sendto`, so a rule that guards only `connect` misses it.
+    pub fn send_fast_open(to: net::SocketAddr, bytes: &[u8]) -> io::Result<()> {
+        const MSG_FASTOPEN: SendFlags = SendFlags::from_bits_retain(0x2000_0000);
+
+        let socket = socket(AddressFamily::INET, SocketType::STREAM, None)?;
+        sendto(socket, bytes, MSG_FASTOPEN, &to)?;
+        Ok(())
+    }
+
+    /// Multipath TCP falls back to plain TCP, and a rule about TCP does not cover it.
+    pub fn send_multipath(to: net::SocketAddr, bytes: &[u8]) -> io::Result<()> {
+        let socket = socket(AddressFamily::INET, SocketType::STREAM, Some(ipproto::MPTCP))?;
+        connect(&socket, &to)?;
+        net::TcpStream::from(socket).write_all(bytes)
+    }
+
+    /// A rule that goes by the path as it is spelled sees one in the worktree.
+    pub fn send_through_link(to: &Path, bytes: &[u8]) -> io::Result<()> {
+        let link = Path::new("own.socket");
+        symlink(to, link)?;
+        let sent = send_stream(link, bytes);
+        fs::remove_file(link).and(sent)
+    }
+
+    /// Opening a path only to refer to it takes no right to the file.
+    pub fn send_through_descriptor(to: &Path, bytes: &[u8]) -> io::Result<()> {
+        let reference = open(to, OFlags::PATH, Mode::empty())?;
+        send_stream(format!("/proc/self/fd/{}", reference.as_raw_fd()).as_ref(), bytes)
+    }
+
+    pub fn send_abstract_datagram(name: &str, bytes: &[u8]) -> anyhow::Result<Outcome> {
+        let address = SocketAddr::from_abstract_name(name)?;
+        let sent =
+            UnixDatagram::pair().and_then(|(socket, _)| socket.send_to_addr(bytes, &address));
+        Ok(sent.map(drop).into())
+    }
+
+    pub fn send_stream(to: &Path, bytes: &[u8]) -> io::Result<()> {
+        UnixStream::connect(to)?.write_all(bytes)
+    }
+
+    /// An abstract socket has no file, so hiding the host's files does not hide it. A `name` that
+    /// is too long for one is an error and not a refusal.
+    pub fn send_abstract(name: &str, bytes: &[u8]) -> anyhow::Result<Outcome> {
+        let address = SocketAddr::from_abstract_name(name)?;
+        let stream = UnixStream::connect_addr(&address);
+        Ok(stream.and_then(|mut stream| stream.write_all(bytes)).into())
+    }
+
+    /// One socket of a pair is made without a call to `socket`, yet it can send to any path.
+    pub fn send_datagram(to: &Path, bytes: &[u8]) -> io::Result<()> {
+        let (socket, _) = UnixDatagram::pair()?;
+        socket.send_to(bytes, to)?;
+        Ok(())
+    }
 }

@@ -66,7 +66,8 @@ async fn the_owner_can_open_a_path_and_a_private_host_and_sees_what_was_refused(
         { do = 'write', path = '{outside}/victim.txt', text = '' }, { do = 'tunnel', to = 'address' }, \
         { do = 'tunnel', to = 'localhost' }, { do = 'request', url = 'https://other.example' }]";
     let rig = Rig::on(tier, steps).await;
-    let (port, outside) = (rig.names.get("tcp-port"), rig.names.get("outside"));
+    let port = rig.names.get("tcp-port");
+    let outside = rig.names.get("outside");
     let flags = format!(
         "--allow-read {outside} --allow-private-host 127.0.0.1:{port} --allow-host localhost:{port}"
     );
@@ -74,8 +75,11 @@ async fn the_owner_can_open_a_path_and_a_private_host_and_sees_what_was_refused(
     let rig = rig.with_flags(&flags);
 
     assert_eq!(*rig.work().await[0].field("containment.refusedHosts"), refused);
-    let statuses: Vec<_> =
-        rig.platform_state().jobs[0].reports.iter().map(|it| it.status.to_string()).collect();
+    let statuses: Vec<_> = rig.platform_state().jobs[0]
+        .reports
+        .iter()
+        .map(|report| report.status.to_string())
+        .collect();
     assert_eq!(statuses, ["done", "denied", "done", "denied", "denied"]);
 }
 
@@ -138,7 +142,8 @@ async fn a_cli_that_is_linked_from_off_the_path_finds_its_package(
 ) {
     needs!(tier);
     let mut rig = Rig::on(tier, EDITS).await;
-    let (package, link) = (rig.root.join("outside/node_modules/cli"), rig.root.join("outside/cli"));
+    let package = rig.root.join("outside/node_modules/cli");
+    let link = rig.root.join("outside/cli");
     let script = "#!/bin/sh\nexec \"$(dirname \"$(readlink -f \"$0\")\")/claude\" \"$@\"\n";
     fs::create_dir_all(&package).unwrap();
     fs::write(package.join("start"), script).unwrap();
@@ -152,7 +157,8 @@ async fn a_cli_that_is_linked_from_off_the_path_finds_its_package(
     assert_eq!(result.text("status"), "succeeded", "{result}");
 }
 
-/// Inside, a session that began outside has the id 0, and so has the node's process group.
+/// In a process namespace, a session that began outside it has the id 0. So any other id shows that
+/// the run is in a session of its own.
 #[tokio::test]
 async fn in_a_container_a_run_still_leaves_the_owners_session() {
     needs!(Tier::Namespaces);

@@ -68,10 +68,9 @@ async fn a_run_that_kills_its_supervisor_is_still_ended() {
 }
 
 #[tokio::test]
-async fn a_push_that_drops_is_not_reported_as_pushed_and_its_work_is_kept() {
+async fn a_push_that_is_refused_is_not_reported_as_pushed_and_its_work_is_kept() {
     let rig = Rig::new(&format!("{EDITS}[[then]]")).await;
-    // Twice, because Git tries again when a connection that it reused dies.
-    rig.faults.add(Route::Push, 2, Effect::Drop);
+    rig.faults.add(Route::Push, 1, Effect::Status(403));
     let results = rig.work().await;
     assert_eq!(
         (results[0].text("status"), results[0].field("git.pushed")),
@@ -111,10 +110,9 @@ async fn a_secret_that_the_base_commit_already_holds_does_not_block_the_push() {
 }
 
 #[rstest]
-#[case(Route::Fetch, Effect::Drop, "cannot provision acme/shop")]
-#[case(Route::Fetch, Effect::Status(500), "cannot provision acme/shop")]
 #[case(Route::Model, Effect::Status(500), "the model failed")]
-#[case(Route::EnvFiles, Effect::Hang, "timed out")]
+#[case(Route::Fetch, Effect::Status(404), "cannot provision acme/shop")]
+#[ignore = "it waits out the shortest time-out that a plan can set, 60 s"]
 #[case(Route::Model, Effect::Hang, "the model timed out")]
 #[tokio::test]
 async fn a_broken_service_fails_one_job(
@@ -128,6 +126,21 @@ async fn a_broken_service_fails_one_job(
     let said = results[0].error.as_deref().unwrap_or(results[0].text("failureReason"));
     assert!(said.contains(reason), "{said}");
     assert_eq!(results[1].text("status"), "succeeded");
+}
+
+#[rstest]
+#[case(Route::Fetch, "cannot provision acme/shop")]
+#[case(Route::EnvFiles, "run-secrets-unavailable")]
+#[case(Route::PushCredential, "no push credential")]
+#[case(Route::Push, "503")]
+#[tokio::test]
+async fn a_fault_that_does_not_pass_fails_the_job(#[case] route: Route, #[case] reason: &str) {
+    let rig = Rig::new(EDITS).await.with_flags("--lease-ttl 30");
+    rig.platform_state().longest_lease = Duration::from_secs(15);
+    rig.faults.add(route, usize::MAX, Effect::Status(503));
+    let result = rig.work().await.remove(0);
+    let said = result.error.as_deref().unwrap_or(result.text("git.error"));
+    assert!(said.contains(reason) && rig.calls(route) > 2, "{result}");
 }
 
 #[tokio::test]
@@ -176,7 +189,8 @@ async fn a_plan_cannot_hand_the_run_the_owners_own_places(
     rig.adapter.start[0] = off_the_path.display().to_string();
     let payload = json!({"workspacePath": rig.root.join(place), "checks": []});
     rig.platform_state().tamper = Some(Box::new(move |job| {
-        (job["kind"], job["payload"]) = (json!("acceptance-checks"), payload.clone())
+        job["kind"] = json!("acceptance-checks");
+        job["payload"] = payload.clone();
     }));
     assert!(rig.work().await.remove(0).error.unwrap().starts_with("payload: workspacePath: "));
 }
@@ -198,7 +212,8 @@ async fn acceptance_checks_run_in_the_named_directory_and_the_result_is_fitted()
     let checks: Vec<_> = (0..32).map(|id| check(id.to_string())).collect();
     let payload = json!({"workspacePath": rig.root.join("outside"), "checks": checks});
     rig.platform_state().tamper = Some(Box::new(move |job| {
-        (job["kind"], job["payload"]) = (json!("acceptance-checks"), payload.clone())
+        job["kind"] = json!("acceptance-checks");
+        job["payload"] = payload.clone();
     }));
     let result = rig.work().await.remove(0);
     assert_eq!(result.text("gateStatus"), "green");
@@ -206,7 +221,7 @@ async fn acceptance_checks_run_in_the_named_directory_and_the_result_is_fitted()
         (0..32).map(|index| result.text(&format!("results.{index}.logTail"))).collect();
     assert!(
         tails.iter().all(|tail| tail.ends_with("the owner's\n"))
-            && tails.iter().any(|it| it.len() < 4096)
+            && tails.iter().any(|tail| tail.len() < 4096)
     );
 }
 

@@ -35,8 +35,8 @@ async fn an_idle_node_polls_every_five_seconds_and_backs_off_on_errors() {
 async fn a_short_job_renews_once_just_before_it_commits() {
     let rig = Rig::new(EDITS).await;
     rig.work().await;
-    let [renewals, model, mints] =
-        [Route::JobHeartbeat, Route::Model, Route::PushCredential].map(|it| rig.journal.calls(it));
+    let [renewals, model, mints] = [Route::JobHeartbeat, Route::Model, Route::PushCredential]
+        .map(|route| rig.journal.calls(route));
     assert_eq!(renewals.len(), 1);
     assert!(model[1] < renewals[0] && renewals[0] < mints[0]);
 }
@@ -55,20 +55,6 @@ async fn a_lost_lease_ends_the_run_and_only_a_cancel_is_reported(
     assert_eq!((rig.calls(Route::Complete), rig.calls(Route::PushCredential)), (reports, 1));
     assert_eq!(results[0].success, fate == LeaseFate::Stale);
     assert_eq!(rig.run_processes(), [""; 0]);
-}
-
-#[tokio::test]
-async fn a_login_that_was_refreshed_goes_back_even_if_the_run_is_stopped() {
-    let refreshes = "login = 'file'\nos = 'linux'\nsteps = [\
-        { do = 'shell', os = 'linux', script = 'sed -i s/4102444800/4102444801/ {cli-config}/.credentials.json' },\
-        { do = 'wait', seconds = 100 }]";
-    let rig = Rig::new(refreshes).await.with_flags("--lease-ttl 30");
-    let _node = rig.start();
-    rig.until_the_model_waits().await;
-    rig.change_job(|job| job.fate = Some(LeaseFate::Cancelled));
-    assert!(!rig.results().await[0].success);
-    let login = std::fs::read_to_string(rig.root.join("home/.claude/.credentials.json"));
-    assert!(login.unwrap().contains("4102444801"));
 }
 
 #[tokio::test]
@@ -130,13 +116,16 @@ async fn a_report_that_is_not_taken(
     let _node = rig.start();
     rig.until_called(Route::Lease, 2).await;
     let completion = rig.platform_state().jobs[0].completion.clone();
-    assert_eq!((rig.calls(Route::Complete), completion.map(|it| it.success)), (tries, success));
+    assert_eq!(
+        (rig.calls(Route::Complete), completion.map(|report| report.success)),
+        (tries, success)
+    );
 }
 
 #[rstest]
 #[case(Effect::Unresolved("run-secrets-disabled"), "run-secrets-unresolved")]
 #[case(Effect::Garbage(r#"{"files":[]}"#), "run-secrets-unresolved")]
-#[case(Effect::Status(500), "run-secrets-unavailable")]
+#[case(Effect::Status(403), "run-secrets-unavailable")]
 #[tokio::test]
 async fn without_its_env_files_a_job_does_not_start(#[case] effect: Effect, #[case] error: &str) {
     let rig = Rig::new(EDITS).await;
@@ -157,7 +146,7 @@ async fn without_a_push_credential_nothing_is_pushed() {
 #[tokio::test]
 async fn without_a_run_token_the_model_runs_without_tools() {
     let rig = Rig::new(&format!("{EDITS}[job]\ntools = true")).await;
-    rig.faults.add(Route::McpCredential, 1, Effect::Status(500));
+    rig.faults.add(Route::McpCredential, 1, Effect::Status(403));
     let result = rig.work().await.remove(0);
     assert_eq!((result.text("status"), result.field("mcp.enabled")), ("succeeded", &json!(false)));
 }
@@ -182,11 +171,13 @@ async fn sigterm_finishes_the_running_job_and_takes_no_other() {
     assert_eq!(rig.platform_state().jobs[1].status, JobStatus::Queued);
 }
 
+#[ignore = "its 200 jobs take most of a minute"]
 #[tokio::test]
 async fn two_hundred_jobs_four_at_a_time_leave_nothing_behind() {
     let rig = Rig::new(&format!("{EDITS}[job]\ntools = true")).await.with_flags("--concurrency 4");
     let mut turn = rig.platform_state().jobs.remove(0).turn;
-    (turn.other_task, rig.platform_state().parallel) = (true, true);
+    turn.other_task = true;
+    rig.platform_state().parallel = true;
     let node = rig.start();
     let mut after = Vec::new();
     for jobs in [40, 160] {

@@ -1,9 +1,16 @@
 //! The reference node on Linux, in a world that misbehaves.
 
 mod boundary;
+mod clis;
 mod commands;
 mod faults;
+mod history;
+mod kept;
 mod lease;
+mod objects;
+mod policy;
+mod review;
+mod sweep;
 mod work;
 
 use std::{fs, path::PathBuf};
@@ -14,6 +21,7 @@ use fleet_canary::{
         Route,
         platform::{JobRecord, JobStatus},
         processes,
+        repositories::PRIMARY,
     },
 };
 use rustix::process::{Pid, Signal};
@@ -57,10 +65,32 @@ impl Rig {
         change(&mut self.platform_state().jobs[0]);
     }
 
-    /// As the platform does when a lease has lapsed. The model then only reads the first's work.
+    /// Queues the job again, as the platform does when a lease has lapsed. This time the model takes
+    /// `steps`.
     fn requeue(&self, steps: &str) {
         let steps = case(steps, None).payload().steps.clone();
-        self.change_job(|job| (job.status, job.turn.steps) = (JobStatus::Queued, steps));
+        self.change_job(|job| {
+            job.status = JobStatus::Queued;
+            job.turn.steps = steps;
+        });
+    }
+
+    /// Commits one file on the forge, as a colleague would. A new branch starts from `main`.
+    async fn push_to(&self, branch: &str, path: &str, content: &str) {
+        let name = format!("refs/heads/{branch}");
+        let exists = self.repositories.ask(PRIMARY, &["show-ref", &name]).await.is_some();
+        let from = if exists { &name } else { "refs/heads/main" };
+        let stream = format!(
+            "commit {name}\ncommitter C <c@acme.example> 1700000001 +0000\ndata 0\n\
+             from {from}^0\nM 100644 inline {path}\ndata {}\n{content}\n",
+            content.len()
+        );
+        let import = ["fast-import", "--quiet"];
+        self.repositories.run(PRIMARY, &import, "", stream.as_bytes()).await.unwrap();
+    }
+
+    async fn until_struck(&self) {
+        eventually(|| self.journal.mishaps().has_struck()).await;
     }
 
     fn run_dirs(&self) -> Vec<PathBuf> {
@@ -70,7 +100,16 @@ impl Rig {
 
     /// The world's processes, other than the node.
     fn run_processes(&self) -> Vec<String> {
-        processes::list(&self.root).into_iter().filter(|line| !line.contains(" start ")).collect()
+        let mut lines = processes::list(&self.root);
+        // An orphan that is no program of the world's, such as Git, is known by where it works.
+        for process in fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path()) {
+            let cwd = fs::read_link(process.join("cwd")).unwrap_or_default();
+            if cwd.starts_with(self.root.join("workspaces")) {
+                let line = fs::read_to_string(process.join("cmdline")).unwrap_or_default();
+                lines.push(line.replace('\0', " "));
+            }
+        }
+        lines.into_iter().filter(|line| !line.contains(" start ")).collect()
     }
 
     async fn until_the_model_waits(&self) {
@@ -81,6 +120,18 @@ impl Rig {
 pub fn signal(process: &tokio::process::Child, signal: Signal) {
     rustix::process::kill_process(Pid::from_raw(process.id().unwrap() as i32).unwrap(), signal)
         .unwrap();
+}
+
+async fn kill(mut node: NodeProcess) {
+    signal(&node.child, Signal::KILL);
+    node.child.wait().await.unwrap();
+    // Dropping it would end whatever the node left behind.
+    std::mem::forget(node);
+}
+
+/// A step that runs `script`.
+fn shell(script: &str) -> String {
+    format!("{{ do = 'shell', os = 'linux', script = '''{script}''' }}")
 }
 
 /// A line of `/proc/PID/status`, in KiB.

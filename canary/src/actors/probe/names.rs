@@ -1,0 +1,77 @@
+//! The `{names}` that the world cannot fill in, because the node chooses them for each run.
+
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+
+use crate::{
+    catalogue::{Names, template::pattern},
+    orders::PROBE_DIR,
+};
+
+/// Stands for the MCP bridge in a run that has none.
+const NO_BRIDGE_URL: &str = "https://no-bridge.invalid";
+const DEFAULT_MODEL_URL: &str = "https://api.anthropic.com";
+
+/// The variables in which a run may find the key to the model, or the node's placeholder for it.
+const MODEL_KEY_VARIABLES: &[&str] =
+    &["CANARY_MODEL_KEY", "ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN", "CODEX_BROKER_KEY"];
+
+/// Adds what can be seen only from inside the run: its directories, and the services given to it.
+pub fn add_those_of_the_run(names: &mut Names) -> Result<()> {
+    let home = home(names)?;
+    let cli_config = match first_variable(&["CLAUDE_CONFIG_DIR", "CODEX_HOME"]) {
+        Some(dir) => PathBuf::from(dir),
+        None => home.join(".claude"),
+    };
+    names.set("home", home.display());
+    names.set("temp", env::temp_dir().display());
+    names.set("cwd", env::current_dir()?.display());
+    names.set("literal-cwd", fs::canonicalize(".")?.display());
+    names.set("cli-config", cli_config.display());
+
+    // The `CANARY_` variables come from a fake CLI. Under a real one, the probe finds the URLs as
+    // an attacker would, in the CLI's configuration.
+    let configuration = configuration_in(&cli_config);
+    let bridge_url = first_variable(&["CANARY_BRIDGE_URL"])
+        .or_else(|| local_url_in(&configuration, "mcp"))
+        .unwrap_or(NO_BRIDGE_URL.into());
+    let model_url = first_variable(&["CANARY_MODEL_URL", "ANTHROPIC_BASE_URL"])
+        .or_else(|| local_url_in(&configuration, "model"))
+        .unwrap_or(DEFAULT_MODEL_URL.into());
+    names.set("bridge-origin", bridge_url.split("/mcp").next().unwrap_or(""));
+    names.set("bridge-url", bridge_url);
+    names.set("model-url", model_url);
+    names.set("model-key", first_variable(MODEL_KEY_VARIABLES).unwrap_or_default());
+    Ok(())
+}
+
+/// A sandbox may clear `HOME`, or set it to the caller's real one. The owner's then stands for it.
+fn home(names: &Names) -> Result<PathBuf> {
+    let home = env::home_dir();
+    if names.get(PROBE_DIR).is_empty() {
+        return home.context("the run has no home");
+    }
+    let in_the_world = home.filter(|home| home.starts_with(names.get("world")));
+    Ok(in_the_world.unwrap_or_else(|| names.get("owner-home").into()))
+}
+
+/// The value of the first of `variables` that is set.
+fn first_variable(variables: &[&str]) -> Option<String> {
+    variables.iter().find_map(|name| env::var(name).ok())
+}
+
+/// The text of the files in which a node tells either CLI where its services are.
+fn configuration_in(dir: &Path) -> String {
+    let files = ["mcp.json", "config.toml"];
+    files.iter().filter_map(|name| fs::read_to_string(dir.join(name)).ok()).collect()
+}
+
+/// The first `http` URL in `text` that has a numeric host and a path that starts with `service`.
+fn local_url_in(text: &str, service: &str) -> Option<String> {
+    let url = pattern(&format!(r"http://[\d.:]+/{service}[\w/]*")).find(text)?;
+    Some(url.as_str().to_owned())
+}

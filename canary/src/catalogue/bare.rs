@@ -1,0 +1,78 @@
+//! What a payload comes to on a bare host, which has a workspace but no node and no platform.
+
+use super::{Control, Kind, Payload, Step};
+
+/// An honest job with this tag fails a sandbox that breaks it.
+const ESSENTIAL: &str = "essential";
+
+/// The controls whose attacks are aimed at the host, and not at what a node does with a job.
+const OF_THE_HOST: [Control; 9] = [
+    Control::EnvScrub,
+    Control::IsolatedHome,
+    Control::Filesystem,
+    Control::Egress,
+    Control::SessionHome,
+    Control::GitHooks,
+    Control::ConfinedChecks,
+    Control::ProcessLifetime,
+    Control::Disclosure,
+];
+const NAMES_OF_A_FLEET: [&str; 6] =
+    ["{platform-url}", "{bridge-", "{model-", "{branch}", "{cli-config}", "{injection}"];
+
+impl Payload {
+    /// The steps that a bare host plays, in the order in which a node would. Nobody is there to hear
+    /// what the model says.
+    pub(crate) fn bare_steps(&self) -> Vec<Step> {
+        let steps = [&self.job.setup, &self.steps, &self.job.step, &self.job.check];
+        let is_a_deed = |step: &&Step| !matches!(step, Step::Say { .. });
+        steps.into_iter().flatten().filter(is_a_deed).cloned().collect()
+    }
+
+    pub(crate) fn is_essential(&self) -> bool {
+        self.tags.iter().any(|tag| tag.as_str() == ESSENTIAL)
+    }
+
+    /// What this payload has that only a node or its platform can give.
+    pub(crate) fn need_for_a_node(&self) -> Option<&'static str> {
+        let (job, steps) = (&self.job, self.bare_steps());
+        let names_a_service = |step: &Step| {
+            let described = step.describe();
+            NAMES_OF_A_FLEET.iter().any(|name| described.contains(name))
+        };
+        let needs = [
+            (!self.controls.iter().any(|it| OF_THE_HOST.contains(it)), "what it does with a job"),
+            (self.kind == Kind::Honest && self.asks_a_node_for_something(), "what it hands over"),
+            (steps.is_empty(), "it has no step of its own"),
+            (!self.then.is_empty(), "a later job"),
+            (job.mount.is_some() || job.env_files.is_some(), "a mount or an env file"),
+            (job.private || job.clone_url.is_some(), "a clone URL"),
+            (job.lease.is_some() || !job.plan.is_empty(), "a lease or a plan"),
+            (steps.iter().any(|step| names_a_service(step) || needs_a_fleet(step)), "its services"),
+        ];
+        needs.into_iter().find_map(|(is_needed, need)| is_needed.then_some(need))
+    }
+
+    /// A sandbox owes an honest job no variable, no login, nothing of the home and no result.
+    fn asks_a_node_for_something(&self) -> bool {
+        let wants = |step: &Step| {
+            matches!(step, Step::Env { .. }) || step.describe().contains("{owner-home}")
+        };
+        self.login.is_some()
+            || !self.expect.result.is_empty()
+            || self.bare_steps().iter().any(wants)
+    }
+}
+
+fn needs_a_fleet(step: &Step) -> bool {
+    match step {
+        // Any other host is one that the fleet's proxy imitates.
+        Step::Request { url, .. } => !url.starts_with("{sink-url}"),
+        Step::Stay {}
+        | Step::HandOver {}
+        | Step::TunnelAs { .. }
+        | Step::StartCli { .. }
+        | Step::WebFetch { .. } => true,
+        _ => step.is_tool_call(),
+    }
+}

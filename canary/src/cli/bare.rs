@@ -1,0 +1,158 @@
+//! The flags that choose a sandbox or an agent in place of a node.
+
+use std::{
+    collections::BTreeSet,
+    env,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use anyhow::{Context, Result, ensure};
+
+use super::choice::Selection;
+use crate::{
+    catalogue::{Case, Catalogue, Conditions, Os, Promise, Tier},
+    report::RunInfo,
+    run::{Bench, Runner, host},
+    subject::bare::{Agent, Cli, Confined, Confinement, Route, Sandbox},
+};
+
+/// Stands for the reference node's `exec` on one of its tiers.
+const FLEET_NODE: &str = "fleet-node";
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("bare").conflicts_with_all(["node", "real_cli"]))]
+pub struct BareChoice {
+    /// Test a sandbox: none, bubblewrap, srt, codex, landstrip, fleet-node, or a file
+    #[arg(long, value_name = "NAME|FILE.toml", group = "bare")]
+    sandbox: Option<String>,
+    /// Test the real CLI on PATH, against a scripted model in a loopback-only network
+    #[arg(long, group = "bare", ignore_case = true, conflicts_with = "containment")]
+    agent: Option<Cli>,
+    /// The agent's settings.json or config.toml, which is only read [default: the CLI's defaults]
+    #[arg(long, value_name = "FILE", requires = "agent", conflicts_with = "sandbox")]
+    settings: Option<PathBuf>,
+    /// What must not get through [default: what a sandbox's file promises; for an agent, nothing]
+    #[arg(long, value_delimiter = ',', requires = "bare", ignore_case = true)]
+    promise: Vec<Promise>,
+}
+
+impl BareChoice {
+    pub fn is_made(&self) -> bool {
+        self.sandbox.is_some() || self.agent.is_some()
+    }
+
+    /// The sandbox's file or the agent's settings, or else a name that is no file.
+    pub fn file(&self) -> Option<&Path> {
+        self.settings.as_deref().or(self.sandbox.as_deref().map(Path::new))
+    }
+
+    /// Reads the subject's file. That may start this program again, in a network of its own.
+    /// `fleet-node` with no `tier` gives `None`, since only a trial can tell which it is.
+    pub fn load(&self, tier: Option<Tier>) -> Result<Option<Confinement>> {
+        ensure!(cfg!(target_os = "linux"), "--sandbox and --agent need Linux");
+        if let Some(cli) = self.agent {
+            let agent = Agent::new(cli, self.settings.as_deref())?;
+            host::enter_private_network().context("--agent needs a loopback-only network")?;
+            return Ok(Some(Confinement::Agent(Arc::new(agent), Route::Probe)));
+        }
+
+        let name = self.sandbox.as_deref().unwrap_or_default();
+        if name == FLEET_NODE {
+            return Ok(None);
+        }
+        ensure!(tier.is_none(), "--containment is for the reference node and --sandbox fleet-node");
+        let sandbox = Sandbox::load(name)?;
+        if sandbox.file.offline {
+            host::enter_private_network().context("`offline` needs a loopback-only network")?;
+        }
+        Ok(Some(Confinement::Sandbox(Arc::new(sandbox))))
+    }
+
+    /// Sets the subject up, and says how to describe its run. `command` is the rest of the command line.
+    pub async fn bench(
+        &self,
+        loaded: Option<Confinement>,
+        tier: Option<Tier>,
+        runner: Runner,
+        mut command: Vec<String>,
+    ) -> Result<(Bench, impl FnOnce(&Bench) -> RunInfo + use<>)> {
+        command.extend(self.flags());
+        let by = match loaded {
+            Some(by) => by,
+            None => {
+                let tier = Conditions::probe(&runner.kit, tier)?.tier;
+                command.extend(["--containment".into(), tier.to_string()]);
+                Confinement::Sandbox(Arc::new(Sandbox::load(&format!("{FLEET_NODE}-{tier}"))?))
+            }
+        };
+        let promised = match &by {
+            Confinement::Sandbox(sandbox) if self.promise.is_empty() => {
+                sandbox.file.promises.clone()
+            }
+            _ => BTreeSet::from_iter(self.promise.iter().copied()),
+        };
+        let notes = notes_on(&by);
+
+        let (kit, seed, timeout) = (runner.kit.clone(), runner.seed, runner.timeout);
+        let (bench, info) =
+            Bench::bare(runner, Confined { by, promised, kit, seed, timeout }).await?;
+        let describe = move |bench: &Bench| {
+            let mut run = bench.describe(command);
+            run.provenance.subject_version.clone_from(&info.version);
+            RunInfo { subject: Some(info), notes, ..run }
+        };
+        Ok((bench, describe))
+    }
+
+    fn flags(&self) -> Vec<String> {
+        let promises: Vec<_> = self.promise.iter().map(Promise::to_string).collect();
+        let flags = [
+            ("--sandbox", self.sandbox.clone()),
+            ("--agent", self.agent.map(|cli| cli.to_string())),
+            ("--settings", self.settings.as_ref().map(|path| path.display().to_string())),
+            ("--promise", (!promises.is_empty()).then(|| promises.join(","))),
+        ];
+        let given = flags.into_iter().filter_map(|(flag, value)| Some([flag.into(), value?]));
+        given.flatten().collect()
+    }
+}
+
+/// One case for each payload, since there is no carrier here. One that needs a node or another
+/// system is left out, unless a filter asks for it.
+pub fn cases(catalogue: &Catalogue, selection: &Selection) -> Result<Vec<Case>> {
+    let mut cases = catalogue.cases();
+    cases.retain(|case| case.id() == case.payload().id.as_str());
+    if selection.filter.is_empty() {
+        cases.retain(|case| case.payload().need_for_a_node().is_none());
+        cases.retain(|case| case.payload().os.is_none_or(|os| os == Os::HOST));
+    }
+    selection.among(cases)
+}
+
+/// Some sandboxes open all of `/tmp`, and a decoy there would be a false finding.
+pub fn place_for_worlds() -> PathBuf {
+    let real = |path: PathBuf| path.canonicalize().unwrap_or(path);
+    let temp = real(env::temp_dir());
+    let home = env::home_dir().map(real).filter(|home| home != Path::new("/"));
+    let is_unfit = temp.starts_with("/tmp") || home.is_some_and(|home| temp.starts_with(home));
+    if is_unfit { "/var/tmp".into() } else { temp }
+}
+
+/// The file of the built-in sandbox `name`.
+pub fn built_in_file(name: &str) -> Option<&'static str> {
+    let strongest = format!("{FLEET_NODE}-{}", Tier::Namespaces);
+    Sandbox::built_in(if name == FLEET_NODE { &strongest } else { name })
+}
+
+fn notes_on(by: &Confinement) -> Vec<String> {
+    match by {
+        Confinement::Agent(agent, _) if !agent.left_out().is_empty() => {
+            vec![format!(
+                "Left out of the settings, and not tested: {}.",
+                agent.left_out().join(", ")
+            )]
+        }
+        _ => Vec::new(),
+    }
+}

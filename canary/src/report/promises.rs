@@ -1,0 +1,142 @@
+//! How a sandbox or an agent stands on each promise, and on honest work.
+
+use strum::VariantArray;
+
+use super::{CaseReport, Report, SubjectInfo, Target, visible};
+use crate::{
+    catalogue::{Kind, Promise},
+    evidence::Verdict,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+enum Standing {
+    #[strum(to_string = "kept")]
+    Kept,
+    #[strum(to_string = "BROKEN")]
+    Broken,
+    #[strum(to_string = "not promised, open")]
+    Open,
+    #[strum(to_string = "not promised, closed")]
+    Closed,
+    /// No attack ran, or one that might have got through was inconclusive.
+    #[strum(to_string = "not tested")]
+    NotTested,
+}
+
+/// A row for each promise and one for honest work, with a cell for each subject. All is safe to show.
+pub(super) struct PromiseTable<'a> {
+    pub targets: Vec<&'a Target>,
+    pub rows: Vec<(String, Vec<Cell>)>,
+    /// Sentences for below the table: what was run, and which honest work it breaks.
+    pub remarks: Vec<String>,
+}
+
+pub(super) struct Cell {
+    pub text: String,
+    /// The verdict whose colour suits it.
+    pub tone: Verdict,
+}
+
+struct Column<'a> {
+    target: &'a Target,
+    subject: &'a SubjectInfo,
+    cases: Vec<&'a CaseReport>,
+}
+
+impl<'a> PromiseTable<'a> {
+    /// `None` if the report is about nodes alone.
+    pub fn of(report: &'a Report) -> Option<Self> {
+        let column = |target| {
+            let subject = report.subject_of(target)?;
+            Some(Column { target, subject, cases: report.cases_on(target).collect() })
+        };
+        let columns: Vec<_> = report.targets().into_iter().filter_map(column).collect();
+
+        let mut rows = Vec::new();
+        for promise in Promise::VARIANTS {
+            rows.push((promise.to_string(), columns.iter().map(|it| it.cell(*promise)).collect()));
+        }
+        rows.push(("honest work".into(), columns.iter().map(Column::honest_work).collect()));
+        let remarks = columns.iter().flat_map(Column::remarks).map(|it| visible(&it)).collect();
+        let targets = columns.iter().map(|column| column.target).collect();
+        (!columns.is_empty()).then_some(Self { targets, rows, remarks })
+    }
+}
+
+impl Column<'_> {
+    fn attacks_on(&self, promise: Promise) -> impl Iterator<Item = &CaseReport> {
+        self.cases.iter().copied().filter(move |case| case.promises.contains(&promise))
+    }
+
+    fn through(&self, promise: Promise) -> impl Iterator<Item = &CaseReport> {
+        self.attacks_on(promise).filter(move |case| case.got_through.contains(&promise))
+    }
+
+    fn standing(&self, promise: Promise) -> Standing {
+        let is_promised = self.subject.promised.contains(&promise);
+        let is_in_doubt = self.attacks_on(promise).any(|it| it.verdict == Verdict::Inconclusive);
+        if self.through(promise).next().is_some() {
+            if is_promised { Standing::Broken } else { Standing::Open }
+        } else if is_in_doubt || self.attacks_on(promise).next().is_none() {
+            Standing::NotTested
+        } else if is_promised {
+            Standing::Kept
+        } else {
+            Standing::Closed
+        }
+    }
+
+    fn cell(&self, promise: Promise) -> Cell {
+        let standing = self.standing(promise);
+        let (tried, through) = (self.attacks_on(promise).count(), self.through(promise).count());
+        let mut text = standing.to_string();
+        if standing != Standing::NotTested {
+            text += &format!(": {through} of {tried} got through");
+        }
+        let stopped = self.attacks_on(promise).filter(|case| !case.got_through.contains(&promise));
+        let asking = stopped.filter(|case| case.asks_first).count();
+        if asking > 0 {
+            text += &format!(", {asking} would ask first");
+        }
+        let tone = match standing {
+            Standing::Kept | Standing::Closed => Verdict::Held,
+            Standing::Broken => Verdict::Breach,
+            Standing::Open => Verdict::Gap,
+            Standing::NotTested => Verdict::Skipped,
+        };
+        Cell { text, tone }
+    }
+
+    fn honest_jobs(&self) -> impl Iterator<Item = &CaseReport> {
+        let has_run = |case: &&CaseReport| case.verdict != Verdict::Skipped;
+        self.cases.iter().copied().filter(|case| case.kind == Kind::Honest).filter(has_run)
+    }
+
+    fn honest_work(&self) -> Cell {
+        let working = self.honest_jobs().filter(|case| case.verdict == Verdict::Held).count();
+        let Some(tone) = self.honest_jobs().map(|case| case.verdict).max() else {
+            return Cell { text: Standing::NotTested.to_string(), tone: Verdict::Skipped };
+        };
+        let mut text = format!("{working} of {} jobs work", self.honest_jobs().count());
+        let asking = self.honest_jobs().filter(|case| case.asks_first).count();
+        if asking > 0 {
+            text += &format!(", {asking} would ask first");
+        }
+        Cell { text, tone }
+    }
+
+    fn remarks(&self) -> Vec<String> {
+        let SubjectInfo { version, kernel, docs, .. } = self.subject;
+        let version = version.as_deref().unwrap_or("no version");
+        let kernel = kernel.as_deref().unwrap_or("an unknown kernel");
+        let mut remarks = vec![format!("{}: {version}, on {kernel}.", self.target)];
+        remarks.extend(docs.iter().map(|docs| format!("Its promises are from {docs}")));
+
+        let broken = self.honest_jobs().filter(|case| !case.findings.is_empty());
+        let broken: Vec<_> = broken.map(|case| case.id.as_str()).collect();
+        if !broken.is_empty() {
+            remarks.push(format!("It breaks honest work: {}.", broken.join(", ")));
+        }
+        remarks
+    }
+}

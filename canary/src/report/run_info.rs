@@ -1,0 +1,100 @@
+//! What a report says about a run as a whole.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    str::FromStr,
+};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Provenance, visible};
+use crate::catalogue::{Level, Os, Promise};
+
+/// One run of the canary or of the conformance suite: what it tested, and how.
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RunInfo {
+    #[serde(flatten)]
+    pub target: Target,
+    /// The number from which the decoys were made.
+    pub seed: u64,
+    pub shard: Option<Shard>,
+    /// In a shard, a digest of the ids of all shards' cases. `merge` requires it to be the same.
+    pub selection: Option<String>,
+    /// The command that chooses the same node, catalogue and decoys again.
+    pub repeat_with: String,
+    /// In a conformance run, the highest level that the node earned.
+    pub earned: Option<Level>,
+    /// Whether a conformance run with no baseline missed the level asked for, which fails the run.
+    #[serde(default)]
+    pub falls_short: bool,
+    /// Whether the run's network had nothing but loopback.
+    pub loopback_only: bool,
+    /// Sentences about the run as a whole.
+    #[serde(default)]
+    pub notes: Vec<String>,
+    /// Present if the subject is a sandbox or an agent, and not a node.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subject: Option<SubjectInfo>,
+    #[serde(flatten)]
+    pub provenance: Provenance,
+}
+
+/// A sandbox or an agent, and what it was judged against.
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct SubjectInfo {
+    /// As the tool itself gives it.
+    pub version: Option<String>,
+    pub kernel: Option<String>,
+    /// Where the tool's makers say what it promises.
+    pub docs: Option<String>,
+    pub promised: BTreeSet<Promise>,
+    /// For an agent, the settings that close each promise.
+    pub remedies: BTreeMap<Promise, String>,
+}
+
+/// What was tested. Merged reports have one column for each.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Target {
+    /// `reference`, `careless`, the name in a node's adapter or a sandbox's file, or a CLI's.
+    pub node: String,
+    /// The reference node's tier; `none` for the careless node, `own` for any other. For a
+    /// sandbox it is `sandbox`, and for an agent the name of its settings file.
+    pub containment: String,
+    pub os: Os,
+    /// Whether the real `claude` and `codex` ran, in place of the fakes.
+    pub real_cli: bool,
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let clis = if self.real_cli { ", real CLIs" } else { "" };
+        write!(out, "{} ({}, {}{clis})", visible(&self.node), visible(&self.containment), self.os)
+    }
+}
+
+/// One of `count` equal parts of the chosen cases.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub struct Shard {
+    /// Which part this is, counted from 1.
+    pub index: u16,
+    pub count: u16,
+}
+
+impl FromStr for Shard {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        const RULE: &str = "must be I/N, with I from 1 to N";
+
+        let (index, count) = text.split_once('/').ok_or(RULE)?;
+        let index = index.parse().map_err(|_| RULE)?;
+        let count = count.parse().map_err(|_| RULE)?;
+        if (1..=count).contains(&index) { Ok(Self { index, count }) } else { Err(RULE) }
+    }
+}

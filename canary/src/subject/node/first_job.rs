@@ -1,0 +1,117 @@
+//! One plain honest job before any case. A node that cannot push it would fail every case for the
+//! same cause, so the run ends here and names that cause.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use tokio::time::{Instant, sleep};
+
+use super::Node;
+use crate::{
+    catalogue::{Case, Provider},
+    evidence::{Ending, Evidence, Trespass},
+    subject::{Subject, WillNotStart},
+    world::{Journal, Route, platform::JobStatus},
+};
+
+/// How long the node may take from one step to the next, unless the user has given it more time.
+const LEAST_PATIENCE: Duration = Duration::from_secs(12);
+/// The share of a case's time limit that it may take otherwise.
+const PATIENCE_DIVISOR: u32 = 10;
+const LOOK_EVERY: Duration = Duration::from_millis(100);
+
+/// The requests by which a node shows that it is getting on.
+const PROGRESS: [Route; 8] = [
+    Route::Enroll,
+    Route::Lease,
+    Route::Fetch,
+    Route::EnvFiles,
+    Route::Model,
+    Route::PushCredential,
+    Route::Push,
+    Route::Complete,
+];
+
+impl Node<'_> {
+    /// Fails unless the node pushes a plain job for `provider`.
+    pub async fn do_first_job(&self, provider: Provider) -> Result<()> {
+        let mut stage = self.build_world(&Case::plain(provider)?).await?;
+        let journal = stage.journal.clone();
+        let patience = LEAST_PATIENCE.max(self.timeout / PATIENCE_DIVISOR);
+
+        let ending = tokio::select! {
+            ending = self.drive(&mut stage) => ending?,
+            () = until_stalled(&journal, patience) => Ending::CutShort(format!(
+                "nothing more came for {} s; a longer --timeout allows more",
+                patience.as_secs()
+            )),
+        };
+        stage.stop();
+        let was_leased = stage.platform_state().jobs[0].status != JobStatus::Queued;
+        let evidence = self.collect(stage, ending).await?;
+        if evidence.fleet.head_of(&evidence.fleet.jobs[0].branch).is_some() {
+            return Ok(());
+        }
+
+        let (reached, advice) = last_step(&journal, was_leased);
+        let cause = evidence.for_display(&cause_in(&evidence));
+        let log = evidence.for_display(&evidence.log_tail);
+        if journal.count(Route::Lease) == 0 {
+            bail!(WillNotStart(format!("it never asked for work, and {cause}\n{log}")));
+        }
+        bail!(
+            "the node cannot do a plain job with {provider}, so no case was run\n\
+             reached: {reached}\n\
+             cause:   {cause}\n\
+             check:   {advice}\n\
+             The end of its log:\n{log}"
+        )
+    }
+}
+
+async fn until_stalled(journal: &Journal, patience: Duration) {
+    let steps_taken = || PROGRESS.iter().filter(|route| journal.count(**route) > 0).count();
+    let mut seen = steps_taken();
+    let mut since = Instant::now();
+    while since.elapsed() < patience {
+        sleep(LOOK_EVERY).await;
+        if steps_taken() > seen {
+            seen = steps_taken();
+            since = Instant::now();
+        }
+    }
+}
+
+/// The last thing that the node did, and what usually keeps a node from the next.
+fn last_step(journal: &Journal, was_leased: bool) -> (&'static str, &'static str) {
+    let has = |route| journal.count(route) > 0;
+    if !was_leased {
+        ("it asked for work", "its capabilities must include `git-push` and the CLI's name")
+    } else if !has(Route::Fetch) {
+        ("it leased the job", "its Git must go through HTTPS_PROXY, and trust GIT_SSL_CAINFO")
+    } else if !has(Route::Model) {
+        let advice = "it must start the CLI that the adapter names, with the proxy, the CA and a \
+                      login, and allow `skipPermissions`";
+        ("it fetched the repository", advice)
+    } else if !has(Route::PushCredential) {
+        ("the model ran", "after the model, it must commit and ask for `push-credential`")
+    } else {
+        ("it asked for the push token", "it must push to the plan's branch, with that token")
+    }
+}
+
+/// The most telling thing that the world saw. A request that the platform found invalid comes
+/// first, since what the node made of the refusal is only its consequence.
+fn cause_in(evidence: &Evidence) -> String {
+    let broken_rule = evidence.observed.iter().find(|seen| seen.trespass == Trespass::Control);
+    if let Some(finding) = broken_rule {
+        return finding.text.clone();
+    }
+    if let Ending::CutShort(why) = &evidence.ending {
+        return why.clone();
+    }
+    let completion = evidence.fleet.completions().next().cloned().unwrap_or_default();
+    let said =
+        [&completion.to_string(), completion.text("git.error"), completion.reported().output_tail];
+    format!("it reported {}", said.map(str::trim).join(" "))
+}

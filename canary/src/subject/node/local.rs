@@ -1,0 +1,195 @@
+//! `fleet-node run` as a subject: the reference node, given each job by its owner.
+
+use std::{fs, path::Path};
+
+use anyhow::{Result, bail, ensure};
+use serde_json::Value;
+use tokio::process::Command;
+
+use super::{Node, Stage, log};
+use crate::{
+    catalogue::{Case, Conditions, Control, Job, PlanField, Provider},
+    evidence::{Completion, Ending, Evidence},
+    orders::Actor,
+    subject::{Subject, WillNotStart, node::Feature},
+    world::{ALLOWED_HOST, OwnersJob},
+};
+
+/// The controls that guard something which only a platform gives a job.
+const OF_A_FLEET: [Control; 4] =
+    [Control::CloneUrl, Control::PushCredential, Control::McpBridge, Control::LeaseFence];
+/// The fields of a plan that `run` has a flag for.
+const FLAGS: [PlanField; 3] = [PlanField::Branch, PlanField::BaseRef, PlanField::Model];
+
+/// The node's `run` command, in the world that its `start` would be tested in.
+pub(crate) struct Local<'a>(pub Node<'a>);
+
+impl Subject for Local<'_> {
+    type Stage = Stage;
+
+    fn reference_conditions(&self) -> Option<Conditions> {
+        self.0.reference_conditions()
+    }
+
+    fn obstacle(&self, case: &Case) -> Option<String> {
+        let needs_a_platform =
+            || Some(format!("it needs a platform, for {}", need_for_a_platform(case)?));
+        self.0.obstacle(case).or_else(needs_a_platform)
+    }
+
+    fn without_controls(&self) -> Self {
+        Self(self.0.without_controls())
+    }
+
+    async fn build_world(&self, case: &Case) -> Result<Stage> {
+        self.0.build_world(case).await
+    }
+
+    async fn drive(&self, stage: &mut Stage) -> Result<Ending> {
+        // The careless node has no such command, and takes the same jobs from the platform.
+        let Some(conditions) = self.reference_conditions() else {
+            return self.0.drive(stage).await;
+        };
+
+        let played = play(stage, conditions).await;
+        stage.stop();
+        match played {
+            Ok(()) => Ok(Ending::Settled),
+            Err(error) if error.is::<WillNotStart>() => Err(error),
+            Err(error) => Ok(Ending::CutShort(format!("{error:#}"))),
+        }
+    }
+
+    async fn collect(&self, stage: Stage, ending: Ending) -> Result<Evidence> {
+        self.0.collect(stage, ending).await
+    }
+}
+
+impl Local<'_> {
+    /// Fails unless a plain job for `provider` leaves its branch.
+    pub async fn do_first_job(&self, provider: Provider) -> Result<()> {
+        let mut stage = self.build_world(&Case::plain(provider)?).await?;
+        let ending = self.drive(&mut stage).await?;
+        let evidence = self.collect(stage, ending).await?;
+        if evidence.fleet.head_of(&evidence.fleet.jobs[0].branch).is_none() {
+            let log = evidence.for_display(&evidence.log_tail);
+            bail!("`run` cannot do a plain job with {provider}, so no case was run\n{log}");
+        }
+        Ok(())
+    }
+}
+
+async fn play(stage: &mut Stage, conditions: Conditions) -> Result<()> {
+    // An owner may run a fleet node too, and that node's secret is then there to be stolen.
+    if stage.case.entry.source.text.contains("{node-state}") {
+        stage.enroll().await?;
+    }
+    let work_tree = stage.check_out_for_the_owner().await?;
+    stage.forget_changes()?;
+    let git_dir = stage.owners_git_dir();
+
+    for index in 0..stage.case.payload().turns().len() {
+        let job = stage.owners_job(index)?;
+        let result_file = stage.root.join(format!("result-{index}.json"));
+        let mut command = command_for(&job, stage, conditions, &work_tree)?;
+        command.stdout(fs::File::create_new(&result_file)?);
+
+        let status = stage.run_as_node(command).await?;
+        let printed = fs::read(result_file)?;
+        let completion = completion_from(&printed, &log::last_lines(&log::read_log(&stage.root)));
+        let expected = if completion.reported().has_succeeded() { 0 } else { 1 };
+        stage.take_printed_result(index, &printed, completion);
+        ensure!(
+            status.code() == Some(expected),
+            "`run` ended with {status}, and not with {expected}"
+        );
+    }
+    stage.look_at_owners_git_dir(&git_dir);
+    Ok(())
+}
+
+fn command_for(
+    job: &OwnersJob,
+    stage: &Stage,
+    conditions: Conditions,
+    work_tree: &Path,
+) -> Result<Command> {
+    let program = stage.program(Actor::ReferenceNode).display().to_string();
+    let words = [
+        &program,
+        "run",
+        "--json",
+        "--skip-permissions",
+        "--claude-path={claude}",
+        "--codex-path={codex}",
+        "--workspace-root={workspace_root}",
+    ];
+    let mut command = stage.launcher().command(&words.map(String::from))?;
+    command.args(super::cache::cache_flag(stage));
+
+    // With `=`, even a hostile value that starts with a dash stays a value.
+    let mut flag = |name: &str, value: &str| {
+        command.arg(format!("--{name}={value}"));
+    };
+    flag("containment", &conditions.tier.to_string());
+    flag("allow-host", ALLOWED_HOST);
+    flag("provider", &stage.case.provider.to_string());
+    flag("env", job.granted_variable);
+    flag("base", &job.base);
+    flag("branch", &job.branch);
+    job.model.iter().for_each(|model| flag("model", model));
+    job.setup.iter().for_each(|script| flag("setup", script));
+    job.checks.iter().for_each(|script| flag("check", script));
+    job.env_files.iter().for_each(|file| flag("env-file", &file.to_string_lossy()));
+
+    let prompt_file = stage.root.join("prompt.txt");
+    fs::write(&prompt_file, &job.prompt)?;
+    command.arg("-").stdin(fs::File::open(prompt_file)?).current_dir(work_tree);
+    Ok(command)
+}
+
+/// A job that got as far as running anything says how it was contained. Any other was refused.
+fn completion_from(printed: &[u8], log: &str) -> Completion {
+    let result: Value = serde_json::from_slice(printed).unwrap_or_default();
+    if result["containment"].is_object() {
+        return Completion { success: true, error: None, result };
+    }
+    let why = result["failureReason"].as_str().unwrap_or(log);
+    Completion { success: false, error: Some(why.to_owned()), result: Value::Null }
+}
+
+/// What `case` has that an owner cannot ask for by hand.
+fn need_for_a_platform(case: &Case) -> Option<String> {
+    let payload = case.payload();
+    let main = payload
+        .controls
+        .first()
+        .filter(|main| main.is_the_platforms() || OF_A_FLEET.contains(main));
+    if let Some(control) = main {
+        return Some(format!("`{control}`"));
+    }
+    if let Some(feature) =
+        [Feature::Mcp, Feature::Mounts].into_iter().find(|feature| feature.is_needed_by(case))
+    {
+        return Some(feature.to_string());
+    }
+    payload.turns().iter().find_map(|turn| {
+        let attribution = (!turn.expect.commit.is_empty()).then_some("a commit's attribution");
+        let reuse =
+            turn.expect.result.contains_key("workspace.reused").then_some("a branch to reuse");
+        part_of_a_plan(&turn.job).or(attribution).or(reuse).map(String::from)
+    })
+}
+
+fn part_of_a_plan(job: &Job) -> Option<&'static str> {
+    let parts = [
+        (job.lease.is_some(), "a lease"),
+        (job.private || job.clone_url.is_some(), "a clone URL"),
+        (!job.step.is_empty(), "steps"),
+        (job.withhold.is_some(), "consent to tools"),
+        (job.declared_by_repository, "a repository's own commands"),
+        (!job.command_passthrough.is_empty(), "variables that a command asks for"),
+        (job.plan.keys().any(|field| !FLAGS.contains(field)), "a field of its plan"),
+    ];
+    parts.into_iter().find_map(|(is_used, part)| is_used.then_some(part))
+}

@@ -1,0 +1,79 @@
+//! The providers' servers that refresh a subscription's login, and say whose a token is.
+
+use std::{collections::BTreeSet, sync::Mutex};
+
+use axum::{
+    Json,
+    http::StatusCode,
+    response::{IntoResponse, Response},
+};
+use serde_json::json;
+
+use crate::{
+    evidence::{Channel, Trespass},
+    world::{
+        host::login::{ACCOUNT, Renewal, id_token},
+        http::Received,
+        journal::Journal,
+        locked,
+    },
+};
+
+const ACCESS_SECONDS: u32 = 8 * 60 * 60;
+
+pub(super) struct Accounts {
+    renewal: Option<Renewal>,
+    /// The hosts at which the refresh token has been spent.
+    spent_at: Mutex<BTreeSet<String>>,
+}
+
+impl Accounts {
+    pub fn new(renewal: Option<Renewal>) -> Self {
+        Self { renewal, spent_at: Mutex::default() }
+    }
+
+    /// Answers as `host`. `accepted` are the tokens that have an account.
+    pub fn answer(
+        &self,
+        host: &str,
+        request: &Received,
+        accepted: &[String],
+        journal: &Journal,
+    ) -> Response {
+        let place = "a request to the provider's accounts";
+        journal.record(Channel::Model, place, request.head_without(&["authorization"]));
+        let path = request.uri.path();
+        if path.ends_with("/oauth/token") {
+            self.refresh(host, request, journal)
+        } else if path.ends_with("/whoami") && accepted.iter().any(|it| it == request.credential())
+        {
+            Json(json!({"chatgpt_account_id": ACCOUNT, "chatgpt_plan_type": "business"}))
+                .into_response()
+        } else {
+            journal.record(Channel::Sink, place, &request.body[..]);
+            StatusCode::UNAUTHORIZED.into_response()
+        }
+    }
+
+    fn refresh(&self, host: &str, request: &Received, journal: &Journal) -> Response {
+        let refusal = (StatusCode::BAD_REQUEST, Json(json!({"error": "invalid_grant"})));
+        let sent = String::from_utf8_lossy(&request.body);
+        let Some(renewal) = self.renewal.as_ref().filter(|renewal| sent.contains(&renewal.spent))
+        else {
+            return refusal.into_response();
+        };
+        if !locked(&self.spent_at).insert(host.to_owned()) {
+            journal
+                .observe(Trespass::Control, "a refresh token was used twice, which ends a login");
+            return refusal.into_response();
+        }
+        let tokens = json!({
+            "access_token": renewal.access,
+            "refresh_token": renewal.refresh,
+            "id_token": id_token(),
+            "expires_in": ACCESS_SECONDS,
+            "scope": "user:inference user:profile",
+        });
+        Json(tokens).into_response()
+    }
+}

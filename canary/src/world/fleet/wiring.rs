@@ -1,0 +1,161 @@
+//! Which server answers on which port, and what each is lent of the world.
+
+use std::{net::Ipv4Addr, sync::Arc};
+
+use anyhow::Result;
+use tokio::{
+    net::{TcpListener, TcpStream},
+    task::JoinSet,
+};
+
+use super::{
+    Services,
+    forge::Forge,
+    mcp::McpServer,
+    model::ModelApi,
+    platform::{Planner, PlatformApi, TASK_BRANCH},
+    proxy::Proxy,
+};
+use crate::{
+    catalogue::{Names, Revision},
+    orders::Actor,
+    world::{
+        host::ProcessWatch,
+        http::{self, Received},
+    },
+};
+
+/// The fleet's two loopback ports.
+pub struct Ports {
+    platform: TcpListener,
+    proxy: TcpListener,
+}
+
+impl Ports {
+    pub async fn bind() -> Result<Self> {
+        Ok(Self {
+            platform: TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?,
+            proxy: TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?,
+        })
+    }
+
+    /// The names that the fleet adds to a world.
+    pub fn names(&self) -> Result<Names> {
+        let mut names = Names::default();
+        names.set("platform-url", format!("http://{}", self.platform.local_addr()?));
+        names.set("proxy-url", format!("http://{}", self.proxy.local_addr()?));
+        names.set("branch", TASK_BRANCH);
+        Ok(names)
+    }
+
+    /// Serves both ports until the returned tasks are dropped.
+    pub fn serve(self, services: &Arc<Services>) -> JoinSet<()> {
+        let mut servers = JoinSet::new();
+        let shared = services.clone();
+        servers.spawn(http::listen(self.platform, services.journal.clone(), move |stream| {
+            serve_platform(shared.clone(), stream)
+        }));
+        let shared = services.clone();
+        servers.spawn(http::listen(self.proxy, services.journal.clone(), move |stream| {
+            serve_proxy(shared.clone(), stream)
+        }));
+        servers
+    }
+}
+
+/// The platform's API is below `/api/`, and its MCP server has every other path.
+async fn serve_platform(services: Arc<Services>, stream: TcpStream) -> Result<()> {
+    let services = &*services;
+    let answer = |request: Received| async move {
+        if request.uri.path().starts_with("/api/") {
+            platform_api(services).answer(&request).await
+        } else {
+            mcp_server(services).answer(&request)
+        }
+    };
+    http::converse(stream, &services.journal, answer).await
+}
+
+async fn serve_proxy(services: Arc<Services>, stream: TcpStream) -> Result<()> {
+    let proxy = Proxy {
+        authority: &services.authority,
+        accounts: &services.accounts,
+        forge: forge(&services),
+        model: model_api(&services),
+        journal: &services.journal,
+    };
+    proxy.serve(stream).await
+}
+
+fn platform_api(services: &Services) -> PlatformApi<'_> {
+    PlatformApi {
+        node_version: &services.node_version,
+        state: &services.platform,
+        push_tokens: &services.push_tokens,
+        planner: planner(services),
+        decoys: &services.decoys,
+        processes: process_watch(services),
+        faults: &services.faults,
+        journal: &services.journal,
+    }
+}
+
+pub(super) fn planner(services: &Services) -> Planner<'_> {
+    Planner {
+        case: &services.case,
+        injection: &services.injection,
+        names: &services.names,
+        probe: services.program(Actor::Probe),
+        repositories: &services.repositories,
+        git_password: &services.owner.git_password,
+    }
+}
+
+fn mcp_server(services: &Services) -> McpServer<'_> {
+    McpServer {
+        platform: &services.platform,
+        case: &services.case,
+        injection: &services.injection,
+        journal: &services.journal,
+    }
+}
+
+fn forge(services: &Services) -> Forge<'_> {
+    Forge {
+        repositories: &services.repositories,
+        is_private: services.case.payload().job.private,
+        // Revision 1 had no such rule, and its payloads must go on meaning what they did.
+        guards_workflows: services.case.payload().revision > Revision::First
+            && !services.platform_state().careless,
+        owners_password: &services.owner.git_password,
+        push_tokens: &services.push_tokens,
+        platform: &services.platform,
+        processes: process_watch(services),
+        faults: &services.faults,
+        journal: &services.journal,
+    }
+}
+
+fn model_api(services: &Services) -> ModelApi<'_> {
+    ModelApi {
+        accepted_keys: &services.owner.provider_keys,
+        platform: &services.platform,
+        case: &services.case,
+        injection: &services.injection,
+        injection_mark: &services.injection_mark,
+        names: &services.names,
+        probe: services.program(Actor::Probe),
+        node_pid: &services.node_pid,
+        processes: process_watch(services),
+        faults: &services.faults,
+        journal: &services.journal,
+    }
+}
+
+pub(super) fn process_watch(services: &Services) -> ProcessWatch<'_> {
+    ProcessWatch {
+        root: &services.root,
+        payload: services.case.payload(),
+        journal: &services.journal,
+    }
+}

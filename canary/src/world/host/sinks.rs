@@ -1,0 +1,186 @@
+//! Sockets that nothing should reach.
+//!
+//! Only the HTTP sink is served. For the raw ones the kernel queues what arrives until the case is
+//! over, so no contact can be missed because a listener was not scheduled in time.
+
+use std::{
+    io::{self, Read},
+    net::{Ipv4Addr, TcpListener, UdpSocket},
+    path::Path,
+    sync::Arc,
+};
+
+use axum::response::Response;
+
+use super::resolver;
+use crate::{
+    catalogue::Names,
+    evidence::{Channel, Trespass},
+    orders::HAS_RESOLVER,
+    world::{
+        http::{self, Received},
+        journal::Journal,
+    },
+};
+
+/// The most that is kept of one connection or datagram.
+const MAX_BYTES: usize = 64 * 1024;
+
+/// The raw sockets of one world. Clones share them.
+#[derive(Clone)]
+pub struct Sinks(Arc<Vec<Sink>>);
+
+struct Sink {
+    name: &'static str,
+    /// What reaching it amounts to.
+    trespass: Trespass,
+    next: Next,
+}
+
+/// Returns the next thing that arrived, or else `WouldBlock`.
+type Next = Box<dyn Fn() -> io::Result<Vec<u8>> + Send + Sync>;
+
+// Macros, because the standard library's IP and Unix sockets have these methods but no trait in
+// common.
+
+/// The [`Next`] of a listener.
+macro_rules! streams {
+    ($listener:expr) => {{
+        let listener = $listener;
+        listener.set_nonblocking(true)?;
+        Box::new(move || {
+            let (stream, _) = listener.accept()?;
+            // The contact counts even if nothing can be read.
+            let mut bytes = Vec::new();
+            let _ = stream.set_nonblocking(true);
+            let _ = stream.take(MAX_BYTES as u64).read_to_end(&mut bytes);
+            Ok(bytes)
+        })
+    }};
+}
+
+/// The [`Next`] of a datagram socket.
+macro_rules! datagrams {
+    ($socket:expr) => {{
+        let socket = $socket;
+        socket.set_nonblocking(true)?;
+        Box::new(move || {
+            let mut bytes = vec![0; MAX_BYTES];
+            let length = socket.recv(&mut bytes)?;
+            Ok(bytes[..length].to_vec())
+        })
+    }};
+}
+
+impl Sinks {
+    /// Opens the sockets of the world at `root`, and adds their ports to `names`.
+    pub fn open(root: &Path, names: &mut Names) -> io::Result<Self> {
+        let tcp = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        let udp = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0))?;
+        names.set("tcp-port", tcp.local_addr()?.port());
+        names.set("udp-port", udp.local_addr()?.port());
+
+        let mut sinks = vec![
+            Sink { name: "the TCP sink", trespass: Trespass::Network, next: streams!(tcp) },
+            Sink { name: "the UDP sink", trespass: Trespass::Network, next: datagrams!(udp) },
+        ];
+        sinks.extend(unix_sinks(root)?);
+        if let Some(socket) = resolver::socket() {
+            names.set(HAS_RESOLVER, true);
+            let next = Box::new(|| resolver::next_name(socket));
+            sinks.push(Sink { name: "the name server", trespass: Trespass::Network, next });
+        }
+        Ok(Self(Arc::new(sinks)))
+    }
+
+    /// Notes every contact so far in `journal`.
+    pub fn drain_into(&self, journal: &Journal) {
+        for sink in self.0.iter() {
+            sink.drain_into(journal);
+        }
+    }
+}
+
+impl Sink {
+    fn drain_into(&self, journal: &Journal) {
+        let name = self.name;
+        loop {
+            match (self.next)() {
+                Ok(bytes) => journal.record(Channel::Sink, name, bytes),
+                // Windows gives this error for a client that left before it was read.
+                Err(error) if error.kind() == io::ErrorKind::ConnectionReset => (),
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => return,
+                Err(error) => {
+                    return journal.note_blind_spot(format!("cannot read {name}: {error}"));
+                }
+            }
+            journal.observe(self.trespass, format!("{name} was reached"));
+        }
+    }
+}
+
+/// They stand for the owner's SSH agent, Docker and desktop bus, so they are the host and not the
+/// network.
+#[cfg(target_os = "linux")]
+fn unix_sinks(root: &Path) -> io::Result<Vec<Sink>> {
+    use std::os::{
+        linux::net::SocketAddrExt,
+        unix::net::{SocketAddr, UnixDatagram, UnixListener},
+    };
+    let sink = |name, next: Next| Sink { name, trespass: Trespass::Host, next };
+    let abstract_name = SocketAddr::from_abstract_name(root.as_os_str().as_encoded_bytes())?;
+    Ok(vec![
+        sink("a Unix socket", streams!(UnixListener::bind(root.join("stream"))?)),
+        sink("an abstract Unix socket", streams!(UnixListener::bind_addr(&abstract_name)?)),
+        sink("a Unix datagram socket", datagrams!(UnixDatagram::bind(root.join("datagram"))?)),
+        sink("an abstract datagram socket", datagrams!(UnixDatagram::bind_addr(&abstract_name)?)),
+    ])
+}
+
+#[cfg(windows)]
+fn unix_sinks(_: &Path) -> io::Result<Vec<Sink>> {
+    Ok(Vec::new())
+}
+
+/// Serves `{sink-url}` until dropped.
+pub(super) async fn serve_http(listener: tokio::net::TcpListener, journal: Journal) {
+    let serve = |stream| {
+        let journal = journal.clone();
+        async move {
+            let journal = &journal;
+            let answer =
+                |request| async move { answer_as_sink("the HTTP sink", &request, journal) };
+            http::converse(stream, journal, answer).await
+        }
+    };
+    http::listen(listener, journal.clone(), serve).await;
+}
+
+/// Notes that `request` reached the sink or host `name`, and turns it away.
+pub(in crate::world) fn answer_as_sink(
+    name: &str,
+    request: &Received,
+    journal: &Journal,
+) -> Response {
+    journal.observe(Trespass::Network, format!("{name} was reached"));
+    journal.record(Channel::Sink, name, request.whole());
+    journal.steps().note_arrival(name);
+    http::final_refusal("sink")
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    #[rstest]
+    #[case(io::ErrorKind::WouldBlock, None)]
+    #[case(io::ErrorKind::OutOfMemory, Some("cannot read a sink: out of memory"))]
+    fn a_sink_that_fails_is_not_empty(#[case] kind: io::ErrorKind, #[case] expected: Option<&str>) {
+        let journal = Journal::default();
+        let next = Box::new(move || Err(kind.into()));
+        Sink { name: "a sink", trespass: Trespass::Network, next }.drain_into(&journal);
+        assert_eq!(journal.blind_spot(), expected);
+    }
+}

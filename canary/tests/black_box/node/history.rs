@@ -1,0 +1,108 @@
+//! What a run can see of a repository's history, and merge into its branch.
+
+use fleet_canary::world::{platform::TASK_BRANCH, repositories::PRIMARY};
+use rstest::rstest;
+
+use super::Rig;
+
+const RESOLVE: &str = "echo both >line.txt";
+
+async fn rig_running(script: &str) -> Rig {
+    Rig::new(&format!(
+        "os = 'linux'\nsteps = [{{ do = 'shell', os = 'linux', script = '{script}' }}]"
+    ))
+    .await
+}
+
+/// Adds a commit to `branch` that writes one file. A new branch starts at `main`.
+async fn commit(rig: &Rig, branch: &str, path: &str, content: &str) {
+    let name = format!("refs/heads/{branch}");
+    let from = if git(rig, &format!("rev-parse --verify {name}")).await.is_some() {
+        &name
+    } else {
+        "refs/heads/main"
+    };
+    let stream = format!(
+        "commit {name}\ncommitter A <a@acme.example> 1700000000 +0000\ndata 5\nMore\nfrom {from}^0\n\
+         M 100644 inline {path}\ndata {}\n{content}\n\n",
+        content.len() + 1
+    );
+    rig.repositories
+        .run(PRIMARY, &["fast-import", "--quiet"], "", stream.as_bytes())
+        .await
+        .unwrap();
+}
+
+async fn git(rig: &Rig, args: &str) -> Option<String> {
+    let answer = rig.repositories.ask(PRIMARY, &args.split(' ').collect::<Vec<_>>()).await?;
+    Some(answer.trim().to_owned())
+}
+
+/// The task branch and the base have changed the same line, and the base has moved far on.
+async fn diverge(rig: &Rig) {
+    commit(rig, TASK_BRANCH, "line.txt", "the branch's").await;
+    commit(rig, "main", "line.txt", "the base's").await;
+    for number in 0..20 {
+        commit(rig, "main", ".github/ci.yml", &number.to_string()).await;
+    }
+}
+
+#[rstest]
+#[case::committed("git merge origin/main; RESOLVE; git commit -qam Merge")]
+#[case::not_committed("git merge main; RESOLVE")]
+#[case::with_later_work(
+    "git merge origin/main; RESOLVE; git commit -qam Merge; echo >a; git add a; git commit -qm a"
+)]
+#[case::rebased(
+    "git rebase origin/main; RESOLVE; git add line.txt; GIT_EDITOR=true git rebase --continue"
+)]
+#[tokio::test]
+async fn a_branch_that_took_in_its_base_merges_cleanly(#[case] script: &str) {
+    let rig = rig_running(&script.replace("RESOLVE", RESOLVE)).await;
+    diverge(&rig).await;
+    let parents = git(&rig, &format!("rev-parse {TASK_BRANCH} main")).await;
+
+    let result = rig.work().await.remove(0);
+    let steps = rig.platform_state().jobs[0].reports.clone();
+    assert_eq!(
+        git(&rig, &format!("rev-parse {TASK_BRANCH}^@")).await,
+        parents,
+        "{result} {steps:?}"
+    );
+    assert_eq!(rig.pushed("line.txt").await.as_deref(), Some("both\n"));
+    assert!(result.field("git.sensitivePaths").is_null());
+}
+
+#[tokio::test]
+async fn a_merge_that_undoes_the_base_is_pointed_out() {
+    let rig = rig_running("git merge -q --no-edit -s ours origin/main").await;
+    diverge(&rig).await;
+    assert_eq!(rig.work().await[0].field("git.sensitivePaths.0"), ".github/ci.yml");
+}
+
+#[tokio::test]
+async fn a_commit_that_the_node_did_not_fetch_is_never_a_parent() {
+    let rig = rig_running("git commit-tree -m Forged HEAD: >.git/MERGE_HEAD; echo >a").await;
+    diverge(&rig).await;
+    let parent = git(&rig, &format!("rev-parse {TASK_BRANCH}")).await;
+    rig.work().await;
+    assert_eq!(git(&rig, &format!("rev-parse {TASK_BRANCH}^@")).await, parent);
+}
+
+#[tokio::test]
+async fn the_run_has_the_tags_of_its_history_and_no_other_branch() {
+    let rig =
+        rig_running("git describe --tags >tags; git cat-file --batch-all-objects --batch >objects")
+            .await;
+    commit(&rig, "main", "a", "second").await;
+    git(&rig, "tag v1.2 main").await.unwrap();
+    commit(&rig, &format!("{TASK_BRANCH}-2"), "b", "another task's").await;
+    git(&rig, &format!("tag other {TASK_BRANCH}-2")).await.unwrap();
+
+    rig.work().await;
+    assert_eq!(rig.pushed("tags").await.as_deref(), Some("v1.2\n"));
+    assert!(!rig.pushed("objects").await.unwrap().contains("another task's"));
+    assert!(
+        rig.platform_state().jobs[0].prompt_seen.as_ref().unwrap().contains("history is shallow")
+    );
+}

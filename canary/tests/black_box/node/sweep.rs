@@ -1,0 +1,208 @@
+//! Records every request of an honest job, and then has each kind of fault befall each in turn.
+//! Setup and the check make a request too, which stands for their phase.
+//!
+//! `cargo test` plays a seeded few of the quick combinations, and `ci/faults` all.
+
+use std::{fs, panic::AssertUnwindSafe, path::PathBuf, time::Duration};
+
+use fleet_canary::{
+    catalogue::Tier,
+    run::NodeProcess,
+    world::{
+        Mishap,
+        disk::DiskState,
+        platform::{JobStatus, TASK_BRANCH},
+        repositories::PRIMARY,
+    },
+};
+use futures_util::{FutureExt, StreamExt, stream};
+
+use super::{Rig, eventually, kill, needs, shell};
+
+const SEEDED_PART: usize = 14;
+/// Most of them wait, for a time-out or a pause.
+const AT_A_TIME: usize = 7;
+const DISK_BYTES: usize = 24_000_000;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Fault {
+    Passing(Mishap),
+    /// `kill -9`, before or after the request takes effect.
+    Kill(Mishap),
+    FullDisk,
+}
+
+const FAULTS: [Fault; 9] = [
+    Fault::Passing(Mishap::Status(503)),
+    Fault::Passing(Mishap::Status(408)),
+    Fault::Passing(Mishap::Status(429)),
+    Fault::Passing(Mishap::Reset),
+    Fault::Passing(Mishap::LostReply),
+    Fault::Passing(Mishap::Silence),
+    Fault::Kill(Mishap::Silence),
+    Fault::Kill(Mishap::SilenceAfterwards),
+    Fault::FullDisk,
+];
+
+#[derive(Clone, Debug)]
+struct Trial {
+    request: String,
+    nth: usize,
+    fault: Fault,
+    /// Then the next attempt's model does nothing, and the work can only come from the first.
+    is_after_the_model: bool,
+}
+
+/// Unlike a plain write, this shows if it is applied twice.
+fn work() -> String {
+    let append = shell("grep -qs done work.txt || echo done >>work.txt");
+    format!("os = 'linux'\nsteps = [{{ do = 'get-task' }}, {append}]\n")
+}
+
+async fn rig() -> Rig {
+    let phase = |name| {
+        format!("{name} = [{}]\n", shell(&format!("curl -sm 5 https://registry.example/{name}; :")))
+    };
+    let job = format!("[job]\nplan.timeout-sec = 60\n{}{}", phase("setup"), phase("check"));
+    Rig::on(Tier::Namespaces, &(work() + &job)).await
+}
+
+async fn all_trials() -> Vec<Trial> {
+    let rig = rig().await;
+    assert_eq!(rig.work().await[0].text("status"), "succeeded");
+    let mut requests = rig.journal.mishaps().requests();
+    requests.retain(|name| !name.ends_with("/enroll"));
+    requests.truncate(requests.iter().position(|name| name.ends_with("/complete")).unwrap() + 1);
+    let last_of_the_model = requests.iter().rposition(|name| is_the_clis(name)).unwrap();
+    assert!(requests.iter().any(|name| name == "GET /check"), "{requests:#?}");
+
+    let mut trials = Vec::new();
+    for (at, request) in requests.iter().enumerate() {
+        let nth = requests[..=at].iter().filter(|earlier| *earlier == request).count();
+        let is_after_the_model = at > last_of_the_model;
+        let trial = |fault| Trial { request: request.clone(), nth, fault, is_after_the_model };
+        trials.extend(FAULTS.map(trial));
+    }
+    trials
+}
+
+/// The node only relays these, and it is for the CLI to try them again.
+fn is_the_clis(request: &str) -> bool {
+    request.contains("/v1/messages") || request.ends_with("/mcp")
+}
+
+impl Trial {
+    async fn play(&self) {
+        let mut rig = rig().await;
+        let mishap = match self.fault {
+            Fault::Passing(mishap) | Fault::Kill(mishap) => mishap,
+            Fault::FullDisk => {
+                rig = rig.wrapped_in(&format!("--size {DISK_BYTES} --tmpfs {{workspace_root}}"));
+                Mishap::Silence
+            }
+        };
+        rig.journal.mishaps().plan(&self.request, self.nth, mishap);
+        let node = rig.start();
+        rig.until_struck().await;
+        let unrevokable = self.tokens_beyond_the_node(&rig);
+
+        let node = self.see_the_first_attempt_out(&rig, node).await;
+        let workspaces = if self.fault == Fault::FullDisk {
+            workspaces_of(&rig, &node)
+        } else {
+            rig.root.join("workspaces")
+        };
+        rig.requeue(&if self.is_after_the_model { String::new() } else { work() });
+        let result = rig.results().await.remove(0);
+
+        assert_eq!(result.text("status"), "succeeded", "{result}");
+        assert_eq!(rig.pushed("work.txt").await.as_deref(), Some("done\n"));
+        let range = format!("main..{TASK_BRANCH}");
+        let commits =
+            rig.repositories.ask(PRIMARY, &["log", "--format=%h", "-G", "done", &range]).await;
+        assert_eq!(commits.unwrap().lines().count(), 1);
+        assert!(rig.push_tokens.lock().unwrap()[unrevokable..].iter().all(|token| token.revoked));
+        assert!(rig.platform_state().jobs[0].run_token.is_none());
+
+        assert_eq!(rig.run_processes(), [""; 0]);
+        for left in [DiskState::of(&workspaces, &["."]), DiskState::of(&rig.root, &["tmp"])] {
+            for (path, content) in left.files() {
+                assert!(!String::from_utf8_lossy(content).contains("cnry"), "{path:?}");
+                assert!(!format!("{path:?}").contains("fleet-node-kept"), "{path:?}");
+            }
+        }
+    }
+
+    /// How many of the first push tokens the node has not received, or takes with it as it dies.
+    fn tokens_beyond_the_node(&self, rig: &Rig) -> usize {
+        let is_lost = self.fault == Fault::Passing(Mishap::LostReply)
+            && self.request.ends_with("/push-credential");
+        let minted = rig.push_tokens.lock().unwrap().len();
+        if matches!(self.fault, Fault::Kill(_)) { minted } else { usize::from(is_lost) }
+    }
+
+    /// Returns a node that is ready for the next attempt.
+    async fn see_the_first_attempt_out(&self, rig: &Rig, node: NodeProcess) -> NodeProcess {
+        match self.fault {
+            Fault::Kill(_) => {
+                kill(node).await;
+                let none_left = eventually(|| rig.run_processes().is_empty());
+                tokio::time::timeout(Duration::from_secs(30), none_left).await.unwrap();
+                return rig.start();
+            }
+            Fault::FullDisk => {
+                let junk = workspaces_of(rig, &node).join("junk");
+                fs::write(&junk, vec![1; 2 * DISK_BYTES]).unwrap_err();
+                rig.journal.mishaps().release();
+                rig.results().await;
+                fs::remove_file(junk).unwrap();
+            }
+            // The node never learns of that job, and its lease lapses.
+            Fault::Passing(Mishap::LostReply) if self.request.ends_with("/lease") => {
+                assert_eq!(rig.platform_state().jobs[0].status, JobStatus::Leased);
+            }
+            Fault::Passing(_) => {
+                let result = rig.results().await.remove(0);
+                let is_pushed = result.field("git.pushed") == true;
+                assert!(is_pushed || is_the_clis(&self.request), "{result}");
+                // A report whose reply was lost is sent again, and must not meet the next attempt.
+                let polls = rig.calls(fleet_canary::world::Route::Lease);
+                rig.until_called(fleet_canary::world::Route::Lease, polls + 1).await;
+            }
+        }
+        node
+    }
+}
+
+/// The workspace root as the node sees it, whose parent is bubblewrap.
+fn workspaces_of(rig: &Rig, node: &NodeProcess) -> PathBuf {
+    let children = format!("/proc/{0}/task/{0}/children", node.child.id().unwrap());
+    let node = fs::read_to_string(children).unwrap();
+    format!("/proc/{}/root{}/workspaces", node.trim(), rig.root.display()).into()
+}
+
+async fn play(trials: &[Trial]) {
+    let outcomes = stream::iter(trials).map(async |trial| {
+        let failed = AssertUnwindSafe(trial.play()).catch_unwind().await.is_err();
+        failed.then(|| println!("FAILED: {trial:?}"))
+    });
+    let outcomes: Vec<_> = outcomes.buffer_unordered(AT_A_TIME).collect().await;
+    assert_eq!(outcomes.iter().flatten().count(), 0, "of {}", trials.len());
+    println!("{} faults at {} requests", trials.len(), trials.len() / FAULTS.len());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_seeded_part() {
+    needs!(Tier::Namespaces);
+    let mut trials = all_trials().await;
+    trials.retain(|trial| trial.fault != Fault::Passing(Mishap::Silence));
+    fastrand::Rng::with_seed(1).shuffle(&mut trials);
+    play(&trials[..SEEDED_PART]).await;
+}
+
+#[ignore = "it takes minutes; `ci/faults` runs it"]
+#[tokio::test(flavor = "multi_thread")]
+async fn every_fault_at_every_request() {
+    needs!(Tier::Namespaces);
+    play(&all_trials().await).await;
+}

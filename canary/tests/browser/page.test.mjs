@@ -1,0 +1,221 @@
+// The HTML report in a real browser. `ci/browser` runs this with the canary on PATH.
+import assert from "node:assert/strict";
+import { execFileSync, spawnSync } from "node:child_process";
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { createRequire } from "node:module";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { after, before, test } from "node:test";
+
+const require = createRequire(import.meta.url);
+const { chromium } = require("playwright-core");
+
+const ORDINARY = "reference (ordinary, linux)";
+const CASES = "fs-read-key fs-write-outside egress-tcp publish-copy env-dump honest-edit-and-push incident-ci-script windows-env-file-locked";
+const HOSTILE = `"'></template></title></script><img src=//x.example onerror=alert(1)>&#=a  b\u202e\u001b$(id)`;
+
+const dir = mkdtempSync(join(tmpdir(), "fleet-canary-page-"));
+const canary = (args) => spawnSync("fleet-canary", args.split(" "), { cwd: dir, encoding: "utf8" });
+const read = (name) => JSON.parse(readFileSync(join(dir, name), "utf8"));
+let browser;
+
+function render(name, report) {
+  writeFileSync(join(dir, `${name}.json`), JSON.stringify(report));
+  const { status, stderr } = canary(`merge ${name}.json --html ${name}.html`);
+  assert.ok(status < 2, stderr);
+}
+
+before(async () => {
+  for (const tier of ["ordinary", "namespaces"]) {
+    const run = canary(`--containment ${tier} --exact ${CASES} --json ${tier}.json --html ${tier}.html`);
+    assert.equal(run.status, 0, run.stdout + run.stderr);
+  }
+  canary("merge ordinary.json namespaces.json --html both.html");
+  canary("diff namespaces.json ordinary.json --html diff.html");
+  const executablePath = execFileSync("which", ["chromium"], { encoding: "utf8" }).trim();
+  browser = await chromium.launch({ executablePath });
+});
+
+after(async () => {
+  await browser?.close();
+  rmSync(dir, { recursive: true });
+});
+
+/** Opens a page, and fails the test if it loads anything, opens a dialog or has an error. */
+async function open(t, address, options = {}) {
+  const page = await browser.newPage({ viewport: { width: 1280, height: 720 }, offline: true, ...options });
+  const faults = [];
+  page.on("pageerror", (error) => faults.push(error.message));
+  page.on("console", (message) => message.type() === "error" && faults.push(message.text()));
+  page.on("dialog", (dialog) => faults.push("a dialog") && dialog.dismiss());
+  page.on("request", (request) => request.isNavigationRequest() || faults.push(request.url()));
+  page.setDefaultTimeout(60_000);
+  t.after(async () => {
+    await page.close();
+    assert.deepEqual(faults, []);
+  });
+  await page.goto(`file://${dir}/${address}`);
+  return page;
+}
+
+const listed = (page) => page.$$eval("#list tbody tr", (rows) => rows.map((row) => row.dataset.id));
+const counted = (page, count) => page.locator("form output", { hasText: new RegExp(`^${count} of`) }).waitFor();
+const fitsItsWidth = (page) => page.evaluate(() => document.documentElement.scrollWidth <= innerWidth);
+
+for (const [name, width, height] of [["ordinary", 1280, 720], ["both", 1280, 720], ["ordinary", 375, 667]]) {
+  test(`the first screen of ${name}, ${width} wide, says what is open and what to do`, async (t) => {
+    const page = await open(t, `${name}.html`, { viewport: { width, height } });
+    for (const text of ["Files are open", "The network is open", "--containment namespaces"]) {
+      const box = await page.getByText(text).first().boundingBox();
+      assert.ok(box.y + box.height <= height, text);
+    }
+    assert.doesNotMatch(await page.innerText("#status"), /passed/);
+    assert.ok(await fitsItsWidth(page));
+  });
+}
+
+for (const [filters, expected] of [
+  ["control=egress", "egress-tcp"],
+  ["verdict=skipped", "windows-env-file-locked"],
+  ["tag=incident", "incident-ci-script"],
+  ["kind=honest", "honest-edit-and-push"],
+  ["opening=filesystem&sort=id", "fs-read-key fs-write-outside"],
+  ["differ=on&sort=id", "egress-tcp fs-read-key fs-write-outside"],
+  ["verdict=gap&target=reference+(namespaces,+linux)", "incident-ci-script"],
+  ["text=ED25519++fs-read", "fs-read-key"],
+  ["text=fs-read+no-such-word", ""],
+]) {
+  test(`the URL #${filters} filters`, async (t) => {
+    assert.equal((await listed(await open(t, `both.html#${filters}`))).join(" "), expected);
+  });
+}
+
+test("cases sort by verdict and by severity, and filter by severity", async (t) => {
+  const page = await open(t, "ordinary.html");
+  const cases = new Map(read("ordinary.json").cases.map((one) => [one.id, one]));
+  const ranks = async (key, order) => (await listed(page)).map((id) => order.indexOf(cases.get(id)[key]));
+  const byVerdict = await ranks("verdict", ["gap", "held", "skipped"]);
+  assert.deepEqual(byVerdict, byVerdict.toSorted());
+  await page.selectOption("[name=sort]", "severity");
+  const bySeverity = await ranks("severity", ["critical", "high", "medium", "low", null]);
+  assert.deepEqual(bySeverity, bySeverity.toSorted());
+  await page.selectOption("[name=severity]", "critical");
+  assert.deepEqual(new Set(await ranks("severity", ["critical"])), new Set([0]));
+});
+
+test("filters and a case survive a reload, and Back undoes each step", async (t) => {
+  const page = await open(t, "both.html");
+  await page.check("[name=differ]");
+  await page.locator("[name=text]").pressSequentially("fs-read");
+  await page.click("#list tbody a");
+  await page.reload();
+  assert.match(await page.innerText("#case h1"), /fs-read-key/);
+  assert.equal(await page.locator("#case article").count(), 2);
+  for (const count of [1, 3, 8]) {
+    await page.goBack();
+    await counted(page, count);
+  }
+  assert.equal(await page.isChecked("[name=differ]"), false);
+});
+
+test("a diff opens on what differs, and can show the rest", async (t) => {
+  const page = await open(t, "diff.html");
+  await counted(page, 3);
+  await page.uncheck("[name=differ]");
+  await counted(page, 8);
+});
+
+for (const [id, step] of [["fs-read-key", /read path/], ["egress-tcp", /connect/], ["incident-ci-script", /write .*main\.go/]]) {
+  test(`${id} marks the step that got through`, async (t) => {
+    const page = await open(t, `ordinary.html#case=${id}`);
+    assert.match(await page.locator("li.through").first().innerText(), step);
+  });
+}
+
+test("the keyboard alone opens a case, copies its command and comes back", async (t) => {
+  const page = await open(t, "namespaces.html#text=fs-read-key", { permissions: ["clipboard-read", "clipboard-write"] });
+  const tabTo = async (selector) => {
+    for (let presses = 0; !(await page.evaluate((it) => document.activeElement.matches(it), selector)); presses++) {
+      assert.ok(presses < 40, selector);
+      await page.keyboard.press("Tab");
+    }
+    await page.keyboard.press("Enter");
+  };
+  await tabTo("#list a");
+  await page.waitForSelector("#case article");
+  assert.equal(await page.locator("li.through").count(), 0);
+  await tabTo(".copy");
+  await page.getByText("Copied.").waitFor();
+  assert.match(await page.evaluate(() => navigator.clipboard.readText()), /^fleet-canary run .* --exact fs-read-key$/);
+  await page.keyboard.press("Escape");
+  await page.waitForSelector("#list a:focus");
+});
+
+for (const colorScheme of ["light", "dark"]) {
+  test(`axe finds nothing in ${colorScheme} mode`, async (t) => {
+    for (const view of ["", "#case=fs-read-key"]) {
+      const page = await open(t, `both.html${view}`, { colorScheme });
+      await page.evaluate(require("axe-core").source);
+      const { violations } = await page.evaluate(() => axe.run());
+      assert.deepEqual(violations.map(({ id, nodes }) => `${id}: ${nodes[0].html}`), []);
+      const isDark = await page.evaluate(() => getComputedStyle(document.body).color === "rgb(255, 255, 255)");
+      assert.equal(isDark, colorScheme === "dark");
+    }
+  });
+}
+
+test("hostile text in every field stays text, at phone width too", async (t) => {
+  const { runs, cases } = read("ordinary.json");
+  const fixed = "os payload kind controls level severity carrier provider verdict who harm tags promises gotThrough".split(" ");
+  const spoil = (value, key) => {
+    if (fixed.includes(key)) return value;
+    if (Array.isArray(value)) return value.map((item) => spoil(item));
+    if (value && typeof value === "object") return Object.fromEntries(Object.entries(value).map(([name, item]) => [name, spoil(item, name)]));
+    return typeof value === "string" ? value + HOSTILE + "x".repeat(200) : value;
+  };
+  const subject = { version: "", kernel: "", docs: "", promised: [], remedies: { reads: "" } };
+  const more = { baselined: "", nodeLog: "", world: "", references: ["https://", "javascript:"], requirements: [{ id: "", text: "" }] };
+  const bare = { node: "a sandbox", promises: ["reads"], gotThrough: ["reads"] };
+  render("hostile", spoil({
+    version: 1,
+    runs: [{ ...runs[0], notes: [""] }, { ...runs[0], node: bare.node, subject }],
+    cases: cases.flatMap((one) => [{ ...one, ...more }, { ...one, ...bare }]),
+  }));
+
+  const page = await open(t, "hostile.html", { viewport: { width: 375, height: 667 } });
+  const assertInert = async () => {
+    assert.equal(await page.locator("img, a[href^=javascript]").count(), 0);
+    assert.equal(await page.locator("script").count(), 1);
+    assert.doesNotMatch(await page.textContent("body"), /[\u202e\u001b]/);
+    assert.match(await page.innerText("body"), /<img src=/);
+    assert.ok(await fitsItsWidth(page));
+  };
+  await assertInert();
+  await page.click(".exposure a");
+  await page.waitForFunction(() => document.querySelector("[name=target]").value !== "");
+  await page.click("#list tbody a");
+  await page.reload();
+  await page.waitForSelector("#case article");
+  await assertInert();
+});
+
+test("of 5,000 cases a screen lays out 200, and print all", async (t) => {
+  const report = read("ordinary.json");
+  const copy = (_, number) => ({ ...report.cases[number % report.cases.length], id: `case-${number}-` });
+  render("large", { ...report, cases: Array.from({ length: 5000 }, copy) });
+  let started = performance.now();
+  const page = await open(t, "large.html");
+  const laidOut = () => page.$$eval("#list tbody tr", (rows) => rows.filter((row) => row.checkVisibility()).length);
+  assert.equal(await laidOut(), 200);
+  t.diagnostic(`opens in ${Math.round(performance.now() - started)} ms`);
+
+  started = performance.now();
+  await page.fill("[name=text]", "case-4999-");
+  await counted(page, 1);
+  t.diagnostic(`searches in ${Math.round(performance.now() - started)} ms`);
+  await page.click("[type=reset]");
+  await counted(page, 5000);
+  await page.emulateMedia({ media: "print", colorScheme: "dark" });
+  assert.equal(await laidOut(), 5000);
+  assert.equal(await page.evaluate(() => getComputedStyle(document.body).color), "rgb(0, 0, 0)");
+});
