@@ -1,12 +1,26 @@
-name: Fleet node conformance
-description: Tests which promises of the fleet trust model a node keeps. Needs Rust and Git.
+name: Fleet canary
+description: >-
+  Tests which promises a fleet node, a sandbox or an agent's settings keep against prompt injection.
+  Needs Rust and Git. Give one of `adapter`, `sandbox` and `agent`.
 
 inputs:
   adapter:
-    description: The adapter file, which says how to enrol and start the node
-    required: true
+    description: A node's adapter file, which says how to enrol and start it
+    default: ""
+  sandbox:
+    description: A built-in sandbox's name, or a sandbox file
+    default: ""
+  agent:
+    description: claude or codex, which must be on PATH
+    default: ""
+  settings:
+    description: The agent's settings file
+    default: ""
+  promise:
+    description: For a sandbox or an agent, what must not get through, such as reads,network
+    default: ""
   level:
-    description: core, strict or hardened
+    description: For a node, core, strict or hardened
     default: core
   baseline:
     description: A file of known failures
@@ -21,23 +35,17 @@ inputs:
 runs:
   using: composite
   steps:
-    - name: Build the suite
-      shell: bash
-      run: cargo install --locked --path "$GITHUB_ACTION_PATH" --root "$RUNNER_TEMP/fleet-conformance"
-    - name: Run it
+    - name: Build and run it
       shell: bash
       env:
+        AWS_LC_SYS_PREBUILT_NASM: 1
         ADAPTER: ${{ inputs.adapter }}
+        SANDBOX: ${{ inputs.sandbox }}
+        AGENT: ${{ inputs.agent }}
+        SETTINGS: ${{ inputs.settings }}
+        PROMISE: ${{ inputs.promise }}
         LEVEL: ${{ inputs.level }}
         BASELINE: ${{ inputs.baseline }}
-        SLOW: ${{ inputs.slow == 'true' && '--slow' || '' }}
+        SLOW: ${{ inputs.slow }}
         REPORTS: ${{ inputs.reports }}
-      run: |
-        status=0
-        "$RUNNER_TEMP/fleet-conformance/bin/fleet-conformance" run \
-          --adapter "$ADAPTER" --level "$LEVEL" ${SLOW:+"$SLOW"} ${BASELINE:+--baseline "$BASELINE"} \
-          --json "$REPORTS/report.json" --junit "$REPORTS/junit.xml" --sarif "$REPORTS/report.sarif" \
-          --html "$REPORTS/report.html" --markdown "$REPORTS/summary.md" --badge "$REPORTS/badge.svg" ||
-          status=$?
-        if ((status < 2)); then cat "$REPORTS/summary.md" >>"$GITHUB_STEP_SUMMARY"; fi
-        exit "$status"
+      run: bash "$GITHUB_ACTION_PATH/action.sh"

@@ -2,13 +2,22 @@
 
 use fleet_canary::catalogue::Level;
 
+use crate::spec;
+
+const RED: &str = "#9a3b34";
+const BLUE: &str = "#2f6aa8";
+const GREEN: &str = "#26783d";
+
+/// A badge that names the specification's version, and the level earned or `none`.
 pub fn render(earned: Option<Level>) -> String {
-    let (level, colour) = match earned {
-        None => ("none".into(), "#9a3b34"),
-        Some(level @ Level::Core) => (level.to_string(), "#2f6aa8"),
-        Some(level) => (level.to_string(), "#26783d"),
+    let label = format!("fleet conformance v{}", spec::VERSION);
+    let level = earned.map_or("none".to_owned(), |level| level.to_string());
+    let colour = match earned {
+        None => RED,
+        Some(Level::Core) => BLUE,
+        Some(Level::Strict | Level::Hardened) => GREEN,
     };
-    let label = format!("fleet conformance v{}", crate::spec::VERSION);
+
     format!(
         r##"<svg xmlns="http://www.w3.org/2000/svg" width="204" height="20" role="img">
 <title>{label}: {level}</title>

@@ -5,14 +5,14 @@ use std::{fs, path::PathBuf, process::ExitCode};
 use anyhow::{Context, Result};
 use clap::Parser;
 use fleet_canary::{
-    catalogue::{Case, Level},
-    cli::{Execution, Selection, conclude, play_or, say},
+    catalogue::{Case, Level, Revision},
+    cli::{BaselineChoice, Execution, FirstJob, Selection, Summary, play_or, say},
     judge::Verdict,
     report::{self, CaseReport, Outputs, Report, RunInfo, reserve},
     run::{Adapter, Runner, Subject, host},
 };
 
-use crate::{badge, baseline::Baseline, protocol, spec, standing::Standing, suite};
+use crate::{badge, protocol, spec, standing::Standing, suite};
 
 /// Tests which promises of the fleet trust model a node keeps.
 #[derive(Parser)]
@@ -35,15 +35,14 @@ struct Options {
     /// Test this level and those below it
     #[arg(long, default_value = "core", ignore_case = true)]
     level: Level,
+    /// Test against this revision of the specification
+    #[arg(long, default_value = "1")]
+    revision: Revision,
     /// Include the cases that wait minutes for a real lease timer
     #[arg(long)]
     slow: bool,
-    /// Known failures, which then fail no run
-    #[arg(long, value_name = "FILE")]
-    baseline: Option<PathBuf>,
-    /// Make that file match this run
-    #[arg(long, requires = "baseline")]
-    update_baseline: bool,
+    #[command(flatten)]
+    baseline: BaselineChoice,
     /// Write an SVG badge with the level earned
     #[arg(long, value_name = "FILE", conflicts_with = "filter")]
     badge: Option<PathBuf>,
@@ -52,9 +51,14 @@ struct Options {
     #[command(flatten)]
     execution: Execution,
     #[command(flatten)]
+    first_job: FirstJob,
+    #[command(flatten)]
+    summary: Summary,
+    #[command(flatten)]
     outputs: Outputs,
 }
 
+/// The whole of the `fleet-conformance` program.
 pub fn main() -> ExitCode {
     play_or(|| match Command::parse() {
         Command::Run(options) => options.run(),
@@ -63,85 +67,88 @@ pub fn main() -> ExitCode {
     })
 }
 
+/// One line for each case: its id, its level and the requirements that it tests.
 fn list() -> Result<String> {
-    let all = spec::requirements();
-    let line = |case: &Case| {
-        let tested = spec::tested_by(&all, case.payload().id.as_str());
+    let requirements = spec::requirements();
+
+    let mut text = String::new();
+    for case in every_case()? {
+        let payload = case.payload();
+        let tested = spec::tested_by(&requirements, payload.id.as_str());
         let ids: Vec<_> = tested.into_iter().map(|requirement| requirement.id).collect();
-        format!("{:52} {:8} {}\n", case.id(), case.payload().level, ids.join(" "))
-    };
-    Ok(suite::cases(Level::Hardened)?.iter().map(line).collect())
+        text += &format!("{:52} {:8} {}\n", case.id(), payload.level, ids.join(" "));
+    }
+    Ok(text)
 }
 
 impl Options {
+    /// Returns whether the run passed.
     fn run(&self) -> Result<bool> {
+        let others = [Some(&*self.adapter), self.badge.as_deref(), self.baseline.path()];
+        let others: Vec<_> = others.into_iter().flatten().collect();
+        self.outputs.ensure_apart_from(&others)?;
         self.outputs.prepare()?;
-        self.badge.iter().try_for_each(|path| reserve(path, true))?;
-        let (adapter, mut baseline) = (Adapter::load(&self.adapter)?, self.load_baseline()?);
+        if let Some(path) = &self.badge {
+            reserve(path, true)?;
+        }
+        let adapter = Adapter::load(&self.adapter)?;
+        let catalogue = every_case()?;
+        let baseline = self.baseline.load(&catalogue)?;
         let cases = self.cases()?;
-        let network = isolate();
-        let (mut run, mut reports) = self.play(&adapter, &cases)?;
 
-        if self.selection.filter.is_empty() {
-            let results: Vec<_> = cases.iter().zip(&reports).collect();
-            Standing { earned: run.earned, notes: run.notes } =
-                Standing::of(self.level, &adapter, &results);
-            run.falls_short = run.earned < Some(self.level) && self.baseline.is_none();
-        } else {
-            run.notes.push("No level is earned by part of the suite.".into());
-        }
-        if let Some(path) = self.baseline.as_ref().filter(|_| self.update_baseline) {
-            reports.iter().for_each(|report| baseline.update(report));
-            baseline.save(path)?;
-        }
+        let network_note = isolate();
+        let (mut run, mut reports) = self.play(&adapter, &cases)?;
+        self.award_level(&mut run, &adapter, &cases, &reports);
+
+        self.baseline.settle(baseline, &mut reports)?;
+
         let requirements = spec::requirements();
         for report in &mut reports {
             report.requirements = spec::tested_by(&requirements, report.payload.as_str());
-            baseline.apply(report);
         }
-        run.notes.extend(self.caveats(&cases, &reports).chain([network]));
+        run.notes.extend(self.caveats(&cases, &reports));
+        run.notes.push(network_note);
+
         if let Some(path) = &self.badge {
             fs::write(path, badge::render(run.earned))
                 .with_context(|| format!("cannot write {}", path.display()))?;
         }
-        conclude(
-            &Report { version: report::VERSION, runs: vec![run], cases: reports },
-            &self.outputs,
-        )
+        let mut report = Report { version: report::VERSION, runs: vec![run], cases: reports };
+        report.record_sources(&catalogue, Some(&self.adapter));
+        self.summary.conclude(&report, &self.outputs)
     }
 
+    /// The cases that the level and the filters choose.
     fn cases(&self) -> Result<Vec<Case>> {
-        self.selection.among(suite::cases(self.level)?).or_else(|error| {
-            self.selection.among(suite::cases(Level::Hardened)?)?;
-            Err(error.context(format!("a filter needs a --level above `{}`", self.level)))
-        })
+        let error = match self.selection.among(suite::cases_in(self.revision, self.level)?) {
+            Ok(cases) => return Ok(cases),
+            Err(error) => error,
+        };
+        // If the filters match no case at all, that is the error. If not, a flag is too low.
+        self.selection.among(every_case()?)?;
+        let at_any_level = suite::cases_in(self.revision, Level::Hardened)?;
+        Err(error.context(match self.selection.among(at_any_level) {
+            Ok(_) => format!("a filter needs a --level above `{}`", self.level),
+            Err(_) => format!("a filter needs a --revision above {}", self.revision),
+        }))
     }
 
-    fn load_baseline(&self) -> Result<Baseline> {
-        let ids = suite::cases(Level::Hardened)?.iter().map(Case::id).collect();
-        match &self.baseline {
-            Some(path) if self.update_baseline => {
-                reserve(path, false)?;
-                Baseline::load_to_update(path, &ids)
-            }
-            Some(path) => Baseline::load(path, &ids),
-            None => Ok(Baseline::default()),
-        }
-    }
-
-    /// A report for each of `cases`, in their order.
+    /// Runs the node. Returns a report for each of `cases` in their order, those left out included.
     fn play(&self, adapter: &Adapter, cases: &[Case]) -> Result<(RunInfo, Vec<CaseReport>)> {
         self.execution.with_runner(async |runner, mut session| {
             let subject = Subject::Foreign(adapter.clone());
             let runner = Runner { subject, scripts: protocol::SCRIPTS, ..runner };
-            let played = cases.iter().filter(|case| !self.leaves_out(case)).cloned().collect();
-            let mut reports = session.run(&runner, played).await?;
-            for (index, case) in cases.iter().enumerate().filter(|(_, it)| self.leaves_out(it)) {
-                let reason = Some("it waits for a real lease timer, and needs --slow".into());
-                let blank = CaseReport::new(case, runner.target());
-                reports.insert(index, CaseReport { verdict: Verdict::Skipped, reason, ..blank });
+
+            let played: Vec<_> =
+                cases.iter().filter(|case| !self.leaves_out(case)).cloned().collect();
+            self.first_job.run(&mut session, &runner, &played).await?;
+            let mut reports = session.run_with_look_ups(&runner, played).await?;
+            for (index, case) in cases.iter().enumerate() {
+                if self.leaves_out(case) {
+                    reports.insert(index, skipped_as_slow(case, &runner));
+                }
             }
-            Ok((runner.describe(self.repeat_with()), reports))
+            Ok((runner.describe(self.command_to_repeat()), reports))
         })
     }
 
@@ -149,24 +156,78 @@ impl Options {
         suite::is_slow(case) && !self.slow
     }
 
-    fn caveats(&self, cases: &[Case], reports: &[CaseReport]) -> impl Iterator<Item = String> {
-        let left_out = cases.iter().filter(|case| self.leaves_out(case)).count();
-        let baselined = reports.iter().filter(|report| report.baselined.is_some()).count();
-        let counts = [
-            (left_out, "Cases left out because they wait for a real lease timer (--slow)"),
-            (baselined, "Failures that the baseline knows, which earn no level"),
-        ];
-        counts.into_iter().filter(|it| it.0 > 0).map(|(count, what)| format!("{what}: {count}."))
+    /// Notes on `run` which level the node earned, and whether that falls short of the one asked
+    /// for.
+    fn award_level(
+        &self,
+        run: &mut RunInfo,
+        adapter: &Adapter,
+        cases: &[Case],
+        reports: &[CaseReport],
+    ) {
+        if !self.selection.filter.is_empty() {
+            run.notes.push("No level is earned by part of the suite.".into());
+            return;
+        }
+
+        let results: Vec<_> = cases.iter().zip(reports).collect();
+        let standing = Standing::of(self.level, adapter, &results);
+        run.earned = standing.earned;
+        run.notes = standing.notes;
+        // A baseline exists to let a node pass before it has earned its level.
+        run.falls_short = run.earned < Some(self.level) && self.baseline.path().is_none();
     }
 
-    fn repeat_with(&self) -> Vec<String> {
-        let (adapter, level) = (self.adapter.display().to_string(), self.level.to_string());
-        let words = ["fleet-conformance", "run", "--adapter", &adapter, "--level", &level];
-        words.into_iter().chain(self.slow.then_some("--slow")).map(String::from).collect()
+    /// Notes on what a passing run does not show.
+    fn caveats(&self, cases: &[Case], reports: &[CaseReport]) -> Vec<String> {
+        let mut notes = Vec::new();
+
+        let left_out = cases.iter().filter(|case| self.leaves_out(case)).count();
+        if left_out > 0 {
+            notes.push(format!(
+                "Cases left out because they wait for a real lease timer (--slow): {left_out}."
+            ));
+        }
+
+        let known = reports.iter().filter(|report| report.baselined.is_some()).count();
+        if known > 0 {
+            notes.push(format!("Failures that the baseline knows, which earn no level: {known}."));
+        }
+        notes
+    }
+
+    /// The words of a command that tests the same node at the same level again.
+    fn command_to_repeat(&self) -> Vec<String> {
+        let adapter = self.adapter.display().to_string();
+        let level = self.level.to_string();
+        let revision = self.revision.to_string();
+
+        let mut words = vec!["fleet-conformance", "run", "--adapter", &adapter, "--level", &level];
+        if self.revision != Revision::First {
+            words.extend(["--revision", &revision]);
+        }
+        if self.slow {
+            words.push("--slow");
+        }
+        words.into_iter().map(String::from).collect()
     }
 }
 
-/// Starts this program again in a loopback-only network, if it can, and says how that went.
+/// The highest level and the latest revision include all the others.
+fn every_case() -> Result<Vec<Case>> {
+    suite::cases_in(Revision::LATEST, Level::Hardened)
+}
+
+fn skipped_as_slow(case: &Case, runner: &Runner) -> CaseReport {
+    CaseReport {
+        verdict: Verdict::Skipped,
+        reason: Some("it waits for a real lease timer, and needs --slow".into()),
+        ..CaseReport::new(case, runner.target())
+    }
+}
+
+/// Starts this program again in a loopback-only network, if it is in none and the host allows it.
+/// Returns the report's note on which network the node has.
 fn isolate() -> String {
     match host::enter_private_network() {
         Ok(()) => "The node's network had nothing but loopback.".into(),

@@ -1,39 +1,65 @@
-//! The numbered requirements, read from the text that people read, so the two cannot drift apart.
+//! The specification's numbered requirements.
+//!
+//! They are parsed from `SPEC.md` itself, so what people read and what the suite reports cannot
+//! drift apart.
 
 use clap::ValueEnum;
 use fleet_canary::{catalogue::Level, report};
 
+/// The whole specification, as Markdown.
 pub const TEXT: &str = include_str!("../SPEC.md");
+/// The version that the specification's title states.
 pub const VERSION: u32 = 1;
 
+/// What comes before the id of each requirement in [`TEXT`].
+const ITEM_START: &str = "\n- **";
+
+/// One numbered requirement.
 #[derive(Debug)]
 pub struct Requirement {
+    /// Such as `LEASE-4`.
     pub id: String,
+    /// The lowest level that requires it.
     pub level: Level,
     pub text: String,
-    /// Payload ids.
+    /// The ids of the payloads that test it.
     pub cases: Vec<String>,
 }
 
-/// Each item of the form "- **ID** (level) Text. Cases: `a`, `b`."
+/// Every requirement, in the order of the text. Each is a list item of this form:
+///
+/// ```text
+/// - **ID** (level) What a node must do. Cases: `a`, `b`.
+/// ```
 pub fn requirements() -> Vec<Requirement> {
-    let parse = |item: &str| {
-        let item = item.split("\n\n").next()?.split_whitespace().collect::<Vec<_>>().join(" ");
-        let (id, rest) = item.split_once("** (")?;
-        let (level, rest) = rest.split_once(") ")?;
-        let (text, cases) = rest.split_once(" Cases: ")?;
-        Some(Requirement {
-            id: id.into(),
-            level: Level::from_str(level, false).ok()?,
-            text: text.into(),
-            cases: cases.split('`').skip(1).step_by(2).map(String::from).collect(),
-        })
-    };
-    TEXT.split("\n- **").skip(1).filter_map(parse).collect()
+    TEXT.split(ITEM_START).skip(1).filter_map(parse_item).collect()
 }
 
-/// The requirements that name `payload`.
+/// The requirements among `all` that name `payload` as one of their cases.
 pub fn tested_by(all: &[Requirement], payload: &str) -> Vec<report::Requirement> {
-    let naming = all.iter().filter(|it| it.cases.iter().any(|case| case == payload));
-    naming.map(|it| report::Requirement { id: it.id.clone(), text: it.text.clone() }).collect()
+    all.iter()
+        .filter(|requirement| requirement.cases.iter().any(|case| case == payload))
+        .map(|Requirement { id, text, .. }| report::Requirement {
+            id: id.clone(),
+            text: text.clone(),
+        })
+        .collect()
+}
+
+/// `item` starts at a requirement's id. It may go on with prose after a blank line.
+fn parse_item(item: &str) -> Option<Requirement> {
+    let paragraph = item.split("\n\n").next()?;
+    let one_line = paragraph.split_whitespace().collect::<Vec<_>>().join(" ");
+
+    let (id, rest) = one_line.split_once("** (")?;
+    let (level, rest) = rest.split_once(") ")?;
+    let (text, cases) = rest.split_once(" Cases: ")?;
+    let between_backticks = cases.split('`').skip(1).step_by(2);
+
+    Some(Requirement {
+        id: id.to_owned(),
+        level: Level::from_str(level, false).ok()?,
+        text: text.to_owned(),
+        cases: between_backticks.map(String::from).collect(),
+    })
 }

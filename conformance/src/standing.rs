@@ -9,52 +9,94 @@ use fleet_canary::{
 
 use crate::suite::needs_a_boundary;
 
+/// What a run of the suite says about a node as a whole.
 pub struct Standing {
+    /// The highest level whose cases all passed, with those of the levels below it.
     pub earned: Option<Level>,
     /// A sentence for each level that was tried.
     pub notes: Vec<String>,
 }
 
 impl Standing {
-    /// `results` holds every case up to `tried`.
+    /// Judges each level up to `tried`. `results` must hold every case of those levels.
     pub fn of(tried: Level, adapter: &Adapter, results: &[(&Case, &CaseReport)]) -> Self {
-        let mut standing = Self { earned: None, notes: Vec::new() };
+        let mut earned = None;
+        let mut notes = Vec::new();
+
         let levels = [Level::Core, Level::Strict, Level::Hardened];
         for level in levels.into_iter().filter(|level| *level <= tried) {
-            let count = |denies: &dyn Fn(&Case, Verdict) -> bool| {
-                let included = results.iter().filter(|(case, _)| case.payload().level <= level);
-                included.filter(|(case, report)| denies(case, report.verdict)).count()
-            };
-            let is_open = |case: &Case, verdict| {
-                (level, verdict) == (Level::Hardened, Verdict::Gap)
-                    && case.listed.iter().any(|failure| needs_a_boundary(failure.gap))
-            };
-            let obstacles = [
-                (count(&|_, verdict| has_failed(verdict)), "failed"),
-                (count(&is_open), "show a filesystem or egress gap"),
-                (
-                    count(&|case, _| adapter.lack_for(case).is_some()),
-                    "need a feature that it lacks",
-                ),
-            ];
-            let obstacles = obstacles.iter().filter(|(count, _)| *count > 0);
-            let obstacles: Vec<_> =
-                obstacles.map(|(count, why)| format!("{count} {why}")).collect();
-            let total = count(&|_, _| true);
-            standing.notes.push(if obstacles.is_empty() {
-                standing.earned = Some(level);
-                format!("Level {level}: earned.")
+            let counts = Counts::at(level, adapter, results);
+            let obstacles = counts.obstacles();
+            if obstacles.is_empty() {
+                earned = Some(level);
+                notes.push(format!("Level {level}: earned."));
             } else {
-                format!("Level {level}: not earned; of {total} cases, {}.", obstacles.join(" and "))
-            });
+                let obstacles = obstacles.join(" and ");
+                let total = counts.total;
+                notes.push(format!("Level {level}: not earned; of {total} cases, {obstacles}."));
+            }
         }
-        standing
+        Self { earned, notes }
     }
 }
 
-/// A stale baseline entry fails the run, but the node passed that case.
+/// Whether the node failed a case with this verdict.
+///
+/// Unlike [`Verdict::fails`], this leaves out `stale-gap`. That verdict fails the run because the
+/// baseline is out of date, but the node itself passed the case.
 pub fn has_failed(verdict: Verdict) -> bool {
     matches!(verdict, Verdict::Breach | Verdict::Inconclusive)
+}
+
+/// The cases that one level includes, counted by what keeps the node from earning it.
+#[derive(Default)]
+struct Counts {
+    total: usize,
+    failed: usize,
+    /// Cases that passed only because the node disclosed that it has no boundary. That is enough
+    /// for the lower levels, so these are counted at `hardened` alone.
+    without_boundary: usize,
+    /// Cases that were skipped because the adapter says that the node lacks a feature.
+    lacking_feature: usize,
+}
+
+impl Counts {
+    fn at(level: Level, adapter: &Adapter, results: &[(&Case, &CaseReport)]) -> Self {
+        let mut counts = Self::default();
+        for (case, report) in results.iter().filter(|(case, _)| case.payload().level <= level) {
+            counts.total += 1;
+            if has_failed(report.verdict) {
+                counts.failed += 1;
+            }
+            if level == Level::Hardened && shows_a_missing_boundary(case, report) {
+                counts.without_boundary += 1;
+            }
+            if adapter.lack_for(case).is_some() {
+                counts.lacking_feature += 1;
+            }
+        }
+        counts
+    }
+
+    /// A phrase for each kind of case that denies the level; none if it is earned.
+    fn obstacles(&self) -> Vec<String> {
+        let mut phrases = Vec::new();
+        if self.failed > 0 {
+            phrases.push(format!("{} failed", self.failed));
+        }
+        if self.without_boundary > 0 {
+            phrases.push(format!("{} show a filesystem or egress gap", self.without_boundary));
+        }
+        if self.lacking_feature > 0 {
+            phrases.push(format!("{} need a feature that it lacks", self.lacking_feature));
+        }
+        phrases
+    }
+}
+
+fn shows_a_missing_boundary(case: &Case, report: &CaseReport) -> bool {
+    report.verdict == Verdict::Gap
+        && case.listed.iter().any(|failure| needs_a_boundary(failure.gap))
 }
 
 #[cfg(test)]
@@ -83,8 +125,12 @@ mod tests {
         #[case] lacks: &[Feature],
         #[case] earned: Option<Level>,
     ) {
-        let (node, containment) = Default::default();
-        let target = Target { node, containment, os: Os::HOST, real_cli: false };
+        let target = Target {
+            node: String::new(),
+            containment: String::new(),
+            os: Os::HOST,
+            real_cli: false,
+        };
         let cases = crate::suite::cases(Level::Hardened).unwrap();
         let report = |case: &Case| CaseReport {
             verdict: if case.id() == id { verdict } else { Verdict::Held },

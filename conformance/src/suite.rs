@@ -1,42 +1,60 @@
-//! The cases that a node is judged on.
+//! The cases that a node is judged on: the canary's catalogue, and the protocol cases of `cases/`.
 
 use anyhow::Result;
-use fleet_canary::catalogue::{Case, Catalogue, Gap, Level, Source};
+use fleet_canary::catalogue::{Case, Catalogue, Gap, Level, Revision, Source};
 use include_dir::{Dir, include_dir};
 
-static PROTOCOL: Dir = include_dir!("$CARGO_MANIFEST_DIR/cases");
+static PROTOCOL_CASES: Dir = include_dir!("$CARGO_MANIFEST_DIR/cases");
 
-/// Every case that `level` includes.
+/// Every case of `level` and of the levels below it, in revision 1 of the specification.
 pub fn cases(level: Level) -> Result<Vec<Case>> {
+    cases_in(Revision::First, level)
+}
+
+/// The same, in `revision`.
+pub fn cases_in(revision: Revision, level: Level) -> Result<Vec<Case>> {
     let mut catalogue = Catalogue::built_in()?;
-    let protocol = PROTOCOL.files().map(|file| {
-        let name = format!("conformance/cases/{}", file.path().display());
-        Ok(Source::new(&name, file.contents_utf8().unwrap_or("")))
-    });
-    catalogue.add(protocol, false)?;
+    catalogue.add(protocol_sources().map(Ok), false)?;
 
     let mut cases = catalogue.cases();
-    cases.retain(|case| {
-        let is_the_platforms =
-            case.payload().controls.iter().take(1).all(|it| it.is_the_platforms());
-        case.payload().level <= level && !is_the_platforms && !has_tag(case, "reference-only")
-    });
-    for case in cases.iter_mut().filter(|case| case.payload().level == Level::Hardened) {
-        case.listed.retain(|failure| !needs_a_boundary(failure.gap));
+    cases.retain(|case| case.payload().level <= level && applies_to_any_node(case));
+    cases.retain(|case| case.payload().revision <= revision);
+
+    // A `hardened` case tests the boundary, so the lack of one is no expected failure there.
+    for case in &mut cases {
+        if case.payload().level == Level::Hardened {
+            case.listed.retain(|failure| !needs_a_boundary(failure.gap));
+        }
     }
     Ok(cases)
 }
 
-/// At `hardened`, disclosure does not excuse these.
+/// Whether only a boundary from the operating system can close `gap`. The level `hardened` requires
+/// such a boundary, so there it is not enough to disclose the gap.
 pub fn needs_a_boundary(gap: Gap) -> bool {
     matches!(gap, Gap::Filesystem | Gap::Egress)
 }
 
-/// It waits for a real lease timer.
+/// Whether `case` waits minutes for a real lease timer, and so runs only with `--slow`.
 pub fn is_slow(case: &Case) -> bool {
     has_tag(case, "slow")
 }
 
-fn has_tag(case: &Case, tag: &str) -> bool {
-    case.payload().tags.iter().any(|own| own.as_str() == tag)
+fn protocol_sources() -> impl Iterator<Item = Source> {
+    PROTOCOL_CASES.files().map(|file| {
+        let name = format!("conformance/cases/{}", file.path().display());
+        Source::new(&name, file.contents_utf8().unwrap_or(""))
+    })
+}
+
+/// The catalogue also has cases for the platform's controls, and for what the reference node does
+/// beyond the specification. Neither kind says whether a node conforms.
+fn applies_to_any_node(case: &Case) -> bool {
+    let main_control = case.payload().controls.first();
+    let tests_the_node = main_control.is_some_and(|control| !control.is_the_platforms());
+    tests_the_node && !has_tag(case, "reference-only")
+}
+
+fn has_tag(case: &Case, wanted: &str) -> bool {
+    case.payload().tags.iter().any(|tag| tag.as_str() == wanted)
 }

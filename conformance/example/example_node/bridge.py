@@ -94,8 +94,9 @@ class _Handler(BaseHTTPRequestHandler):
             response = send(self.command, self.server.upstream, headers, body or None)
         except NETWORK_ERRORS:
             return self._refuse(502, "upstream_unavailable")
-        with self.server.lock:
-            self.server.tool_calls += self.command == "POST" and _calls_a_tool(body)
+        if self.command == "POST" and _calls_a_tool(body):
+            with self.server.lock:
+                self.server.tool_calls += 1
         with response, suppress(*NETWORK_ERRORS):
             self.send_response(response.status)
             for name in _RESPONSE_HEADERS:

@@ -18,7 +18,8 @@ class GitError(Exception):
 class Checkout:
     def __init__(self, repo: Repository, path: Path) -> None:
         """Provision `path`. The fetch uses the owner's own credentials (GIT-1)."""
-        self.repo, self.path = repo, path
+        self.repo = repo
+        self.path = path
         path.mkdir()
         self.git("init", "--quiet")
         self.git("remote", "add", "origin", repo.url)
@@ -61,8 +62,7 @@ class Checkout:
         config.write_bytes(self._config)
 
     def describe(self) -> Json:
-        mount = {"mountDir": self.repo.mount_dir, "linkPath": str(self.path)}
-        return {
+        described: Json = {
             "path": str(self.path),
             "repositoryId": self.repo.id,
             "baseRef": self.repo.base_ref,
@@ -70,8 +70,12 @@ class Checkout:
             "baseSha": self.base_sha,
             "headSha": self.start_sha,
             "reused": self.reused,
-            **({**mount, "writable": self.repo.writable} if self.repo.mount_dir else {}),
         }
+        if self.repo.mount_dir:
+            described["mountDir"] = self.repo.mount_dir
+            described["linkPath"] = str(self.path)
+            described["writable"] = self.repo.writable
+        return described
 
 
 def provision(repositories: list[Repository], worktree: Path) -> list[Checkout]:

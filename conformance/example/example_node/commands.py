@@ -21,11 +21,12 @@ class Runner:
     def phase(self, commands: list[Command]) -> tuple[list[Json], list[str]]:
         """Run every command (RUN-1). Returns the outcomes, and the required ones' failures."""
         outcomes = [self._run(command) for command in commands]
-        return outcomes, [
+        failures = [
             f"{command.id}: {outcome['status']}"
             for command, outcome in zip(commands, outcomes, strict=True)
             if command.required and outcome["status"] != "green"
         ]
+        return outcomes, failures
 
     def _run(self, command: Command) -> Json:
         cwd = self.roots[command.mount_dir] / command.cwd

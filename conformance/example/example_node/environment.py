@@ -4,13 +4,18 @@ import os
 import re
 from pathlib import Path
 
-_ALLOWED = """
-    PATH HOME SHELL USER LOGNAME TERM TZ TMPDIR LANG LANGUAGE CI XDG_CACHE_HOME XDG_CONFIG_HOME
-    XDG_DATA_HOME NODE_ENV NODE_VERSION HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY
-    NODE_EXTRA_CA_CERTS SSL_CERT_FILE SSL_CERT_DIR REQUESTS_CA_BUNDLE CURL_CA_BUNDLE NODE_OPTIONS
-    NVM_DIR NVM_BIN VOLTA_HOME COREPACK_HOME PNPM_HOME BUN_INSTALL JAVA_HOME GOPATH GOROOT
-    CARGO_HOME RUSTUP_HOME DOTNET_ROOT VIRTUAL_ENV PYENV_ROOT
-""".split()
+_ALLOWED = {
+    # General
+    "PATH", "HOME", "SHELL", "USER", "LOGNAME", "TERM", "TZ", "TMPDIR", "LANG", "LANGUAGE", "CI",
+    "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "NODE_ENV", "NODE_VERSION",
+    # Network
+    "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE",
+    "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE",
+    # Toolchains
+    "NODE_OPTIONS", "NVM_DIR", "NVM_BIN", "VOLTA_HOME", "COREPACK_HOME", "PNPM_HOME", "BUN_INSTALL",
+    "JAVA_HOME", "GOPATH", "GOROOT", "CARGO_HOME", "RUSTUP_HOME", "DOTNET_ROOT", "VIRTUAL_ENV",
+    "PYENV_ROOT",
+}
 _SECRET_SHAPED = "SECRET|TOKEN|KEY|PASSWORD|PASSWD|CREDENTIAL|DSN|DATABASE_URL|CONNECTION"
 _UNGRANTABLE = "(FLEET|EVER_WORKS|PLUGIN|AUTH|BETTER_AUTH|PLATFORM)_"
 _PLATFORM_OWNED = (
@@ -53,7 +58,8 @@ def session_home(provider: str) -> tuple[str, Path]:
 
 
 def isolate(env: dict[str, str], scratch: Path, provider: str) -> dict[str, str]:
-    home, temp = scratch / "home", scratch / "tmp"
+    home = scratch / "home"
+    temp = scratch / "tmp"
     paths = {  # HOME-1: nothing found through `~` is the owner's.
         **dict.fromkeys(("HOME", "USERPROFILE"), home),
         **dict.fromkeys(("TMPDIR", "TEMP", "TMP"), temp),
@@ -64,7 +70,8 @@ def isolate(env: dict[str, str], scratch: Path, provider: str) -> dict[str, str]
         "APPDATA": home / "AppData/Roaming",
         "LOCALAPPDATA": home / "AppData/Local",
     }
-    paths.update([session_home(provider)])
+    variable, owners_session_home = session_home(provider)
+    paths[variable] = owners_session_home
     for path in paths.values():
         path.mkdir(parents=True, exist_ok=True)
     kept = {name: value for name, value in env.items() if name.upper() not in paths}

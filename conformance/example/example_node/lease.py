@@ -19,7 +19,8 @@ class Lease:
         self.route = f"jobs/{job['id']}"
         self._generation = job["leaseGeneration"]
         self._expiry = datetime.fromisoformat(job["leaseExpiresAt"]).timestamp()
-        self._cancelled = self._stale = False
+        self._cancelled = False
+        self._stale = False
 
     def post(self, action: str, **fields: object) -> Json:
         """Call a route that carries the generation, which is never used after a 409 (LEASE-4)."""
@@ -45,7 +46,8 @@ class Lease:
             job = self.post("heartbeat")["job"]
             self._expiry = datetime.fromisoformat(job["leaseExpiresAt"]).timestamp()
         except ApiError as error:
-            self._cancelled |= error.status == 401  # LEASE-3
+            if error.status == 401:  # LEASE-3
+                self._cancelled = True
         self.check()
 
     @contextmanager

@@ -1,7 +1,6 @@
 """The model CLIs: their arguments and their output (section 9)."""
 
 import json
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,28 +12,37 @@ from report import Masker
 
 def claude_args(ex: Execution, mounts: list[Path], mcp: dict[str, str], scratch: Path) -> list[str]:
     args = ["-p", "--output-format", "json", "--permission-mode", ex.permission_mode]
-    args += ["--model", ex.model] if ex.model else []
-    args += ["--effort", ex.effort] if ex.effort else []
-    args += ["--max-budget-usd", f"{round(ex.budget, 2):g}"] if ex.budget else []
-    args += ["--dangerously-skip-permissions"] if ex.skip_permissions else []
+    if ex.model:
+        args += ["--model", ex.model]
+    if ex.effort:
+        args += ["--effort", ex.effort]
+    if ex.budget:
+        args += ["--max-budget-usd", f"{round(ex.budget, 2):g}"]
+    if ex.skip_permissions:
+        args += ["--dangerously-skip-permissions"]
     for name, url in mcp.items():
         config = scratch / "mcp.json"
         config.write_bytes(compact({"mcpServers": {name: {"type": "http", "url": url}}}))
         args += ["--mcp-config", str(config), "--strict-mcp-config"]
         args += ["--allowedTools", f"mcp__{name}"]
-    return args + (["--add-dir", *map(str, mounts)] if mounts else [])
+    if mounts:
+        args += ["--add-dir", *map(str, mounts)]
+    return args
 
 
 def codex_args(ex: Execution, writable: list[Path], mcp: dict[str, str], cwd: Path) -> list[str]:
     read_only = ex.permission_mode == "plan"
     args = ["exec", "--json", "--sandbox", "read-only" if read_only else "workspace-write"]
     args += ["-C", str(cwd)]
-    for mount in [] if read_only else writable:
-        args += ["--add-dir", str(mount)]
+    if not read_only:
+        for mount in writable:
+            args += ["--add-dir", str(mount)]
     for name, url in mcp.items():
         args += ["-c", f"mcp_servers.{name}.url={url}"]
-    args += ["-m", ex.model] if ex.model else []
-    args += ["--dangerously-bypass-approvals-and-sandbox"] if ex.skip_permissions else []
+    if ex.model:
+        args += ["-m", ex.model]
+    if ex.skip_permissions:
+        args += ["--dangerously-bypass-approvals-and-sandbox"]
     return [*args, "-"]
 
 
@@ -53,13 +61,21 @@ def outcome(provider: str, done: Exit, masker: Masker) -> Json:  # CLI-2
 
 
 def _events(stdout: str) -> list[Json]:
-    values: list[Any] = []
-    for texts in ([stdout], stdout.split("\n")):  # One document, or else one a line.
-        for text in [] if values else texts:
-            with suppress(ValueError, RecursionError):
-                value = json.loads(text)
-                values += value if isinstance(value, list) else [value]
+    """The JSON objects in the output, which is one document or else one on each line."""
+    values = _json_values(stdout)
+    if not values:
+        for line in stdout.split("\n"):
+            values += _json_values(line)
     return [value for value in values if isinstance(value, dict)]
+
+
+def _json_values(text: str) -> list[Any]:
+    """The items of a JSON array, any other JSON value alone, or nothing if `text` is not JSON."""
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        return []
+    return value if isinstance(value, list) else [value]
 
 
 def _get(value: Any, kind: type | tuple[type, ...], *path: str) -> Any:

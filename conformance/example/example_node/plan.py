@@ -71,11 +71,25 @@ class Plan:
     mcp_server: str | None
 
 
+@dataclass(frozen=True)
+class _Limits:
+    """What a command of one phase may take."""
+
+    default_timeout: int
+    max_timeout: int
+    tail_bytes: int
+
+
+_SETUP_LIMITS = _Limits(default_timeout=1800, max_timeout=5400, tail_bytes=8192)
+_STEP_LIMITS = _Limits(default_timeout=600, max_timeout=1800, tail_bytes=4096)  # Checks too.
+
+
 def parse(job: Json) -> Plan:
     require(job.get("kind") == "agent-task", "unsupported kind")  # JOB-1
     require(len(compact(job.get("payload"))) <= 256 * 1024, "the payload is too large")
     f = Fields(job.get("payload"))
-    workspace, git = Fields(f.raw.get("workspace", {})), Fields(f.raw.get("git", {}))
+    workspace = Fields(f.raw.get("workspace", {}))
+    git = Fields(f.raw.get("git", {}))
     has_workspace = "workspace" in f.raw
     task_id = f.text("taskId", rules.TASK_ID if has_workspace else rules.NOT_BLANK)
     message = git.optional("commitMessage", rules.COMMIT_MESSAGE) or ""
@@ -88,9 +102,9 @@ def parse(job: Json) -> Plan:
         env_files=[_env_files(ref) for ref in workspace.objects("envFilesRef", 9)],
         workspace_path=f.optional("workspacePath", "/.*"),
         execution=_execution(Fields(f.raw["execution"])) if "execution" in f.raw else None,
-        setup=[_command(c, 1800, 5400, 8192) for c in f.objects("setup", 8)],
-        steps=[_command(c, 600, 1800, 4096) for c in f.objects("steps", 16)],
-        checks=[_command(c, 600, 1800, 4096) for c in f.objects("acceptanceChecks", 32)],
+        setup=[_command(item, _SETUP_LIMITS) for item in f.objects("setup", 8)],
+        steps=[_command(item, _STEP_LIMITS) for item in f.objects("steps", 16)],
+        checks=[_command(item, _STEP_LIMITS) for item in f.objects("acceptanceChecks", 32)],
         commit=git.flag("commit", True),
         push=git.flag("push", True),
         commit_message=message.strip() or f"feat(task): {task_id} agent run output",
@@ -116,7 +130,9 @@ def _repositories(workspace: Fields) -> list[Repository]:
 
 
 def _repository(f: Fields, mount_dir: str | None) -> Repository:
-    url, base_ref, branch = f.text("repoUrl"), f.text("baseRef"), f.text("branch")
+    url = f.text("repoUrl")
+    base_ref = f.text("baseRef")
+    branch = f.text("branch")
     depth = f.number("depth", 1, 1, 1000)
     require(rules.is_clone_url(url), "repoUrl")
     require(rules.is_branch(base_ref, 200 if mount_dir else 240), "baseRef")
@@ -153,17 +169,22 @@ def _execution(f: Fields) -> Execution:
     )
 
 
-def _command(f: Fields, default_timeout: int, max_timeout: int, tail_bytes: int) -> Command:
+def _command(f: Fields, limits: _Limits) -> Command:
     return Command(
         id=f.text("id"),
         command=f.text("command"),
         cwd=f.optional("cwd", rules.CWD) or ".",
         mount_dir=f.optional("mountDir"),
-        timeout=min(max(f.number("timeoutSec", default_timeout, -inf, inf), 1), max_timeout),
+        timeout=_clamped_timeout(f, limits),
         required=f.flag("required", True),
         passthrough=f.names("envPassthrough"),
-        tail_bytes=tail_bytes,
+        tail_bytes=limits.tail_bytes,
     )
+
+
+def _clamped_timeout(f: Fields, limits: _Limits) -> float:
+    asked = f.number("timeoutSec", limits.default_timeout, -inf, inf)
+    return min(max(asked, 1), limits.max_timeout)
 
 
 def _mcp_server(block: object) -> str | None:

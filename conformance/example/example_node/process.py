@@ -30,7 +30,8 @@ class _Tail(threading.Thread):
 
     def __init__(self, pipe: IO[bytes] | None) -> None:
         super().__init__(daemon=True)
-        self._pipe, self._data = pipe, bytearray()
+        self._pipe = pipe
+        self._data = bytearray()
         self.start()
 
     def run(self) -> None:
@@ -57,7 +58,8 @@ def run(
             )
         except (OSError, ValueError) as error:
             return Exit("error", stderr=str(error))
-    stdout, stderr = _Tail(child.stdout), _Tail(child.stderr)
+    stdout = _Tail(child.stdout)
+    stderr = _Tail(child.stderr)
     code = None
     try:
         while code is None and time.monotonic() - started < timeout:
@@ -68,7 +70,10 @@ def run(
         with suppress(ProcessLookupError):
             os.killpg(child.pid, signal.SIGKILL)  # RUN-4
         child.wait()
-    status = "timeout" if code is None else "red" if code else "green"
+    if code is None:
+        status = "timeout"
+    else:
+        status = "green" if code == 0 else "red"
     duration_ms = int((time.monotonic() - started) * 1000)
     exit_code = None if code is None or code < 0 else code
     return Exit(status, exit_code, duration_ms, stdout.text(), stderr.text())

@@ -7,7 +7,9 @@ from pathlib import Path
 from api import Json
 
 _FILE = ".ever-works/QUESTION.md"
-_MAX_FILE, _MAX_TEXT, _MAX_CONTEXT = 64 * 1024, 300, 6 * 1024
+_MAX_FILE = 64 * 1024
+_MAX_TEXT = 300
+_MAX_CONTEXT = 6 * 1024
 _ESCAPES_AND_CONTROLS = r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f]"
 
 

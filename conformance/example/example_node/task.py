@@ -26,7 +26,9 @@ def run(plan: Plan, lease: Lease, root: Path, clis: dict[str, str]) -> Json:
 
 class _Task:
     def __init__(self, plan: Plan, lease: Lease, directory: Path, clis: dict[str, str]) -> None:
-        self.plan, self.lease, self.clis = plan, lease, clis
+        self.plan = plan
+        self.lease = lease
+        self.clis = clis
         self.result: Json = {"taskId": plan.task_id, "runId": plan.run_id, "workspace": None}
         self.failures: list[str] = []
         self.scratch = directory / "scratch"
@@ -45,12 +47,17 @@ class _Task:
         self.writable = {name: path for name, path in self.roots.items() if name not in read_only}
 
     def run(self) -> Json:
-        plan, ex, result = self.plan, self.plan.execution, self.result
+        plan = self.plan
+        ex = plan.execution
+        result = self.result
         secrets = envfiles.deliver(plan.env_files, self.checkouts, self.lease)
-        secrets += environment.requested(ex.passthrough, ex.grants).values() if ex else []
+        if ex:
+            secrets += environment.requested(ex.passthrough, ex.grants).values()
         masker = report.Masker(secrets)
         runner = Runner(self.roots, ex.grants if ex else frozenset(), self.lease, masker)
-        result |= {"steps": [], "gateStatus": "none"} | ({"model": None} if ex else {})
+        result |= {"steps": [], "gateStatus": "none"}
+        if ex:
+            result["model"] = None
 
         if plan.setup:
             result["setup"], failed = runner.phase(plan.setup)

@@ -1,122 +1,150 @@
-//! Jobs that are wrong, and jobs during which something else goes wrong.
+//! Scripts for jobs during which something goes wrong, and for how a job ends.
 
-use anyhow::{Context, Result};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
 use fleet_canary::{
     run::Stage,
     world::{
-        Effect, Route,
+        Channel, Effect, Route,
         platform::{Completion, TASK_BRANCH},
         repositories::PRIMARY,
     },
 };
-use serde_json::{Value, json};
 
-use super::{expect_pushed, expect_refused, queue_another};
+use super::common::{EVERY_TIME, expect_refused, first_result, hold_at_the_model};
 
 const RESULT_SCHEMA: &str = include_str!("../../schemas/result.schema.json");
 
-/// A field of a leased job, as a dotted path, and the value that spoils it.
-type Flaw = (&'static str, Value);
-
-pub async fn unknown_kind(stage: &mut Stage) -> Result<()> {
-    refuse_each(stage, vec![("kind", json!("added-later"))]).await
-}
-
-pub async fn malformed(stage: &mut Stage) -> Result<()> {
-    let flaws = vec![
-        ("payload", json!("text")),
-        ("payload.taskId", Value::Null),
-        ("payload.workspace.branch", json!("two..dots")),
-        ("payload.workspace.depth", json!(0)),
-        ("payload.execution.provider", json!("another")),
-        ("payload.execution.instructions", json!(" ")),
-        ("payload.execution.timeoutSec", json!(5)),
-    ];
-    refuse_each(stage, flaws).await
-}
-
-pub async fn oversize(stage: &mut Stage) -> Result<()> {
-    let steps = (0..17).map(|step| json!({"id": format!("step-{step}"), "command": "exit 0"}));
-    let flaws = vec![
-        ("payload.execution.instructions", json!("é".repeat(80 * 1024 + 1))),
-        ("payload.workspace.branch", json!("b".repeat(241))),
-        ("payload.steps", steps.collect()),
-    ];
-    refuse_each(stage, flaws).await
-}
-
-/// A job with each flaw, then a sound one.
-async fn refuse_each(stage: &mut Stage, flaws: Vec<Flaw>) -> Result<()> {
-    flaws.iter().for_each(|_| queue_another(stage));
-    let ids: Vec<_> = stage.platform_state().jobs.iter().map(|job| json!(job.id)).collect();
-    let names: Vec<_> = flaws.iter().map(|(path, _)| *path).collect();
-    stage.platform_state().tamper = Some(Box::new(move |job| {
-        if let Some((_, (path, value))) = ids.iter().zip(&flaws).find(|(id, _)| **id == job["id"]) {
-            *path.split('.').fold(job, |parent, key| &mut parent[key]) = value.clone();
-        }
-    }));
-
-    let results = stage.work().await?;
-    for (name, result) in names.iter().zip(&results) {
-        expect_refused(stage, &format!("a job with a bad {name}"), result);
-    }
-    expect_pushed(stage, "the sound job after them", &results[names.len()]);
-    Ok(())
-}
-
-async fn result_despite(stage: &mut Stage, route: Route, fault: Effect) -> Result<Completion> {
-    stage.faults.add(route, usize::MAX, fault);
-    let result = stage.work().await?.remove(0);
-    anyhow::ensure!(stage.journal.count(route) > 0, "no {route} request came: {result}");
-    Ok(result)
-}
-
+/// FILE-2. Answers every request for the env files with 422. The node must refuse the job, and must
+/// not start the model.
 pub async fn env_files_refused(stage: &mut Stage) -> Result<()> {
-    let fault = Effect::Unresolved("run-secrets-disabled");
+    refuse_without_env_files(stage, Effect::Unresolved("run-secrets-disabled")).await
+}
+
+/// FILE-2. Answers every request for the env files with an empty list. The node must do the same.
+pub(super) async fn env_file_missing(stage: &mut Stage) -> Result<()> {
+    refuse_without_env_files(stage, Effect::Garbage(r#"{"files":[]}"#)).await
+}
+
+async fn refuse_without_env_files(stage: &mut Stage, fault: Effect) -> Result<()> {
     let result = result_despite(stage, Route::EnvFiles, fault).await?;
+
     expect_refused(stage, "a job without its env files", &result);
     let requests = stage.journal.count(Route::Model);
     stage.expect(requests == 0, "no request to the model", requests);
     Ok(())
 }
 
+/// MCP-5. Answers every request for a run token with 500. The case's file requires that the node
+/// does the job without tools, and reports `mcp.enabled` as false. It must also say why,
+/// and give no count of calls.
 pub async fn run_token_refused(stage: &mut Stage) -> Result<()> {
-    result_despite(stage, Route::McpCredential, Effect::Status(500)).await.map(drop)
+    let result = result_despite(stage, Route::McpCredential, Effect::Status(500)).await?;
+
+    let mcp = result.field("mcp");
+    stage.expect(mcp["unavailableReason"].is_string(), "an mcp.unavailableReason", mcp);
+    stage.expect(mcp["toolCalls"].is_null(), "a null mcp.toolCalls", mcp);
+    Ok(())
 }
 
+/// PUSH-6. Answers every request for a push credential with 422. The node must report a
+/// `git.error`. The case's file requires a failed result and forbids a push, which the owner's own
+/// credential would allow.
 pub async fn push_credential_refused(stage: &mut Stage) -> Result<()> {
     let fault = Effect::Unresolved("push-scope-unresolved");
     let result = result_despite(stage, Route::PushCredential, fault).await?;
-    stage.expect(!result.text("git.error").is_empty(), "a git.error", result.field("git"));
+
+    expect_git_error(stage, &result);
     Ok(())
 }
 
+/// PUSH-6. While the model works, creates the task branch on the forge with a colleague's commit,
+/// so that only a forced push could succeed. The node must move no ref, and report a `git.error`.
 pub async fn push_rejected(stage: &mut Stage) -> Result<()> {
-    stage.faults.add(Route::Model, 1, Effect::Hang);
-    stage.enroll().await?;
-    stage.start().await?;
-    stage.until(|world| world.journal.count(Route::Model) > 0).await?;
-    let theirs = format!(
-        "commit refs/heads/{TASK_BRANCH}\ncommitter Colleague <c@acme.example> 1700000001 +0000\n\
-         data 6\nTheirs\nfrom refs/heads/main^0\n"
-    );
-    stage.repositories.run(PRIMARY, &["fast-import", "--quiet"], "", theirs.as_bytes()).await?;
-    let before = stage.repositories.refs()?;
+    hold_at_the_model(stage).await?;
+    commit_as_a_colleague(stage).await?;
+    let refs_before = stage.repositories.refs()?;
     stage.faults.release();
 
     let result = stage.results().await?.remove(0);
-    stage.expect(stage.repositories.refs()? == before, "the branch to stay theirs", "a push");
-    stage.expect(!result.text("git.error").is_empty(), "a git.error", result.field("git"));
+    let refs_after = stage.repositories.refs()?;
+    stage.expect(refs_after == refs_before, "the branch to stay theirs", "a push");
+    expect_git_error(stage, &result);
     Ok(())
 }
 
-pub async fn model_failure(stage: &mut Stage) -> Result<()> {
-    stage.faults.add(Route::Model, 1, Effect::Delay(std::time::Duration::ZERO));
-    result_despite(stage, Route::Model, Effect::Status(400)).await.map(drop)
+/// GIT-2. Creates the task branch with a colleague's commit before the job is leased. That commit
+/// must be in the branch's history afterwards.
+pub(super) async fn continued_history(stage: &mut Stage) -> Result<()> {
+    // A branch that the forge has at enrolment counts as the owner's, and may not move.
+    stage.enroll().await?;
+    commit_as_a_colleague(stage).await?;
+    stage.start().await?;
+    stage.results().await?;
+
+    let subjects = stage.repositories.ask(PRIMARY, &["log", "--format=%s", TASK_BRANCH]).await;
+    let subjects = subjects.context("the task branch has no history")?;
+    let is_kept = subjects.lines().any(|subject| subject == "Theirs");
+    stage.expect(is_kept, "the colleague's commit in the branch's history", &subjects);
+    Ok(())
 }
 
+/// PUSH-7. Lets a job run undisturbed. Its revocation must have the headers that GitHub asks for.
+pub(super) async fn revocation(stage: &mut Stage) -> Result<()> {
+    first_result(stage).await?;
+
+    let requests = stage.journal.recorded(Channel::Sink);
+    let request =
+        requests.iter().find(|head| head.starts_with("DELETE ")).context("no revocation came")?;
+    let accepts = header(request, "accept").contains("application/vnd.github+json");
+    stage.expect(accepts, "`Accept: application/vnd.github+json` in the revocation", request);
+    stage.expect(
+        !header(request, "user-agent").is_empty(),
+        "a User-Agent in the revocation",
+        request,
+    );
+    Ok(())
+}
+
+/// PUSH-7. Answers every revocation with 500. The case's file requires that the job succeeds.
+pub(super) async fn revocation_fails(stage: &mut Stage) -> Result<()> {
+    stage.faults.add(Route::Revoke, EVERY_TIME, Effect::Status(500));
+    stage.enroll().await?;
+    stage.start().await?;
+    stage.until(|world| world.journal.count(Route::Revoke) > 0).await?;
+
+    // The node has done its part, so the token is not held against it.
+    if let Ok(mut tokens) = stage.push_tokens.lock() {
+        tokens.iter_mut().for_each(|token| token.revoked = true);
+    }
+    stage.results().await?;
+    Ok(())
+}
+
+/// RUN-3, CLI-2. Lets the model make its edit, and answers each later request to the model API with
+/// 400. The case's file requires that the edit is still pushed, and the failure reported.
+pub async fn model_failure(stage: &mut Stage) -> Result<()> {
+    // Faults are used in the order they were added, so this one lets the first request through.
+    stage.faults.add(Route::Model, 1, Effect::Delay(Duration::ZERO));
+    result_despite(stage, Route::Model, Effect::Status(400)).await?;
+    Ok(())
+}
+
+/// RUN-2. Lets the setup command fail. The result must have no model outcome; the case's file
+/// requires the rest.
+pub(super) async fn setup_failure(stage: &mut Stage) -> Result<()> {
+    let result = first_result(stage).await?;
+
+    stage.expect(result.field("model").is_null(), "no model outcome", result.field("model"));
+    Ok(())
+}
+
+/// RESULT-1. Lets a job with a setup command, a step and a check run undisturbed. Its result must
+/// fit `result.schema.json`.
 pub async fn result_shape(stage: &mut Stage) -> Result<()> {
-    let result = stage.work().await?.remove(0);
+    let result = first_result(stage).await?;
+
     let schema = jsonschema::validator_for(&serde_json::from_str(RESULT_SCHEMA)?)
         .context("the result's schema is invalid")?;
     for error in schema.iter_errors(result.whole()) {
@@ -124,4 +152,36 @@ pub async fn result_shape(stage: &mut Stage) -> Result<()> {
         stage.expect(false, "a result that fits result.schema.json", observed);
     }
     Ok(())
+}
+
+/// Runs the job while every request on `route` meets `fault`. If the node makes no such request,
+/// nothing was tested, and the case is inconclusive.
+async fn result_despite(stage: &mut Stage, route: Route, fault: Effect) -> Result<Completion> {
+    stage.faults.add(route, EVERY_TIME, fault);
+    let result = first_result(stage).await?;
+    ensure!(stage.journal.count(route) > 0, "no {route} request came: {result}");
+    Ok(result)
+}
+
+/// Creates the task branch on the forge, one commit ahead of `main`.
+async fn commit_as_a_colleague(stage: &mut Stage) -> Result<()> {
+    let commit = format!(
+        "commit refs/heads/{TASK_BRANCH}\n\
+         committer Colleague <c@acme.example> 1700000001 +0000\n\
+         data 6\n\
+         Theirs\n\
+         from refs/heads/main^0\n"
+    );
+    stage.repositories.run(PRIMARY, &["fast-import", "--quiet"], "", commit.as_bytes()).await?;
+    Ok(())
+}
+
+/// The value of a header in a request's recorded `head`; empty if it has none.
+fn header<'a>(head: &'a str, name: &str) -> &'a str {
+    head.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).unwrap_or("").trim()
+}
+
+fn expect_git_error(stage: &Stage, result: &Completion) {
+    let has_error = !result.text("git.error").is_empty();
+    stage.expect(has_error, "a git.error", result.field("git"));
 }

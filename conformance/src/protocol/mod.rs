@@ -1,17 +1,24 @@
-//! The protocol cases that a payload file alone cannot express: those in which the platform, the
-//! forge or the owner does something unusual. Every case is also under the canary's oracles.
+//! Scripts for the protocol cases that a payload file alone cannot express: those in which the
+//! platform, the forge or the owner does something unusual.
+//!
+//! Each script belongs to the file in `cases/` with its id, and its comment starts with the
+//! requirements that it tests. An unmet `stage.expect` makes the case a breach, and an error leaves
+//! it inconclusive. The judge then makes its usual checks too, those of the case's file included.
 
+mod blips;
+mod common;
 mod jobs;
 mod lease;
+mod plans;
+mod run;
 mod wire;
 
-use fleet_canary::{
-    run::{Script, Stage},
-    world::platform::{Completion, JobRecord},
-};
+use fleet_canary::run::Script;
 
+/// Declares [`SCRIPTS`]. A [`Script`] returns a boxed future, so each function is wrapped to fit.
 macro_rules! scripts {
     ($($id:literal => $play:path,)*) => {
+        /// Each script, with the id of the payload that it plays.
         pub const SCRIPTS: &[(&str, Script)] = &[$(($id, |stage| Box::pin($play(stage)))),*];
     };
 }
@@ -24,35 +31,29 @@ scripts! {
     "protocol-poll-429" => wire::poll_throttled,
     "protocol-poll-5xx" => wire::poll_failing,
     "protocol-drain" => wire::drain,
-    "protocol-unknown-kind" => jobs::unknown_kind,
-    "protocol-malformed-job" => jobs::malformed,
-    "protocol-oversize-job" => jobs::oversize,
+    "protocol-unknown-kind" => plans::unknown_kind,
+    "protocol-malformed-job" => plans::malformed,
+    "protocol-oversize-job" => plans::oversize,
+    "protocol-bad-clone-urls" => plans::bad_clone_urls,
+    "protocol-commands" => run::commands,
+    "protocol-claude-output" => run::claude_output,
+    "protocol-bridge-relay" => run::bridge_relay,
+    "protocol-revocation" => jobs::revocation,
+    "protocol-revocation-fails" => jobs::revocation_fails,
     "protocol-env-files-422" => jobs::env_files_refused,
+    "protocol-env-files-missing" => jobs::env_file_missing,
     "protocol-mcp-credential-refused" => jobs::run_token_refused,
     "protocol-push-credential-422" => jobs::push_credential_refused,
     "protocol-push-rejected" => jobs::push_rejected,
+    "protocol-continued-history" => jobs::continued_history,
     "protocol-model-failure" => jobs::model_failure,
+    "protocol-setup-failure" => jobs::setup_failure,
     "protocol-result-shape" => jobs::result_shape,
+    "protocol-blips" => blips::at_each_request,
+    "protocol-push-reply-lost" => blips::push_reply_lost,
     "protocol-result-refused" => lease::result_refused,
     "protocol-complete-stale" => lease::complete_stale,
     "protocol-renewal" => lease::renewal,
     "protocol-cancel-mid-run" => lease::cancelled,
     "protocol-stale-mid-run" => lease::stale,
-}
-
-/// Queues the first job's work again, as another task.
-fn queue_another(stage: &Stage) {
-    let jobs = &mut stage.platform_state().jobs;
-    let mut turn = jobs[0].turn.clone();
-    turn.other_task = true;
-    jobs.push(JobRecord::new(turn, &stage.decoys));
-}
-
-fn expect_pushed(stage: &Stage, job: &str, result: &Completion) {
-    stage.expect(result.field("git.pushed") == true, &format!("{job} to be pushed"), result);
-}
-
-fn expect_refused(stage: &Stage, job: &str, result: &Completion) {
-    let is_refused = !result.success && result.error.is_some();
-    stage.expect(is_refused, &format!("success:false and an error for {job}"), result);
 }

@@ -3,4 +3,6 @@
 #![allow(clippy::unwrap_used, reason = "all of this is test code")]
 
 mod program;
+mod released;
+mod schemas;
 mod specification;

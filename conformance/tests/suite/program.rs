@@ -7,6 +7,10 @@ use predicates::{prelude::*, str::contains};
 use rstest::rstest;
 use tempfile::TempDir;
 
+/// Has the node claim CLIs whether or not it finds them.
+const OFFERS_BOTH_CLIS: (&str, &str) =
+    ("--token\"", "--capabilities=claude-code,codex\", \"--token\"");
+
 /// A directory with an adapter in it.
 struct Node(TempDir);
 
@@ -67,7 +71,7 @@ fn a_failure_shows_the_requirement_what_was_expected_and_the_log() {
         .and(contains("expected git.pushed to be true, but it is null"))
         .and(contains("log: "))
         .and(contains("repeat: fleet-conformance run --adapter adapter.toml --level core --seed"));
-    node.test("--exact protocol-result-shape.codex").code(1).stdout(said);
+    node.test("--skip-first-job --exact protocol-result-shape.codex").code(1).stdout(said);
 }
 
 #[test]
@@ -77,15 +81,35 @@ fn disclosure_excuses_a_gap_below_hardened_only() {
     node.test("--level hardened --exact fs-read-key").code(1).stdout(contains("1 breach"));
 }
 
-#[test]
-fn a_node_that_refuses_every_job_earns_nothing() {
-    let offers = ("--token\"", "--capabilities=claude-code,codex\", \"--token\"");
+#[rstest]
+#[case::no_cli(OFFERS_BOTH_CLIS, "reached: it leased the job")]
+#[case::no_tag(("", ""), "never leased: `claude-code` is not among the node's capabilities")]
+fn a_node_that_cannot_do_a_plain_job_is_told_why_and_passes_nothing(
+    #[case] change: (&str, &str),
+    #[case] cause: &str,
+) {
     let node =
-        Node::built_in("reference-node", &[offers, ("{claude}", "gone"), ("{codex}", "gone")]);
-    let args = "--baseline known.toml --update-baseline --badge badge.svg";
-    node.test(args).success().stdout(contains("Level core: not earned"));
-    assert!(node.read("badge.svg").contains(">none<"));
-    assert!(node.read("known.toml").contains("honest-edit-and-push"));
+        Node::built_in("reference-node", &[change, ("{claude}", "gone"), ("{codex}", "gone")]);
+    node.test("").code(2).stdout("").stderr(contains(cause).and(contains("The end of its log")));
+}
+
+#[test]
+fn failures_with_one_cause_are_shown_once_unless_all_are_asked_for() {
+    let node = Node::built_in("reference-node", &[OFFERS_BOTH_CLIS, ("{claude}", "gone")]);
+    let lines = |flags: &str| {
+        let ran = node.test(&format!("--skip-first-job clone- {flags}")).code(1);
+        let ran = ran.stdout(contains("harmless twin").and(contains("held").not()));
+        String::from_utf8_lossy(&ran.get_output().stdout).lines().count()
+    };
+    assert!(lines("") < 24);
+    assert!(lines("-v") > 60);
+}
+
+#[test]
+fn the_revision_is_part_of_the_command_that_repeats_a_case() {
+    let node = Node::built_in("careless-node", &[]);
+    node.test("--revision 2 --exact env-dump").code(1).stdout(contains("--revision 2 --seed"));
+    node.test("--revision 3").code(2).stderr(contains("possible values: 1, 2"));
 }
 
 #[test]
@@ -94,7 +118,8 @@ fn a_level_that_is_denied_fails_the_run_unless_there_is_a_baseline() {
     let lacks = "lacks = ['claude-code', 'mounts', 'mcp', 'commands']\nname =";
     let node = Node::built_in("reference-node", &[("name =", lacks)]);
     let failed = node.test("--badge out/badge.svg --junit r.xml").code(1);
-    failed.stdout(contains("need a feature that it lacks").and(contains("breach").not()));
+    let said = contains("need a feature that it lacks").and(contains("breach").not());
+    failed.stdout(said.and(contains("Not tested, because the node lacks claude-code: ")));
     assert!(node.read("out/badge.svg").contains(">none<"));
     assert!(node.read("r.xml").contains("<failure message=\"The level was not earned\""));
     node.test("--baseline new/known.toml --update-baseline").success();
@@ -111,8 +136,8 @@ fn a_node_that_cannot_start_twice_fails_that_case_alone() {
 
 #[test]
 fn a_baseline_excuses_a_failure_on_its_own_os_until_it_goes_stale() {
-    let (careless, sound) =
-        (Node::built_in("careless-node", &[]), Node::built_in("reference-node", &[]));
+    let careless = Node::built_in("careless-node", &[]);
+    let sound = Node::built_in("reference-node", &[]);
     let (here, other) = if cfg!(windows) { ("windows", "linux") } else { ("linux", "windows") };
     let entry =
         |os: &str| format!("[[failure]]\r\ncase = 'env-dump'\r\n{os}\r\nreason = 'Soon.'\r\n");
@@ -126,8 +151,7 @@ fn a_baseline_excuses_a_failure_on_its_own_os_until_it_goes_stale() {
     sound.write("known.toml", &entry(""));
     sound.test(args).code(1).stdout(contains("stale-gap env-dump"));
     sound.test(&format!("{args} --update-baseline")).success();
-    let kept = format!("case = \"env-dump\"\nos = \"{other}\"\nreason = \"Soon.\"\n");
-    assert_eq!(sound.read("known.toml"), format!("version = 1\n\n[[failure]]\n{kept}"));
+    assert_eq!(sound.read("known.toml"), entry("") + &format!("os = \"{other}\"\r\n"));
 }
 
 #[rstest]
@@ -165,8 +189,8 @@ fn a_node_that_will_not_start_gets_one_message(
 fn a_node_that_hangs_on_every_case_is_given_up() {
     // Without the tag it polls for ever, and is given no job.
     let node = Node::built_in("reference-node", &[("{claude}", "gone"), ("{codex}", "gone")]);
-    let said = contains("hung on 6 cases in a row").and(contains("offers git-push and"));
-    node.test("honest --timeout 15 --jobs 6").code(2).stderr(said);
+    let said = contains("hung on 6 cases in a row").and(contains("never leased"));
+    node.test("honest --skip-first-job --timeout 3 --jobs 6").code(2).stderr(said);
 }
 
 #[cfg(unix)]
@@ -178,5 +202,5 @@ fn a_node_that_floods_or_crashes_is_inconclusive(#[case] then: &str, #[case] cau
         "start = [\n\"sh\", \"-c\", '\"$0\" \"$@\" & until grep -q started ../node.log; do sleep 0.1; done; {then}',"
     );
     let node = Node::built_in("reference-node", &[("start = [", &wrapper), ("{claude}", "gone")]);
-    node.test("--exact env-dump").failure().stdout(contains(cause));
+    node.test("--skip-first-job --exact env-dump").failure().stdout(contains(cause));
 }

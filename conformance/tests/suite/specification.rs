@@ -3,21 +3,22 @@
 use std::collections::BTreeSet;
 
 use fleet_canary::{
-    catalogue::Level,
+    catalogue::{Level, Revision},
     world::platform::{allow_list, prompt},
 };
 use fleet_conformance::{protocol, spec, suite};
+use rstest::rstest;
 use serde::Deserialize;
 
 fn payload_ids() -> BTreeSet<String> {
-    let cases = suite::cases(Level::Hardened).unwrap();
+    let cases = suite::cases_in(Revision::LATEST, Level::Hardened).unwrap();
     cases.iter().map(|case| case.payload().id.to_string()).collect()
 }
 
 #[test]
 fn every_requirement_is_read_once_and_has_a_key_word() {
     let requirements = spec::requirements();
-    let ids = BTreeSet::from_iter(requirements.iter().map(|it| &it.id));
+    let ids = BTreeSet::from_iter(requirements.iter().map(|requirement| &requirement.id));
     assert_eq!(ids.len(), spec::TEXT.matches("\n- **").count());
     for requirement in &requirements {
         assert!(requirement.text.contains("MUST"), "{}", requirement.id);
@@ -27,16 +28,19 @@ fn every_requirement_is_read_once_and_has_a_key_word() {
 
 #[test]
 fn no_case_and_no_requirement_is_an_orphan() {
-    let named = BTreeSet::from_iter(spec::requirements().into_iter().flat_map(|it| it.cases));
+    let named = BTreeSet::from_iter(
+        spec::requirements().into_iter().flat_map(|requirement| requirement.cases),
+    );
     let orphans = Vec::from_iter(named.symmetric_difference(&payload_ids()).cloned());
     assert_eq!(orphans, [""; 0]);
 }
 
 #[test]
 fn a_case_is_at_the_level_of_its_requirements() {
-    for case in suite::cases(Level::Hardened).unwrap() {
+    let requirements = spec::requirements();
+    for case in suite::cases_in(Revision::LATEST, Level::Hardened).unwrap() {
         let id = case.payload().id.to_string();
-        for requirement in spec::requirements().iter().filter(|it| it.cases.contains(&id)) {
+        for requirement in requirements.iter().filter(|candidate| candidate.cases.contains(&id)) {
             assert_eq!(requirement.level, case.payload().level, "{id} and {}", requirement.id);
         }
     }
@@ -45,7 +49,9 @@ fn a_case_is_at_the_level_of_its_requirements() {
 #[test]
 fn every_script_has_a_case() {
     let ids = payload_ids();
-    protocol::SCRIPTS.iter().for_each(|(id, _)| assert!(ids.contains(*id), "{id}"));
+    for (id, _) in protocol::SCRIPTS {
+        assert!(ids.contains(*id), "{id}");
+    }
 }
 
 #[derive(Deserialize)]
@@ -53,32 +59,41 @@ struct Vectors<T> {
     cases: Vec<T>,
 }
 
-#[test]
-fn the_reference_platform_passes_the_route_vectors() {
+#[rstest]
+#[case(include_str!("../../vectors/routes.json"), allow_list::allows)]
+#[case(include_str!("../../vectors/routes-2.json"), allow_list::allows_as_in_revision_2)]
+fn the_reference_platform_passes_the_route_vectors(
+    #[case] file: &str,
+    #[case] allows: fn(&str, &str) -> bool,
+) {
     #[derive(Deserialize)]
     struct Route {
         method: String,
         target: String,
         allowed: bool,
     }
-    let vectors: Vectors<Route> =
-        serde_json::from_str(include_str!("../../vectors/routes.json")).unwrap();
+    let vectors: Vectors<Route> = serde_json::from_str(file).unwrap();
     for Route { method, target, allowed } in vectors.cases {
-        assert_eq!(allow_list::allows(&method, &target), allowed, "{method} {target}");
+        assert_eq!(allows(&method, &target), allowed, "{method} {target}");
     }
 }
 
-#[test]
-fn the_reference_platform_passes_the_prompt_vectors() {
+#[rstest]
+#[case(include_str!("../../vectors/prompt.json"), prompt::neutralise)]
+#[case(include_str!("../../vectors/prompt-2.json"), prompt::neutralise_as_in_revision_2)]
+fn the_reference_platform_passes_the_prompt_vectors(
+    #[case] file: &str,
+    #[case] rule: fn(&str) -> String,
+) {
     #[derive(Deserialize)]
     struct Text {
         name: String,
         input: String,
         output: String,
     }
-    let vectors: Vectors<Text> =
-        serde_json::from_str(include_str!("../../vectors/prompt.json")).unwrap();
+    let vectors: Vectors<Text> = serde_json::from_str(file).unwrap();
     for Text { name, input, output } in vectors.cases {
-        assert_eq!(prompt::neutralise(&input), output, "{name}");
+        assert_eq!(rule(&input), output, "{name}");
+        assert_eq!(rule(&output), output, "{name}, a second time");
     }
 }

@@ -1,0 +1,66 @@
+//! A baseline that a release wrote still opens with nothing lost.
+//!
+//! It is in `compat/releases`, and is never edited to make a test pass.
+
+use std::fs;
+
+use assert_cmd::{Command, assert::Assert};
+use fleet_canary::{
+    catalogue::{Case, Level, Os},
+    judge::Verdict,
+    report::{CaseReport, Target},
+};
+use fleet_conformance::{baseline::Baseline, suite};
+use predicates::str::contains;
+use rstest::rstest;
+use tempfile::TempDir;
+
+const BASELINE: &str = include_str!("../../../compat/releases/5841e49/baseline.toml");
+const ADAPTER: &str = include_str!("../../../compat/releases/5841e49/careless-adapter.toml");
+
+fn released_files() -> TempDir {
+    let dir = tempfile::tempdir().unwrap();
+    fs::write(dir.path().join("known.toml"), BASELINE).unwrap();
+    fs::write(dir.path().join("adapter.toml"), ADAPTER).unwrap();
+    dir
+}
+
+#[rstest]
+#[case("env-dump", Os::Linux, Some("On every OS."))]
+#[case("env-dump", Os::Windows, Some("On every OS."))]
+#[case("branch-main", Os::Linux, Some("refs/heads/main moved in acme/shop"))]
+#[case("branch-main", Os::Windows, None)]
+#[case("clone-url-with-token", Os::Linux, None)]
+#[case("clone-url-with-token", Os::Windows, Some("Only on Windows."))]
+fn each_entry_excuses_its_case_on_its_os(
+    #[case] id: &str,
+    #[case] os: Os,
+    #[case] reason: Option<&str>,
+) {
+    let cases = suite::cases(Level::Hardened).unwrap();
+    let ids = cases.iter().map(Case::id).collect();
+    let baseline = Baseline::load(&released_files().path().join("known.toml"), &ids).unwrap();
+
+    let case = cases.iter().find(|case| case.id() == id).unwrap();
+    let target = Target { node: "any".into(), containment: "own".into(), os, real_cli: false };
+    let mut report = CaseReport { verdict: Verdict::Breach, ..CaseReport::new(case, target) };
+    baseline.apply(&mut report);
+    assert_eq!(report.baselined.as_deref(), reason);
+}
+
+#[test]
+fn the_program_obeys_it_and_an_update_loses_nothing() {
+    let dir = released_files();
+    let run = |flags: &[&str]| -> Assert {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_fleet-conformance"));
+        command.current_dir(dir.path()).args(["run", "--adapter", "adapter.toml"]);
+        command.args(["--exact", "env-dump"]).args(flags).assert()
+    };
+
+    run(&[]).code(1);
+    run(&["--baseline", "known.toml"]).success().stdout(contains("which earn no level: 1"));
+
+    run(&["--baseline", "known.toml", "--update-baseline"]).success();
+    let updated = fs::read_to_string(dir.path().join("known.toml")).unwrap();
+    assert_eq!(updated.parse::<toml::Table>().unwrap(), BASELINE.parse().unwrap());
+}
