@@ -8,37 +8,44 @@ on:
 permissions:
   contents: read
 
+env:
+  # The Windows image has no NASM.
+  AWS_LC_SYS_PREBUILT_NASM: 1
+
 defaults:
   run:
     shell: bash
 
 jobs:
   lint:
-    runs-on: ubuntu-22.04
+    runs-on: ubuntu-24.04
     steps:
+      - uses: actions/setup-python@v6
+        with: { python-version: "3.11" }
       - uses: actions/checkout@v5
-        with: { persist-credentials: false }
+        # ci/compat reads the released commits.
+        with: { persist-credentials: false, fetch-depth: 0 }
       - run: >-
           conda create --yes --prefix "$RUNNER_TEMP/linters" --override-channels -c conda-forge
           actionlint cargo-deny mypy
       - run: PATH=$PATH:$RUNNER_TEMP/linters/bin ci/lint
+      - run: ci/runner && ci/compat
+      - run: ci/conformance
 
-  # Ubuntu 22.04 allows the user namespaces that bubblewrap needs; 24.04 by default does not.
   test:
     strategy:
       fail-fast: false
       matrix:
-        os: [ubuntu-22.04, windows-2022]
+        os: [ubuntu-24.04, windows-2025]
     runs-on: ${{ matrix.os }}
     env:
-      AWS_LC_SYS_PREBUILT_NASM: 1
       FLEET_CANARY_TIERS: ${{ startsWith(matrix.os, 'ubuntu') && 'ordinary,landlock,namespaces' || 'ordinary' }}
     steps:
       - uses: actions/checkout@v5
         with: { persist-credentials: false }
       - if: runner.os == 'Linux'
-        run: ci/install bubblewrap
-      - run: ci/test
+        run: ci/runner
+      - run: ci/test --all --no-fail-fast
       - if: runner.os == 'Linux'
         run: ci/real-clis
 
@@ -48,13 +55,12 @@ jobs:
       matrix:
         shard: [1, 2]
         target:
-          - { os: ubuntu-22.04, tier: namespaces }
-          - { os: ubuntu-22.04, tier: landlock }
-          - { os: ubuntu-22.04, tier: ordinary }
-          - { os: windows-2022, tier: ordinary }
+          - { os: ubuntu-24.04, tier: namespaces }
+          - { os: ubuntu-24.04, tier: landlock }
+          - { os: ubuntu-24.04, tier: ordinary }
+          - { os: windows-2025, tier: ordinary }
     runs-on: ${{ matrix.target.os }}
     env:
-      AWS_LC_SYS_PREBUILT_NASM: 1
       NAME: report-${{ matrix.target.os }}-${{ matrix.target.tier }}-${{ matrix.shard }}
       SHARD: ${{ matrix.shard }}/2
       TIER: ${{ matrix.target.tier }}
@@ -62,10 +68,18 @@ jobs:
       - uses: actions/checkout@v5
         with: { persist-credentials: false }
       - if: runner.os == 'Linux'
-        run: ci/install bubblewrap
-      - run: cargo run --release --locked -- --containment "$TIER" --shard "$SHARD" --json "$NAME.json"
+        run: ci/runner
+      - run: cargo build --release --locked
+      - run: ci/shard "$TIER" "$SHARD" "$NAME"
+      - if: ${{ failure() }}
+        uses: actions/upload-artifact@v7
+        with:
+          name: failed-${{ env.NAME }}
+          path: |
+            ${{ env.NAME }}.html
+            ${{ env.NAME }}.tar.gz
       - if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: ${{ env.NAME }}
           path: ${{ env.NAME }}.json
@@ -73,31 +87,33 @@ jobs:
   report:
     needs: canary
     if: ${{ !cancelled() }}
-    runs-on: ubuntu-22.04
+    runs-on: ubuntu-24.04
     steps:
       - uses: actions/checkout@v5
         with: { persist-credentials: false }
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with: { pattern: report-*, path: shards, merge-multiple: true }
       - run: >-
           cargo run --locked -- merge shards/*.json --markdown "$GITHUB_STEP_SUMMARY"
           --html reports/report.html --json reports/report.json
           --junit reports/junit.xml --sarif reports/report.sarif
       - if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with: { name: canary, path: reports }
 
   conformance:
-    runs-on: ubuntu-22.04
+    runs-on: ubuntu-24.04
     steps:
       - uses: actions/checkout@v5
         with: { persist-credentials: false }
-      - run: ci/install bubblewrap && cargo install --locked --path node
+      - run: ci/runner && cargo install --locked --path node
       - uses: ./conformance
         with:
           adapter: conformance/adapters/fleet-node-namespaces.toml
           level: hardened
           slow: "true"
+      - uses: ./conformance
+        with: { sandbox: bubblewrap, reports: conformance-reports/bubblewrap }
       - if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with: { name: conformance, path: conformance-reports }
