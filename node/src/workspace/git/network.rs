@@ -43,7 +43,9 @@ fn classified(error: anyhow::Error) -> anyhow::Error {
     static REFUSAL: LazyLock<Regex> = LazyLock::new(|| {
         let refusals = [
             &format!(r"{STATUS}[34]\d\d\b"),
-            r"Authentication failed|could not read Username|Permission denied \(|certificate",
+            r"Authentication failed|could not read Username|Permission denied \(",
+            // With the next word, so that a repository or a branch of that name does not count.
+            "certificate [a-z]|exists; cannot create",
             r"epository.* not found|couldn't find remote ref|\[rejected\]",
         ];
         pattern(&refusals.join("|"))
@@ -54,7 +56,9 @@ fn classified(error: anyhow::Error) -> anyhow::Error {
             "Connection (reset|refused|closed|timed out)|Operation (timed out|too slow)",
             "RPC failed; curl|Empty reply|transfer closed|bytes missing|early EOF|Recv failure",
             "unexpected (disconnect|eof)|non-properly terminated|SSL_ERROR_SYSCALL|Broken pipe",
-            "Error in the (pull|push) function|Internal Server Error",
+            "Error in the (pull|push) function|Internal Server Error|No route to host",
+            "HTTP2 framing|HTTP/2 stream|CONNECT aborted|Send failure|connection timeout",
+            "Resolving timed out|Timeout was reached|Temporary failure in name resolution",
             // Git may itself repeat a push whose reply was lost. The next one finds out whether it landed.
             "cannot lock ref|failed to update ref",
         ];
@@ -94,6 +98,15 @@ mod tests {
     #[case("git@forge.example: Permission denied (publickey).", "refused")]
     #[case(" ! [rejected] abc -> task/1 (fetch first)", "refused")]
     #[case(" ! [remote rejected] abc -> task/1 (failed to update ref)", "passing")]
+    #[case("unable to access 'https://x/certificate-tool/': Could not resolve host: x", "passing")]
+    #[case("unable to access 'x': Error in the HTTP2 framing layer", "passing")]
+    #[case("unable to access 'x': HTTP/2 stream 1 was not closed cleanly", "passing")]
+    #[case("unable to access 'x': Proxy CONNECT aborted", "passing")]
+    #[case("unable to access 'x': SSL connection timeout", "passing")]
+    #[case("ssh: connect to host forge.example port 22: No route to host", "passing")]
+    #[case("unable to access 'x': SSL certificate problem: self-signed certificate", "refused")]
+    #[case("unable to access 'x': server certificate verification failed.", "refused")]
+    #[case("cannot lock ref 'refs/heads/a/1': 'refs/heads/a' exists; cannot create", "refused")]
     #[case("write error: No space left on device", "neither")]
     fn what_gits_words_mean(#[case] words: &'static str, #[case] expected: &str) {
         let meaning = match classified(anyhow!(words)) {
