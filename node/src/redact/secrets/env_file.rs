@@ -69,11 +69,14 @@ fn assigning<'a>(name: &'a str, written: &'a str) -> Line<'a> {
 
     for reading in readings(written).iter().filter(|reading| *reading != value) {
         let mut more = in_variable(name, reading);
-        // A comment after a setting does not make a credential of the two together.
-        if let Some((_, whole)) =
-            more.first_mut().filter(|_| is_a_setting && reading.contains(" #"))
-        {
-            *whole = Sensitivity::Setting;
+        if before_comment(reading) != reading && before_comment(value) == value {
+            // The name says nothing about the parts of a comment.
+            more.truncate(1);
+            more.extend(in_variable("", reading).into_iter().skip(1));
+            // Nor does a comment after a setting make a credential of the two together.
+            if let Some((_, whole)) = more.first_mut().filter(|_| is_a_setting) {
+                *whole = Sensitivity::Setting;
+            }
         }
         found.extend(more);
     }
@@ -128,6 +131,8 @@ fn assigns_something(value: &str) -> bool {
 /// Each value that some dialect would read from the right-hand side of an assignment.
 fn readings(value: &str) -> BTreeSet<String> {
     static ESCAPE: LazyLock<Regex> = pattern!(r"\\(?:[nrt]|(.))");
+    // As in `${NAME:-default}`, which may be nested.
+    static DEFAULT: LazyLock<Regex> = pattern!(r"(?:\$\{[A-Za-z0-9_]+:?[-=])+([^{}]*)\}+");
 
     let mut as_written = vec![unquote(value)];
     match inside_opening_quotes(value) {
@@ -141,6 +146,7 @@ fn readings(value: &str) -> BTreeSet<String> {
     readings.extend(words.into_iter().flatten().next());
     for written in as_written {
         readings.insert(written.to_owned());
+        readings.insert(DEFAULT.replace_all(written, "$1").into_owned());
         readings.insert(ESCAPE.replace_all(written, "$1").into_owned());
     }
     readings
