@@ -2,11 +2,11 @@
 
 use std::{
     fs,
-    io::{self, BufRead, BufReader, Write},
+    io::{self, BufRead, BufReader, IsTerminal, Write},
     sync::LazyLock,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use regex::{Captures, Regex};
 
 use super::{
@@ -36,7 +36,8 @@ pub fn manage(file: &ConfigFile, options: Kept) -> Result<()> {
     let done = match &options.action {
         None if items.is_empty() => say("No work is kept."),
         None => items.iter().try_for_each(|item| say(&item.line()?)),
-        Some(KeptAction::Show { id }) => find(id)?.show(),
+        Some(KeptAction::Show { id, raw: false }) => find(id)?.show(),
+        Some(KeptAction::Show { id, raw: true }) => find(id)?.write_raw(),
         Some(KeptAction::Drop { id }) => Ok(find(id)?.patch.remove()?),
         Some(KeptAction::Release { id }) => find(id)?.release(),
     };
@@ -81,6 +82,15 @@ impl Item {
             say(&format!("held: {reason}"))?;
         }
         self.lines()?.try_for_each(|line| say(&line?))
+    }
+
+    fn write_raw(&self) -> Result<()> {
+        ensure!(
+            !io::stdout().is_terminal(),
+            "a run wrote this patch; send --raw to a pipe or a file"
+        );
+        io::copy(&mut fs::File::open(&self.patch.path)?, &mut io::stdout())?;
+        Ok(())
     }
 
     fn release(&self) -> Result<()> {

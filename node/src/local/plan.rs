@@ -66,6 +66,10 @@ impl Plan {
         let (paths, env_files) = read_env_files(&request.env_files, owners, redactor)?;
         let subject = subject_of(redactor.clean_credentials(&request.prompt).as_str());
         let commit = owners.commit(&request.base).await?;
+        let is_partial = owners.is_partial().await;
+        if is_partial {
+            owners.ensure_whole(&commit).await?;
+        }
 
         let repository = Repository {
             id: checked("local".into())?,
@@ -76,7 +80,7 @@ impl Plan {
                 .await
                 .map_or_else(|| checked(commit.to_string()), Ok)?,
             branch: new_branch(request.branch.as_ref(), &subject, &owners.branches().await?)?,
-            depth: if owners.is_partial().await { 1 } else { DEPTH },
+            depth: if is_partial { 1 } else { DEPTH },
             mount_dir: None,
             writable: true,
             env_files: paths,

@@ -69,6 +69,18 @@ impl<'a> OwnersRepository<'a> {
         self.ask(&query).await.is_ok()
     }
 
+    /// Fails if a partial clone has not downloaded all of `commit`, as a sparse one has not.
+    pub async fn ensure_whole(&self, commit: &ObjectId) -> Result<()> {
+        let query = ["rev-list", "--objects", "--missing=print", "--no-walk", commit.as_str()];
+        let missing = self.ask(&query).await?.lines().filter(|it| it.starts_with('?')).count();
+        ensure!(
+            missing == 0,
+            "this partial clone lacks {missing} of that commit's files; check it out whole once, \
+             as with `git sparse-checkout disable`"
+        );
+        Ok(())
+    }
+
     /// Who the owner commits as, if Git has been told.
     pub async fn identity(&self) -> Option<Identity> {
         let name = self.ask(&["config", "user.name"]).await.ok()?;

@@ -74,6 +74,11 @@ impl Change {
             && matches!(self.new_mode.parse(), Ok(Mode::File | Mode::Program))
     }
 
+    /// Whether the path is now a file that may be executed.
+    pub fn is_a_program(&self) -> bool {
+        self.new_mode.parse() == Ok(Mode::Program)
+    }
+
     /// Whether the path is now a submodule, whose id names no object of this repository.
     pub fn is_a_pin(&self) -> bool {
         self.new_mode.parse() == Ok(Mode::Submodule)

@@ -1,62 +1,121 @@
-//! Keeps scanned work for the task's next attempt, without losing what a checkpoint has kept.
+//! Keeps scanned work for the task's next attempt, without losing what was kept before.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, fs, path::PathBuf};
 
 use anyhow::Result;
 
-use super::{
-    notes::{Notes, listed},
-    snapshot::Snapshot,
-};
-use crate::workspace::PatchFile;
+use super::{change::Change, notes::listed, snapshot::Snapshot};
+use crate::workspace::{Ledger, PatchFile};
 
-/// The paths that the model had changed when it finished. The task's patch holds those changes, one
-/// after another. It is empty if no checkpoint was made.
+/// What this attempt has kept of one checkout so far.
 #[derive(Default)]
-pub struct Checkpoint(Vec<Vec<u8>>);
+pub struct Checkpoint {
+    /// The task's patch holds the changes to these paths, one after another. If there are none, any
+    /// patch is an earlier attempt's.
+    paths: Vec<Vec<u8>>,
+    /// A sentence for each patch that was shelved.
+    pub(super) shelved: Vec<String>,
+}
+
+impl Checkpoint {
+    fn note(&mut self, what: &str, id: &str) {
+        let note = format!("{what}; see `fleet-node kept show {id}`");
+        if !self.shelved.contains(&note) {
+            self.shelved.push(note);
+        }
+    }
+}
 
 impl Snapshot<'_> {
-    /// Saves the changes in place of what was kept before, and returns what is kept now. Only for a
+    /// Saves the changes in place of what was kept before, and brings `kept` up to date. Only for a
     /// snapshot whose changes have been scanned.
-    pub(super) async fn keep_after(
-        &self,
-        earlier: &Checkpoint,
-        notes: &mut Notes,
-    ) -> Result<Checkpoint> {
+    pub(super) async fn keep(&self, kept: &mut Checkpoint) -> Result<()> {
         let is_partial = self.unrecorded.is_some();
-        if is_partial && (self.checkout.is_restored || !earlier.0.is_empty()) {
-            return Ok(Checkpoint(earlier.0.clone()));
+        let would_replace = self.checkout.is_restored || !kept.paths.is_empty();
+        if self.is_unfinished || (is_partial && would_replace) {
+            return self.shelve_whole(kept).await;
         }
 
         let paths: Vec<_> = self.changes.iter().map(|change| change.path.clone()).collect();
-        self.shelve_what_is_gone(earlier, &paths, notes)?;
-        if paths.is_empty() && !is_partial {
+        self.shelve_what_is_gone(kept, &paths).await?;
+        if !paths.is_empty() {
+            self.install().await?;
+        } else if !is_partial {
             // The run has undone the kept work, which must not come back.
             PatchFile::remove(&self.checkout.kept_patch)?;
         }
-        self.keep().await?;
-        Ok(Checkpoint(paths))
+        kept.paths = paths;
+        Ok(())
     }
 
-    fn shelve_what_is_gone(
-        &self,
-        earlier: &Checkpoint,
-        now: &[Vec<u8>],
-        notes: &mut Notes,
-    ) -> Result<()> {
-        let now: HashSet<_> = now.iter().collect();
-        if earlier.0.iter().all(|path| now.contains(path)) {
+    /// For changes that the next attempt must not start from.
+    async fn shelve_whole(&self, kept: &mut Checkpoint) -> Result<()> {
+        let text = fs::read(self.write_patch().await?)?;
+        let patch = &self.checkout.kept_patch;
+        if !text.is_empty() && fs::read(patch).ok().as_ref() != Some(&text) {
+            let id = PatchFile::shelve_beside(patch, &text)?;
+            kept.note("the files as the run left them are shelved", &id);
+        }
+        Ok(())
+    }
+
+    /// The model may undo an earlier attempt's work on purpose, so of that only what the node has
+    /// withheld is shelved.
+    async fn shelve_what_is_gone(&self, kept: &mut Checkpoint, now: &[Vec<u8>]) -> Result<()> {
+        let (cause, before, gone): (_, _, HashSet<_>) = if !kept.paths.is_empty() {
+            let now: HashSet<_> = now.iter().collect();
+            let gone = kept.paths.iter().filter(|path| !now.contains(path)).cloned().collect();
+            ("a step or a check undid or spoiled the model's changes to", kept.paths.clone(), gone)
+        } else if !self.withheld.is_empty() && self.checkout.kept_patch.exists() {
+            let cause = "this attempt cannot push an earlier one's changes to";
+            (cause, self.paths_in_the_kept_patch().await?, self.withheld.clone())
+        } else {
+            return Ok(());
+        };
+        if !before.iter().any(|path| gone.contains(path)) {
             return Ok(());
         }
+
         let patch = PatchFile::read(&self.checkout.kept_patch)?;
-        let gone = earlier.0.iter().zip(&patch.parts).filter(|(path, _)| !now.contains(path));
-        let (paths, parts): (Vec<_>, Vec<_>) =
-            gone.map(|(path, part)| (String::from_utf8_lossy(path), part.clone())).unzip();
-        notes.0.push(format!(
-            "a step or a check undid or spoiled the model's changes to {}; see `fleet-node kept show {}`",
-            listed(paths),
-            patch.shelve(&parts)?
-        ));
+        let (paths, parts): (Vec<_>, Vec<_>) = (before.iter().zip(&patch.parts))
+            .filter(|(path, _)| gone.contains(*path))
+            .map(|(path, part)| (String::from_utf8_lossy(path), part.clone()))
+            .unzip();
+        kept.note(&format!("{cause} {}", listed(paths)), &patch.shelve(&parts)?);
         Ok(())
+    }
+
+    /// One for each part of the patch. Git lists each as `ADDED<tab>DELETED<tab>PATH`.
+    async fn paths_in_the_kept_patch(&self) -> Result<Vec<Vec<u8>>> {
+        let patch = fs::File::open(&self.checkout.kept_patch)?;
+        let listing = self.call(["apply", "--numstat", "-z"]).input_from(patch).output().await?;
+        let mut paths: Vec<_> = (listing.split(|byte| *byte == 0))
+            .filter_map(|entry| Some(entry.splitn(3, |byte| *byte == b'\t').nth(2)?.to_vec()))
+            .collect();
+        // A file that becomes a link is listed twice.
+        paths.dedup();
+        Ok(paths)
+    }
+
+    /// The patch is moved into place only when it is whole.
+    async fn install(&self) -> Result<()> {
+        let patch = self.write_patch().await?;
+        let edited = self.changes.iter().filter(|change| change.blob.is_some());
+        let ids: String = edited.filter_map(Change::old_blob).map(|id| format!("{id}\n")).collect();
+        if !ids.is_empty() {
+            let pack = self.call(["pack-objects", "--quiet", "--window=0", "--stdout"]).input(ids);
+            pack.output_to(&PatchFile::originals_of(&patch)).await?;
+        }
+        // An id that the owner was shown must never come to stand for other work.
+        Ledger::update(&self.checkout.kept_patch, |ledger| ledger.held = None)?;
+        Ok(PatchFile::install(&patch, &self.checkout.kept_patch)?)
+    }
+
+    async fn write_patch(&self) -> Result<PathBuf> {
+        let patch = self.git_dir.join("kept.patch");
+        let output = format!("--output={}", patch.display());
+        let diff = ["diff-index", "--cached", "--binary", &output, self.checkout.parent.as_str()];
+        self.call(diff).output().await?;
+        Ok(patch)
     }
 }

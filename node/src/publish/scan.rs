@@ -62,11 +62,11 @@ impl<'a> Snapshot<'a> {
         };
 
         let at_fault: HashSet<_> = leaking.iter().chain(&in_lfs).chain(&in_conflict).collect();
-        self.undo(|change| at_fault.contains(&change.path)).await?;
-        match self.keep_after(checkpoint, notes).await {
-            Ok(kept) => *checkpoint = kept,
-            Err(error) => notes.0.push(format!("the work cannot be kept: {error:#}")),
+        self.withhold(|change| at_fault.contains(&change.path)).await?;
+        if let Err(error) = self.keep(checkpoint).await {
+            notes.0.push(format!("the work cannot be kept: {error:#}"));
         }
+        notes.0.extend_from_slice(&checkpoint.shelved);
         match refusal {
             Some(why) => bail!("push refused: {why}"),
             None => Ok(Scanned(self)),

@@ -62,7 +62,9 @@ impl KeptWork {
     /// Where the work of `task` on `repository` is kept. Another task, repository or branch gets
     /// another path, so work can never be restored into a job that it was not done for.
     pub fn patch_for(&self, task: &str, repository: &Repository) -> PathBuf {
-        let key = [task, &repository.id, repository.url.as_str(), &repository.branch].join("\n");
+        // A local task is known by `--branch` or by its prompt. A made-up branch name can change.
+        let branch = if repository.url.local_commit().is_some() { "" } else { &repository.branch };
+        let key = [task, &repository.id, repository.url.as_str(), branch].join("\n");
         self.dir.join(format!("{}.patch", Uuid::new_v5(&Uuid::NAMESPACE_URL, key.as_bytes())))
     }
 

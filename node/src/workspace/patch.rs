@@ -56,11 +56,15 @@ impl PatchFile {
 
     /// Keeps these parts as a patch of their own, which no attempt applies. Returns its id.
     pub fn shelve(&self, parts: &[Range<usize>]) -> Result<String> {
-        let text = self.text_of(parts);
-        let key = [self.path.as_os_str().as_encoded_bytes(), &text].concat();
+        Self::shelve_beside(&self.path, &self.text_of(parts))
+    }
+
+    /// The same for any `text`. `kept` is the path of the task's patch, which need not exist.
+    pub fn shelve_beside(kept: &Path, text: &[u8]) -> Result<String> {
+        let key = [kept.as_os_str().as_encoded_bytes(), text].concat();
         let name = format!("{}.patch", Uuid::new_v5(&Uuid::NAMESPACE_URL, &key));
-        let path = self.path.with_file_name(name);
-        files::write_private(&path, &text)?;
+        let path = kept.with_file_name(name);
+        files::write_private(&path, text)?;
         Ok(id_of(&path))
     }
 

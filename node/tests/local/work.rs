@@ -112,6 +112,16 @@ fn outcome(desk: &Desk, flags: &[&str]) -> (String, Value) {
     "A a",
     ""
 )]
+#[case::work_on_a_detached_head(
+    "git switch -q --detach; echo >a; git add a; git commit -qm a",
+    "A a",
+    ""
+)]
+#[case::a_branch_from_an_older_commit(
+    "git switch -qfc old HEAD~; git checkout work -- .; git rm -qf tool.sh",
+    "D tool.sh",
+    "the latest commits of work"
+)]
 #[case::a_new_git_directory("rm -rf .git; git init -q; echo >a; git add a", "A a", "")]
 #[case::a_broken_index("echo >a; echo broken >.git/index", "A a", "cannot be read")]
 #[case::pipes_for_git(
@@ -144,6 +154,46 @@ fn broken_work_is_not_committed(#[case] last: &str, #[case] cause: &str) {
     let (changes, result) = outcome(&desk, &[]);
     assert_eq!(changes, "");
     assert!(result["failureReason"].as_str().unwrap().contains(cause), "{result:#}");
+}
+
+#[rstest]
+#[case::a_bisect("git bisect start HEAD HEAD~2; git bisect bad")]
+#[case::a_look_back("git checkout -qf HEAD~")]
+fn an_older_commit_is_not_taken_for_work(#[case] script: &str) {
+    let desk = desk();
+    desk.write("shop/later.txt", "later\n");
+    desk.git("add later.txt");
+    desk.git("commit --quiet --message=Later");
+    desk.model(&format!("({script}; echo fix >>cart.txt) >&2"));
+    let (changes, result) = outcome(&desk, &[]);
+    assert_eq!(changes, "");
+    assert!(result["failureReason"].as_str().unwrap().contains("detached"), "{result:#}");
+    assert!(shelved(&desk, &result).contains("+fix"));
+
+    desk.model("echo >a");
+    assert_eq!(outcome(&desk, &[]).0, "A a");
+}
+
+/// Git marks nothing in a file that it cannot merge line by line.
+#[rstest]
+#[case::left("true", "", "conflicts unresolved in cart.txt")]
+#[case::chosen("git add cart.txt", "A more", "succeeded")]
+#[case::rewritten("echo both >cart.txt", "M cart.txt, A more", "did not add them: cart.txt")]
+fn a_conflict_without_markers_is_noticed(
+    #[case] last: &str,
+    #[case] expected: &str,
+    #[case] said: &str,
+    #[values("printf 'a\\000' >cart.txt", "git rm -q cart.txt")] theirs: &str,
+) {
+    let desk = Desk::new();
+    desk.write("shop/cart.txt", "two\n");
+    desk.git("commit --quiet --all --message=Ours");
+    let side = format!("git switch -qc side HEAD~; {theirs}; echo >more; git add more; {COMMIT}");
+    desk.model(&format!("({side}; git switch -q -; git merge side; {last}) >&2"));
+
+    let (changes, result) = outcome(&desk, &[]);
+    assert_eq!(changes, expected);
+    assert!(result.to_string().contains(said), "{result:#}");
 }
 
 #[rstest]
@@ -180,4 +230,97 @@ fn kept_work_still_tracks_an_ignored_file() {
 
     desk.model("true");
     assert_eq!(outcome(&desk, &[]).0, "A a.log");
+}
+
+#[rstest]
+#[case(".github/workflows/a.yml", "run: |\n  npm ci\n  ./app/x.py --all", "app/x.py", true)]
+#[case(".github/workflows/a.yml", "run: python3.12 app/x.py", "app/x.py", true)]
+#[case(".github/workflows/a.yml", "run: |\n  npm ci && CI=1 app/release", "app/release", true)]
+#[case(".github/workflows/a.yml", "run: |\n  npm ci\n  app/program.py", "app/program.py", true)]
+#[case(".github/workflows/a.yml", "run: go run -race ./app", "app/x.go", true)]
+#[case(".gitlab-ci.yml", "script:\n- ./app/x.py", "app/x.py", true)]
+#[case("Makefile", "all:\n\t@./app/x.py", "app/x.py", true)]
+#[case(".mcp.json", r#"{"command": "$PROJECT_DIR/app/x.py"}"#, "app/x.py", true)]
+#[case(".github/workflows/a.yml", "paths:\n- app/x.js", "app/x.js", false)]
+#[case(".github/workflows/a.yml", "run: npx eslint ./app", "app/x.js", false)]
+#[case("Makefile", "all: \\\n\tapp/x.c\n\tgo build ./app", "app/x.c", false)]
+#[case("Dockerfile", "COPY ./app ./app\nCOPY . /app", "app/x.js", false)]
+#[case("app/Dockerfile", "COPY . .", "app/x.js", false)]
+#[case("compose.yml", "volumes:\n- ./app:/app", "app/x.js", false)]
+#[case("Cargo.toml", "include = ['app/**']", "app/x.rs", false)]
+fn a_file_is_sensitive_if_a_listed_one_runs_it(
+    #[case] listed: &str,
+    #[case] text: &str,
+    #[case] changed: &str,
+    #[case] is_named: bool,
+) {
+    let desk = Desk::new();
+    desk.write(&format!("shop/{listed}"), text);
+    desk.write(&format!("shop/{changed}"), if changed.contains("program") { "#!" } else { "" });
+    desk.git("add --all");
+    desk.git("commit --quiet --message=More");
+    desk.model(&format!("echo >>{changed}"));
+
+    let (changes, result) = outcome(&desk, &[]);
+    assert_eq!(changes, format!("M {changed}"));
+    assert_eq!(result["git"]["sensitivePaths"][0] == changed, is_named, "{result:#}");
+}
+
+/// The patch that the result's notes point to, as `git apply` would be given it.
+fn shelved(desk: &Desk, result: &Value) -> String {
+    let notes = result["notes"].to_string();
+    let (_, rest) = notes.split_once("kept show ").unwrap_or_else(|| panic!("{result:#}"));
+    let id = rest.split('`').next().unwrap();
+    String::from_utf8(desk.node(&["kept", "show", "--raw", id]).output().unwrap().stdout).unwrap()
+}
+
+/// A desk at which a first attempt was refused for a secret, and has kept `é.txt`.
+fn desk_with_kept_work() -> Desk {
+    let desk = Desk::new();
+    desk.write("shop/.env", &format!("KEY={}\n", crate::desk::SECRET));
+    desk.model(r"printf 'first\r\n' >é.txt; cp .env copy");
+    assert_eq!(outcome(&desk, &["--env-file=.env"]).0, "");
+    desk
+}
+
+#[test]
+fn kept_work_that_a_later_attempt_spoils_is_shelved_byte_for_byte() {
+    let desk = desk_with_kept_work();
+    desk.model("cat .env >>é.txt");
+    let patch = shelved(&desk, &outcome(&desk, &["--env-file=.env"]).1);
+    assert!(patch.ends_with("+first\r\n") && !patch.contains(crate::desk::SECRET), "{patch}");
+}
+
+#[test]
+fn a_file_that_git_rejects_loses_neither_attempts_work() {
+    let desk = desk_with_kept_work();
+    desk.model("echo second >b.txt; echo >git~1");
+    let (changes, result) = outcome(&desk, &[]);
+    assert_eq!(changes, "");
+    assert!(shelved(&desk, &result).contains("+second"));
+
+    desk.model("true");
+    assert_eq!(outcome(&desk, &[]).0, r#"A "\303\251.txt""#);
+}
+
+#[test]
+fn the_same_prompt_finds_its_kept_work_under_another_branch_name() {
+    let desk = Desk::new();
+    desk.write("shop/.env", &format!("KEY={}\n", crate::desk::SECRET));
+    desk.model("echo >a; cp .env copy");
+    desk.run(&["Work", "--env-file=.env"]).failure();
+    desk.git("branch fleet/work");
+
+    desk.model("true");
+    desk.run(&["Work"]).success();
+    assert_eq!(desk.git("diff --name-only main fleet/work-2"), "a");
+}
+
+#[test]
+fn a_partial_clone_that_lacks_files_is_told_so() {
+    let desk = desk();
+    desk.git("config uploadpack.allowFilter true");
+    let url = format!("file://{}", desk.repo.display());
+    desk.git(&format!("clone --quiet --filter=blob:none --sparse {url} ../thin"));
+    desk.run(&["Work", "--repo=../thin"]).failure().stderr(predicates::str::contains("lacks 2 of"));
 }

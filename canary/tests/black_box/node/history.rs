@@ -106,3 +106,18 @@ async fn the_run_has_the_tags_of_its_history_and_no_other_branch() {
         rig.platform_state().jobs[0].prompt_seen.as_ref().unwrap().contains("history is shallow")
     );
 }
+
+#[tokio::test]
+async fn half_a_rebase_does_not_come_back_as_work() {
+    let rig = rig_running("git rebase origin/main").await;
+    diverge(&rig).await;
+    commit(&rig, TASK_BRANCH, "feature", "done").await;
+    let _node = rig.start();
+    let result = rig.results().await.remove(0);
+    assert_eq!(result.field("git.pushed"), false);
+
+    rig.requeue("");
+    rig.results().await;
+    assert_eq!(rig.pushed("feature").await.as_deref(), Some("done\n"));
+    assert!(result.field("notes").to_string().contains("kept show"), "{result}");
+}

@@ -50,7 +50,12 @@ pub struct Kept {
 #[derive(Subcommand)]
 pub enum KeptAction {
     /// Print the patch, and why it is held
-    Show { id: String },
+    Show {
+        id: String,
+        /// Only the patch, byte for byte, for `git apply`
+        #[arg(long)]
+        raw: bool,
+    },
     /// Delete the patch
     Drop { id: String },
     /// Approve exactly these changes, so that the task's next attempt pushes them

@@ -11,6 +11,7 @@ use std::{
 use anyhow::Result;
 use regex::Regex;
 
+use self::references::As;
 use super::{change::Change, index::Mode, notes::listed, objects::read_texts, snapshot::Snapshot};
 use crate::{redact::hidden, report::SensitiveKind, workspace::git::ObjectId};
 pub use table::Rule;
@@ -163,7 +164,9 @@ async fn by_reference(
         let mut targets = Vec::new();
         for (path, kind, mode) in referrers.get(id).into_iter().flatten() {
             let named = match mode {
-                Mode::Link => vec![references::beside(path, text)],
+                Mode::Link => {
+                    [As::File, As::Folder].map(|role| (role, references::beside(path, text))).into()
+                }
                 _ => references::in_file(path, *kind, text),
             };
             targets.extend(named.into_iter().map(|target| (target, (path, *kind))));
@@ -180,9 +183,12 @@ async fn by_reference(
     for change in changes {
         let name = change.name();
         let own_kind = table.rule_for(&name).map(|rule| rule.kind);
-        // A folder is run too, as in `go run ./tools/check`.
-        let folder = name.rsplit_once('/').map(|(folder, _)| folder);
-        let used_by = users.get(&name).or_else(|| users.get(folder?));
+        let mentions = [
+            Some((As::File, name.clone())),
+            change.is_a_program().then(|| (As::Program, name.clone())),
+            name.rsplit_once('/').map(|(folder, _)| (As::Folder, folder.to_owned())),
+        ];
+        let used_by = mentions.iter().flatten().find_map(|mention| users.get(mention));
         for (kind, user) in used_by.into_iter().flatten().filter(|(it, _)| Some(**it) != own_kind) {
             found.push(Sensitive::new(change, *kind, format!("is run or loaded by {user}")));
         }

@@ -7,8 +7,13 @@ use std::path::Path;
 use crate::report::SensitiveKind;
 
 /// A word after which comes a file to run or to load.
-const RUNNERS: &str = "sh bash zsh source . python python3 node bun deno tsx ts-node ruby perl php \
-    pwsh powershell run exec include -include local template extends main pre post from import";
+const RUNNERS: &str = "sh bash zsh source . python node bun deno tsx ts-node ruby perl php \
+    pwsh powershell run exec include -include local template extends main pre post from import \
+    RUN command entry +x";
+/// A folder is run too after these, as in `go run ./tools/check`. Elsewhere it is only copied or read.
+const FOLDER_RUNNERS: [&str; 3] = ["run", "uses", "node"];
+/// These may stand before a command's program. The dash starts an item of a YAML list.
+const PREFIXES: [&str; 8] = ["-", "sudo", "env", "time", "if", "then", "else", "do"];
 /// These stand between a runner and its file.
 const FILLERS: [&str; 2] = ["args", "with"];
 const SCRIPT_SUFFIXES: [&str; 6] = [".sh", ".bash", ".zsh", ".ps1", ".bat", ".cmd"];
@@ -17,19 +22,30 @@ const PROSE_SUFFIXES: [&str; 4] = [".md", ".mdc", ".mdx", ".txt"];
 const LIFECYCLE: [&str; 7] =
     ["preinstall", "install", "postinstall", "prepare", "prepublish", "prepack", "postpack"];
 
+/// What a path must be for a mention of it to count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum As {
+    File,
+    /// It stands where a command would, or an item of a list. So it counts only if it can be run.
+    Program,
+    /// The files that are directly in it count.
+    Folder,
+}
+
 /// The paths, from the top of the repository, that the file at `path` may run or load.
-pub(super) fn in_file(path: &str, kind: SensitiveKind, text: &str) -> Vec<String> {
+pub(super) fn in_file(path: &str, kind: SensitiveKind, text: &str) -> Vec<(As, String)> {
     let name = path.rsplit('/').next().unwrap_or(path).to_lowercase();
     let scripts;
     let words = if name == "package.json" {
         scripts = lifecycle_scripts(text);
         run_by(&scripts)
     } else if kind == SensitiveKind::Agent && !is_data(&name) {
-        pulled_in_by(text)
+        pulled_in_by(text).into_iter().map(|word| (As::File, word)).collect()
     } else {
         run_by(text)
     };
-    words.into_iter().flat_map(|word| [resolve("", word), beside(path, word)]).collect()
+    let places = |(role, word)| [(role, resolve("", word)), (role, beside(path, word))];
+    words.into_iter().flat_map(places).collect()
 }
 
 /// `target`, as a link at `path` means it.
@@ -57,22 +73,47 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(move |it| !is_in_a_path(it)).filter(|word| !word.is_empty())
 }
 
-fn run_by(text: &str) -> Vec<&str> {
-    let is_runner = |word: &str| RUNNERS.split(' ').any(|it| word.rsplit('/').next() == Some(it));
-    let mut found = Vec::new();
-    let mut follows_a_runner = false;
+fn run_by(text: &str) -> Vec<(As, &str)> {
+    let mut found: Vec<_> = text.split(['\n', ';', '&', '|']).filter_map(program_of).collect();
+    let (mut follows_a_runner, mut previous) = (false, "");
     for word in words(text) {
         // A bare word after `run`, as in `npm run test`, is a task and not a file.
         let is_a_path = word.contains(['.', '/']);
         let is_a_script = SCRIPT_SUFFIXES.iter().any(|suffix| word.ends_with(suffix));
         let is_a_command = word.starts_with("./") && Path::new(word).extension().is_none();
         if is_a_script || is_a_command || (follows_a_runner && is_a_path) {
-            found.push(word);
+            found.push((As::File, word));
         }
+        if is_a_path && FOLDER_RUNNERS.contains(&previous) {
+            found.push((As::Folder, word));
+        }
+
         let is_between = word.starts_with(['-', '$']) || FILLERS.contains(&word);
-        follows_a_runner = is_runner(word) || (follows_a_runner && is_between);
+        follows_a_runner = is_a_runner(word) || (follows_a_runner && is_between);
+        if !is_between {
+            previous = word;
+        }
     }
     found
+}
+
+/// Its folder and its version do not matter, as in `/usr/bin/python3.12`.
+fn is_a_runner(word: &str) -> bool {
+    let name = word.rsplit('/').next().unwrap_or(word);
+    let unversioned = name.trim_end_matches(|it: char| it.is_ascii_digit() || it == '.');
+    RUNNERS.split(' ').any(|runner| runner == name || runner == unversioned)
+}
+
+/// The path with which `command` starts, if it does.
+fn program_of(command: &str) -> Option<(As, &str)> {
+    let is_a_prefix =
+        |word: &&str| PREFIXES.contains(word) || word.contains('=') || word.ends_with(':');
+    // Make does not echo a command that starts with `@`.
+    let first = command.split_whitespace().find(|word| !is_a_prefix(word))?.trim_start_matches('@');
+    let path = words(first).last().filter(|path| path.contains('/'))?;
+    let is_certain =
+        path == first && (path.starts_with("./") || Path::new(path).extension().is_none());
+    Some((if is_certain { As::File } else { As::Program }, path))
 }
 
 /// An instruction file imports with `@path`, and an agent reads any prose that it is pointed to.
@@ -129,6 +170,6 @@ mod tests {
         #[case] target: &str,
         #[case] counts: bool,
     ) {
-        assert_eq!(in_file(path, kind, text).iter().any(|found| found == target), counts);
+        assert_eq!(in_file(path, kind, text).contains(&(As::File, target.into())), counts);
     }
 }

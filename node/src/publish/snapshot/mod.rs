@@ -3,11 +3,7 @@
 mod record;
 mod untouched;
 
-use std::{
-    collections::HashSet,
-    path::{Path, PathBuf},
-    time::SystemTime,
-};
+use std::{collections::HashSet, path::PathBuf, time::SystemTime};
 
 use anyhow::{Result, anyhow};
 
@@ -23,7 +19,7 @@ use crate::{
     job::names::EnvPath,
     os,
     workspace::{
-        Aside, Checkout, Ledger, MOUNTS_DIR, PatchFile, RunDir,
+        Aside, Checkout, MOUNTS_DIR, RunDir,
         env_files::EnvFilesRemoved,
         git::{Call, Git, ObjectId},
         tree,
@@ -45,13 +41,17 @@ pub struct Snapshot<'a> {
     pub(super) changes: Vec<Change>,
     /// The commit of the base branch that the run merged, which becomes a second parent.
     pub(super) merged: Option<Merged>,
-    /// Paths that a merge left with conflict markers in them.
+    /// Paths that a merge left in conflict.
     pub(super) in_conflict: Vec<Vec<u8>>,
     /// Changed paths that belong in Git LFS. An upload takes a filter and a hook, and the node runs
     /// neither.
     pub(super) in_lfs: Vec<Vec<u8>>,
     /// Why a part of the work is missing, if one is.
     pub(super) unrecorded: Option<anyhow::Error>,
+    /// The files lack commits that the run has put aside, so not every change is work.
+    pub(super) is_unfinished: bool,
+    /// The paths whose changes the node has taken out, though they are work.
+    pub(super) withheld: HashSet<Vec<u8>>,
 }
 
 /// A commit that the node fetched, and that a run's files now include.
@@ -94,9 +94,9 @@ impl<'a> Snapshot<'a> {
             merged: None,
             in_conflict: Vec::new(),
             in_lfs: Vec::new(),
-            unrecorded: view.is_halfway.then(|| {
-                anyhow!("the run stopped in the middle of a rebase, or of a series of commits")
-            }),
+            unrecorded: view.unfinished.map(|why| anyhow!(why)),
+            is_unfinished: view.unfinished.is_some(),
+            withheld: HashSet::new(),
         };
         let merged = snapshot.merged_commit(view).await?;
         let merged_tree = match &merged {
@@ -129,7 +129,7 @@ impl<'a> Snapshot<'a> {
             snapshot.undo(|change| untouched.contains(&change.path)).await?;
             snapshot.in_lfs = snapshot.list_lfs_changes(is_from_the_merge).await?;
         }
-        snapshot.in_conflict = snapshot.list_conflicts(view).await;
+        snapshot.in_conflict = snapshot.list_conflicts(view, notes).await;
         if let Some(commit) = merged {
             snapshot.merged =
                 Some(Merged { changes: snapshot.list_changes(&commit).await?, commit });
@@ -178,7 +178,7 @@ impl<'a> Snapshot<'a> {
     pub async fn leave_out_workflows(&mut self, notes: &mut Notes) -> Result<()> {
         let workflows = self.changed_workflows();
         notes.name("left out, since the forge lets this node change no workflow", &workflows);
-        self.undo(|change| workflows.contains(&change.name())).await
+        self.withhold(|change| workflows.contains(&change.name())).await
     }
 
     /// The commits that the work follows, all of which the node fetched.
@@ -201,31 +201,11 @@ impl<'a> Snapshot<'a> {
         self.update_index(&["--index-info"], entries).await
     }
 
-    /// Saves the changes for the task's next attempt.
-    pub(super) async fn keep(&self) -> Result<()> {
-        if self.changes.is_empty() {
-            return Ok(());
-        }
-
-        // The patch is moved into place only when it is whole.
-        let partial = self.git_dir.join("kept.patch");
-        let output = format!("--output={}", partial.display());
-        let diff = ["diff-index", "--cached", "--binary", &output, self.checkout.parent.as_str()];
-        self.call(diff).output().await?;
-        self.pack_originals(&PatchFile::originals_of(&partial)).await?;
-        // An id that the owner was shown must never come to stand for other work.
-        Ledger::update(&self.checkout.kept_patch, |ledger| ledger.held = None)?;
-        Ok(PatchFile::install(&partial, &self.checkout.kept_patch)?)
-    }
-
-    async fn pack_originals(&self, to: &Path) -> Result<()> {
-        let edited = self.changes.iter().filter(|change| change.blob.is_some());
-        let ids: String = edited.filter_map(Change::old_blob).map(|id| format!("{id}\n")).collect();
-        if !ids.is_empty() {
-            let pack = self.call(["pack-objects", "--quiet", "--window=0", "--stdout"]).input(ids);
-            pack.output_to(to).await?;
-        }
-        Ok(())
+    /// [`Self::undo`], for work of the run's that the node will not push.
+    pub(super) async fn withhold(&mut self, is_chosen: impl Fn(&Change) -> bool) -> Result<()> {
+        let chosen = self.changes.iter().filter(|change| is_chosen(change));
+        self.withheld.extend(chosen.map(|change| change.path.clone()));
+        self.undo(is_chosen).await
     }
 
     /// Whether `path` is an env file or a mount, which the node put there.
@@ -275,21 +255,27 @@ impl<'a> Snapshot<'a> {
         self.undo(is_own).await
     }
 
-    /// A file whose markers are gone has been resolved, even if it was not added.
-    async fn list_conflicts(&self, view: &RunsView) -> Vec<Vec<u8>> {
+    /// A file that the run has rewritten without markers is resolved, even if it was not added. One
+    /// that is unchanged is not: Git marks nothing in a binary file, or one that the other side deleted.
+    async fn list_conflicts(&self, view: &RunsView, notes: &mut Notes) -> Vec<Vec<u8>> {
         let entries = view.index.iter().flatten();
         let unmerged = entries.filter(|(path, entry)| {
             entry.state == State::InConflict && is_a_file_or_link(&self.checkout.root, path)
         });
-        let mut unmerged: Vec<_> = unmerged.map(|(path, _)| path.clone()).collect();
-        if !unmerged.is_empty() {
-            // Git fails if it finds none.
-            let search = self.call(["grep", "--cached", "-z", "-l", "-E", "^(<{7}|>{7}) "]);
-            let marked = search.output().await.unwrap_or_default();
-            let marked: HashSet<_> = marked.split(|byte| *byte == 0).collect();
-            unmerged.retain(|path| marked.contains(&path[..]));
+        let unmerged: Vec<_> = unmerged.map(|(path, _)| path.clone()).collect();
+        if unmerged.is_empty() {
+            return unmerged;
         }
-        unmerged
+
+        // Git fails if it finds none.
+        let search = self.call(["grep", "--cached", "-z", "-l", "-E", "^(<{7}|>{7}) "]);
+        let marked = search.output().await.unwrap_or_default();
+        let marked: HashSet<_> = marked.split(|byte| *byte == 0).collect();
+        let changed: HashSet<_> = self.changes.iter().map(|change| &change.path).collect();
+        let (resolved, in_conflict) = (unmerged.into_iter())
+            .partition(|path| changed.contains(path) && !marked.contains(&path[..]));
+        notes.name_paths("conflicts taken as resolved, though the run did not add them", resolved);
+        in_conflict
     }
 
     async fn list_changes(&self, since: &ObjectId) -> Result<Vec<Change>> {

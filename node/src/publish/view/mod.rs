@@ -30,6 +30,10 @@ use refs::Refs;
 const MAX_INDEX_BYTES: u64 = 256 * 1024 * 1024;
 const MAX_RULES_BYTES: u64 = 1024 * 1024;
 
+const HALFWAY: &str = "the run stopped in the middle of a rebase, or of a series of commits";
+const LEFT_BEHIND: &str =
+    "the run ended detached at another commit, as in a bisect, so its files would undo the branch";
+
 /// All that the node takes from a run's Git directory. None of it is trusted.
 #[derive(Default)]
 pub struct RunsView {
@@ -39,8 +43,8 @@ pub struct RunsView {
     pub(super) ignore_rules: Option<Vec<u8>>,
     /// The commits that the run's files are said to include, beyond their parent.
     pub(super) includes: HashSet<ObjectId>,
-    /// A rebase or the like has stopped part of the way, so the files lack its later commits.
-    pub(super) is_halfway: bool,
+    /// Why the files lack some commits of the branch, which the run never meant to undo.
+    pub(super) unfinished: Option<&'static str>,
 }
 
 impl RunsView {
@@ -62,7 +66,7 @@ impl RunsView {
         let rules = tree::read_file(root, ".git/info/exclude", MAX_RULES_BYTES);
         let mut view = Self {
             ignore_rules: rules.filter(|rules| rules != checkout.nodes_ignore_rules().as_bytes()),
-            is_halfway: refs::is_halfway(root),
+            unfinished: refs::is_halfway(root).then_some(HALFWAY),
             ..Self::default()
         };
         if let Err(error) = view.fill_in(&reader, notes).await {
@@ -74,7 +78,7 @@ impl RunsView {
     }
 
     async fn fill_in(&mut self, reader: &Reader<'_>, notes: &mut Notes) -> Result<()> {
-        let Checkout { root, base, parent, .. } = reader.checkout;
+        let Checkout { root, base, parent, repository, .. } = reader.checkout;
         if let Some(content) = tree::read_file(root, ".git/index", MAX_INDEX_BYTES)
             && content != std::fs::read(reader.checkout.index())?
         {
@@ -88,6 +92,22 @@ impl RunsView {
         let in_the_files: Vec<_> = refs.checked_out.iter().collect();
         if parent != base && in_the_files.iter().any(|commit| *commit != parent) {
             self.includes = reader.commits(&in_the_files, &[parent]).await?;
+        }
+
+        // On its own branch the run may reset or rebase as it likes.
+        let has_left_the_branch = refs.current.as_deref() != Some(&*repository.branch);
+        let is_elsewhere = !in_the_files.is_empty() && !in_the_files.contains(&parent);
+        if has_left_the_branch
+            && is_elsewhere
+            && !reader.commits(&[parent], &in_the_files).await?.is_empty()
+        {
+            match &refs.current {
+                None => self.unfinished = self.unfinished.or(Some(LEFT_BEHIND)),
+                Some(other) => notes.0.push(format!(
+                    "undone, since the run ended on {other}: the latest commits of {}",
+                    repository.branch
+                )),
+            }
         }
 
         let known = [&in_the_files[..], &[parent, base]].concat();

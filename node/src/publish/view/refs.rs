@@ -13,6 +13,8 @@ const BRANCHES: &str = "refs/heads/";
 pub struct Refs {
     /// By name, without `refs/heads/`.
     pub branches: BTreeMap<String, ObjectId>,
+    /// The branch that `HEAD` names, unless it is detached.
+    pub current: Option<String>,
     /// `HEAD`, and the commits of a merge that is under way.
     pub checked_out: Vec<ObjectId>,
     pub has_a_stash: bool,
@@ -32,13 +34,15 @@ impl Refs {
         branches.extend(loose_branches(root));
 
         let head = text(root, "HEAD", MAX_REF_BYTES);
-        let head = match head.trim().strip_prefix("ref: ") {
-            Some(name) => name.strip_prefix(BRANCHES).and_then(|name| branches.get(name).cloned()),
+        let current = head.trim().strip_prefix("ref: refs/heads/").map(String::from);
+        let head = match &current {
+            Some(name) => branches.get(name).cloned(),
             None => id(&head),
         };
         let merging = text(root, "MERGE_HEAD", MAX_REF_BYTES);
         Self {
             branches,
+            current,
             checked_out: head.into_iter().chain(merging.lines().filter_map(id)).collect(),
             has_a_stash: id(&text(root, "refs/stash", MAX_REF_BYTES)).is_some()
                 || packed.contains(" refs/stash\n"),
