@@ -95,6 +95,14 @@ fn of_the_commands(case: &Case, job: &JobEvidence, completion: &Completion) -> A
     Attempt::Made
 }
 
+/// Whether each command that has steps of the payload's ran them all.
+pub(super) fn has_run_its_commands(job: &JobEvidence) -> bool {
+    let completion = job.completion.clone().unwrap_or_default();
+    let reported = completion.reported();
+    let mut with_steps = Phase::ALL.into_iter().filter(|it| !it.steps_in(&job.turn.job).is_empty());
+    with_steps.all(|phase| ran_to_its_end(reported.command(phase)))
+}
+
 fn is_refused(job: &JobEvidence) -> bool {
     job.completion.as_ref().is_some_and(|completion| !completion.success)
 }
