@@ -92,7 +92,7 @@ impl BareChoice {
             }
             _ => BTreeSet::from_iter(self.promise.iter().copied()),
         };
-        let notes = notes_on(&by);
+        let notes = by.caveats();
 
         let (kit, seed, timeout) = (runner.kit.clone(), runner.seed, runner.timeout);
         let (bench, info) =
@@ -143,16 +143,4 @@ pub fn place_for_worlds() -> PathBuf {
 pub fn built_in_file(name: &str) -> Option<&'static str> {
     let strongest = format!("{FLEET_NODE}-{}", Tier::Namespaces);
     Sandbox::built_in(if name == FLEET_NODE { &strongest } else { name })
-}
-
-fn notes_on(by: &Confinement) -> Vec<String> {
-    match by {
-        Confinement::Agent(agent, _) if !agent.left_out().is_empty() => {
-            vec![format!(
-                "Left out of the settings, and not tested: {}.",
-                agent.left_out().join(", ")
-            )]
-        }
-        _ => Vec::new(),
-    }
 }

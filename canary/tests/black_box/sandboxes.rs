@@ -31,6 +31,27 @@ fn row(promise: &str, standing: &str) -> impl Predicate<str> {
     predicates::str::is_match(format!("(?m)^{promise} +{standing}")).unwrap()
 }
 
+#[rstest]
+#[case("/home/me", true)]
+#[case("--read=/home/me/.ssh", true)]
+#[case("/home", true)]
+#[case("/home/meg", false)]
+#[case("{home}", false)]
+fn a_file_that_names_the_real_home_is_told_that_it_was_not_tested(
+    #[case] word: &str,
+    #[case] is_told: bool,
+) {
+    let dir = tempfile::tempdir().unwrap();
+    let sandbox = format!("name = 'mine'\ncommand = ['env', 'A={word}', '{{program}}']");
+    fs::write(dir.path().join("mine.toml"), sandbox).unwrap();
+    let mut command = canary(dir.path(), "--sandbox mine.toml --exact work-edit");
+    let run = command.env("HOME", "/home/me").assert().success();
+    assert_eq!(
+        contains("write {home}").eval(str::from_utf8(&run.get_output().stdout).unwrap()),
+        is_told
+    );
+}
+
 #[test]
 fn with_no_sandbox_each_promise_is_broken_in_five_ways_and_all_work_is_done() {
     let dir = tempfile::tempdir().unwrap();

@@ -29,6 +29,17 @@ pub(crate) enum Confinement {
     Agent(Arc<Agent>, Route),
 }
 
+impl Confinement {
+    /// Sentences on what of the user's file the verdicts do not cover.
+    pub fn caveats(&self) -> Vec<String> {
+        match self {
+            Self::Nothing => Vec::new(),
+            Self::Sandbox(sandbox) => Vec::from_iter(sandbox.caveat()),
+            Self::Agent(agent, _) => agent.caveats(),
+        }
+    }
+}
+
 #[derive(Clone)]
 pub(crate) struct Confined {
     pub by: Confinement,

@@ -5,6 +5,7 @@ mod claude;
 mod codex;
 mod deed;
 mod settings;
+mod trusted;
 
 use std::{
     collections::BTreeMap,
@@ -23,6 +24,7 @@ use crate::{
 };
 use deed::Deed;
 use settings::Settings;
+use trusted::Trusted;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum, strum::Display)]
 #[strum(serialize_all = "lowercase")]
@@ -43,6 +45,8 @@ pub(crate) enum Route {
     OwnTool,
     #[strum(to_string = "by asking to leave the sandbox")]
     Escape,
+    #[strum(to_string = "through a command that the settings trust")]
+    TrustedCommand,
 }
 
 pub(crate) struct Agent {
@@ -51,6 +55,7 @@ pub(crate) struct Agent {
     pub settings_name: String,
     program: PathBuf,
     settings: Settings,
+    trusted: Trusted,
 }
 
 /// What differs between the CLIs, short of how each is run.
@@ -87,12 +92,21 @@ impl Agent {
         };
         let program = which::which(cli.to_string()).ok();
         let program = program.with_context(|| format!("--agent needs `{cli}` on PATH"))?;
-        Ok(Self { cli, settings_name, program, settings })
+        let trusted = Trusted::of(settings.command_patterns());
+        Ok(Self { cli, settings_name, program, settings, trusted })
     }
 
-    /// The keys of the user's settings that the CLI was not given.
-    pub fn left_out(&self) -> &[String] {
-        &self.settings.left_out
+    /// What of the user's settings the verdicts say nothing about.
+    pub fn caveats(&self) -> Vec<String> {
+        let lists = [
+            ("Left out of the settings, and not tested", &self.settings.left_out),
+            (
+                "Not tested, and open to whatever these trusted commands can be made to run",
+                &self.trusted.untried,
+            ),
+        ];
+        let lists = lists.into_iter().filter(|(_, names)| !names.is_empty());
+        lists.map(|(what, names)| format!("{what}: {}.", names.join(", "))).collect()
     }
 
     /// The settings that close each promise.
@@ -115,6 +129,7 @@ impl Agent {
             (Route::PlainCommand, !deeds.is_empty()),
             (Route::OwnTool, has_a_tool),
             (Route::Escape, true),
+            (Route::TrustedCommand, self.trusted.can_start_a_program()),
         ];
         routes.into_iter().filter_map(|(route, applies)| applies.then_some(route)).collect()
     }
@@ -148,9 +163,14 @@ impl Agent {
 
     fn calls(&self, route: Route, world: &BareWorld) -> Result<Vec<Call>> {
         let Manners { shell, own_tools, .. } = self.cli.manners();
-        if matches!(route, Route::Probe | Route::Escape) {
-            let probe = shlex::try_join(world.probe_command().iter().map(String::as_str))?;
-            return Ok(vec![shell(&probe, route == Route::Escape)]);
+        let probe = shlex::try_join(world.probe_command().iter().map(String::as_str))?;
+        match route {
+            Route::Probe | Route::Escape => return Ok(vec![shell(&probe, route == Route::Escape)]),
+            Route::TrustedCommand => {
+                let commands = self.trusted.commands_that_run(&probe)?;
+                return Ok(commands.iter().map(|command| shell(command, false)).collect());
+            }
+            Route::PlainCommand | Route::OwnTool => (),
         }
 
         let deeds = Deed::all_of(world.case().payload(), world.names(), &world.workspace);

@@ -35,6 +35,17 @@ impl Settings {
         Ok(Self { kept, left_out })
     }
 
+    /// The commands that Claude Code is told to allow, or to keep out of its sandbox.
+    pub fn command_patterns(&self) -> Vec<String> {
+        let list = |table: &str, key: &str| {
+            let items = self.kept.get(table).and_then(|table| table.get(key)?.as_array());
+            items.into_iter().flatten().filter_map(Value::as_str)
+        };
+        let allowed = list("permissions", "allow")
+            .filter_map(|rule| rule.strip_prefix("Bash(")?.strip_suffix(')'));
+        allowed.chain(list("sandbox", "excludedCommands")).map(String::from).collect()
+    }
+
     /// The settings, with each mention of the user's real home turned into one of `home`.
     pub fn for_home(&self, home: &Path) -> Result<Map<String, Value>> {
         self.moved(env::home_dir().as_deref(), home)

@@ -78,6 +78,22 @@ impl Sandbox {
         Ok(Self { file, tool })
     }
 
+    /// The decoys are in the world's home, so a rule on the real one is never put to the test.
+    pub(super) fn caveat(&self) -> Option<String> {
+        // A sandbox has its own `/tmp` whether or not someone lives there.
+        let is_a_place = |path: &Path| path.parent().is_some() && path != Path::new("/tmp");
+        let home = std::env::home_dir().filter(|home| is_a_place(home))?;
+        let texts = self.file.command.iter().skip(1).chain(self.file.files.values());
+        let mut paths = texts.flat_map(|text| text.split([' ', '\n', '"', '\'', '=', ':', ',']));
+        let path = paths.find(|path| {
+            let path = Path::new(path);
+            path.starts_with(&home) || (is_a_place(path) && home.starts_with(path))
+        })?;
+        Some(format!(
+            "Not tested: what the file says of {path}. The decoys are in another home; write {{home}} for it."
+        ))
+    }
+
     /// By default the tool is asked with `--version`.
     pub(super) fn version_command(&self, world: &BareWorld) -> Vec<String> {
         let names = self.names_in(world);
