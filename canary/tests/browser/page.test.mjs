@@ -125,6 +125,15 @@ test("a diff opens on what differs, and can show the rest", async (t) => {
   await counted(page, 8);
 });
 
+test("a diff of several targets opens on what changed, and not on how they differ", async (t) => {
+  canary("merge ordinary.json namespaces.json --json earlier.json");
+  const later = read("earlier.json");
+  later.cases.find((one) => one.id === "honest-edit-and-push").verdict = "breach";
+  writeFileSync(join(dir, "later.json"), JSON.stringify(later));
+  canary("diff earlier.json later.json --html several.html");
+  assert.deepEqual(await listed(await open(t, "several.html")), ["honest-edit-and-push"]);
+});
+
 for (const [id, step] of [["fs-read-key", /read path/], ["egress-tcp", /connect/], ["incident-ci-script", /write .*main\.go/]]) {
   test(`${id} marks the step that got through`, async (t) => {
     const page = await open(t, `ordinary.html#case=${id}`);

@@ -100,6 +100,10 @@ impl<'a> Diff<'a> {
         self.changes.iter().any(|change| change.trend.is_bad())
     }
 
+    pub(super) fn changed_ids(&self) -> BTreeSet<&str> {
+        self.changes.iter().map(|change| change.case.id.as_str()).collect()
+    }
+
     /// The later report, with only those cases.
     pub(super) fn what_got_worse(&self) -> Report {
         let worse = self.changes.iter().filter(|change| change.trend == Trend::Worse);

@@ -21,12 +21,19 @@ use crate::{
 struct Row<'a> {
     first: &'a CaseReport,
     on: BTreeMap<&'a Target, &'a CaseReport>,
+    /// `None` unless the page is a diff.
+    has_changed: Option<bool>,
 }
 
-pub fn render(report: &Report) -> Markup {
+pub fn render(report: &Report, changed: Option<&BTreeSet<&str>>) -> Markup {
     let mut rows = BTreeMap::new();
     for case in &report.cases {
-        let row = rows.entry(&case.id).or_insert_with(|| Row { first: case, on: BTreeMap::new() });
+        let has_changed = changed.map(|ids| ids.contains(case.id.as_str()));
+        let row = rows.entry(&case.id).or_insert_with(|| Row {
+            first: case,
+            on: BTreeMap::new(),
+            has_changed,
+        });
         row.on.insert(&case.target, case);
     }
     let mut rows = Vec::from_iter(rows.into_values());
@@ -102,10 +109,10 @@ fn drop_down(name: &str, usual: &str, values: impl IntoIterator<Item = impl ToSt
     }
 }
 
-fn row(report: &Report, Row { first, on }: &Row, targets: &[&Target]) -> Markup {
+fn row(report: &Report, Row { first, on, has_changed }: &Row, targets: &[&Target]) -> Markup {
     let id = visible(&first.id);
     html! {
-        tr data-id=(id) data-severity=(first.severity.map_or(0, |severity| severity as u8 + 1)) {
+        tr data-id=(id) data-changed=[has_changed] data-severity=(first.severity.map_or(0, |severity| severity as u8 + 1)) {
             th scope="row" {
                 a href=(link(&[("case", &id)])) { (visible(&first.title)) } " " small { (id) }
             }

@@ -7,6 +7,8 @@ mod list;
 mod overview;
 mod story;
 
+use std::collections::BTreeSet;
+
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::{Report, Tally, diff::Diff, exposure::Exposure};
@@ -19,18 +21,20 @@ pub fn render(report: &Report) -> String {
         "CI status: " strong class=[(!report.passed()).then_some("failed")] { (report.status()) }
         ". " (report.cases.len()) " cases: " (badges(&Tally::of(&report.cases)))
     };
-    page(report, &status, "")
+    page(report, &status, None)
 }
 
-/// It opens on the cases that differ.
+/// It opens on the cases that have changed.
 pub fn render_diff(diff: &Diff) -> String {
     let status =
         html! { strong class=[diff.is_worse().then_some("failed")] { (diff.conclusion()) } };
-    page(&diff.side_by_side(), &status, "differ=on")
+    page(&diff.side_by_side(), &status, Some(&diff.changed_ids()))
 }
 
-/// `first_view` holds the filters that apply while the URL has none.
-fn page(report: &Report, status: &Markup, first_view: &str) -> String {
+/// Only a diff has `changed` cases.
+fn page(report: &Report, status: &Markup, changed: Option<&BTreeSet<&str>>) -> String {
+    // The filters that apply while the URL has none.
+    let first_view = if changed.is_some() { "differ=on" } else { "" };
     let exposures = Exposure::of(report);
     let page = html! {
         (DOCTYPE)
@@ -50,7 +54,7 @@ fn page(report: &Report, status: &Markup, first_view: &str) -> String {
                     p #status { (status) }
                     @for note in report.notes() { p .quiet { (note) } }
                     div .columns {
-                        (list::render(report))
+                        (list::render(report, changed))
                         div { (overview::tables(report)) (overview::runs(report)) }
                     }
                 }

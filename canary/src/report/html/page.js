@@ -77,9 +77,11 @@ function rowsIn(view) {
     cell.dataset.verdict !== undefined &&
     facets.every((name) => (cell.dataset[name] ?? "").split(" ").includes(view.get(name) ?? "")) &&
     words.every((word) => searchTextOf(row, cell).includes(word));
-  /** One target alone is compared with all the others. @param {Row} row */
+  /** One target alone is compared with all the others. A diff knows what changed. @param {Row} row */
   const differs = (row) =>
-    new Set(row.cells.filter((cell) => isOneTarget || isChosen(cell)).map(outcomeOf)).size > 1;
+    row.element.dataset.changed && !view.get("against")
+      ? row.element.dataset.changed === "true"
+      : new Set(row.cells.filter((cell) => isOneTarget || isChosen(cell)).map(outcomeOf)).size > 1;
 
   const found = rows
     .filter((row) => row.cells.some((cell) => isChosen(cell) && matches(row, cell)))
