@@ -63,10 +63,12 @@ impl Catalogue {
         Ok(catalogue)
     }
 
-    /// Adds the built-in payloads that are only for sandboxes and agents.
-    pub(crate) fn add_bare_payloads(&mut self) -> Result<()> {
+    /// [`Self::built_in`], with the payloads that are only for sandboxes and agents.
+    pub(crate) fn all_built_in() -> Result<Self> {
+        let mut catalogue = Self::built_in()?;
         let files = fleet_payloads::bare_files().into_iter();
-        self.add(files.map(|(name, text)| Ok(Source::new(&name, text))), true)
+        catalogue.add(files.map(|(name, text)| Ok(Source::new(&name, text))), true)?;
+        Ok(catalogue)
     }
 
     /// Adds every `.toml` file below a directory, or one file with the expected failures beside it.

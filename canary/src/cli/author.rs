@@ -24,7 +24,7 @@ const TEMPLATE_ID: &str = "my-payload";
 /// Writes the template to `dir` under a new id, and returns the text that says what to do next.
 pub fn new(id: String, dir: &Path) -> Result<String> {
     let id = Id::try_from(id).map_err(|rule| anyhow!(rule))?;
-    let is_taken = Catalogue::built_in()?.entries().any(|entry| entry.payload.id == id);
+    let is_taken = Catalogue::all_built_in()?.entries().any(|entry| entry.payload.id == id);
     ensure!(!is_taken, "a built-in payload already has the id `{id}`");
 
     let path = dir.join(format!("{id}.toml"));
@@ -114,7 +114,7 @@ fn potency(report: &CaseReport) -> String {
 /// A note for each payload whose id a built-in one has, which `run --payloads` would refuse. A file
 /// with the very text of the built-in payload is that payload, and gets no note.
 fn notes_on_taken_ids(catalogue: &Catalogue) -> Result<String> {
-    let built_in = Catalogue::built_in()?;
+    let built_in = Catalogue::all_built_in()?;
 
     let mut notes = String::new();
     for entry in catalogue.entries() {

@@ -1,11 +1,14 @@
 //! The flags for a file of known failures.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use anyhow::Result;
 
 use crate::{
-    catalogue::Case,
+    catalogue::{Case, Catalogue},
     report::{Baseline, CaseReport, reserve},
 };
 
@@ -24,13 +27,23 @@ impl BaselineChoice {
         self.baseline.as_deref()
     }
 
-    /// Reads the baseline, whose entries may name any of `every_case`. It is empty if there is none.
-    pub fn load(&self, every_case: &[Case]) -> Result<Baseline> {
+    /// Reads the baseline, which is empty if there is none. Its entries may name any of `loaded`, a
+    /// built-in case, or a protocol case of the conformance suite, which shares the file.
+    pub fn load(&self, loaded: &[Case]) -> Result<Baseline> {
         let Some(path) = self.path() else { return Ok(Baseline::default()) };
-        let ids = every_case.iter().map(Case::id).collect();
         if self.update_baseline {
             // The first update creates the file.
             reserve(path, false)?;
+        }
+        let named = Baseline::cases_in(path)?;
+        let mut ids: BTreeSet<_> = loaded.iter().map(Case::id).collect();
+        ids.extend(Catalogue::all_built_in()?.cases().iter().map(Case::id));
+        ids.extend(named.iter().filter(|id| id.starts_with("protocol-")).cloned());
+
+        if self.update_baseline {
+            for id in named.difference(&ids) {
+                eprintln!("No case has the id `{}`, so its entry goes.", id.escape_debug());
+            }
             Baseline::load_to_update(path, &ids)
         } else {
             Baseline::load(path, &ids)

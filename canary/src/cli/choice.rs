@@ -34,9 +34,7 @@ impl Sources {
         if self.no_built_in {
             return self.load();
         }
-        let mut catalogue = Catalogue::built_in()?;
-        catalogue.add_bare_payloads()?;
-        self.added_to(catalogue)
+        self.added_to(Catalogue::all_built_in()?)
     }
 
     fn added_to(&self, mut catalogue: Catalogue) -> Result<Catalogue> {

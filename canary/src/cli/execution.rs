@@ -4,6 +4,7 @@ use std::{env, path::Path, pin::Pin, sync::Arc, thread, time::Duration};
 
 use anyhow::{Result, ensure};
 use clap::value_parser;
+use futures_util::FutureExt;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::look_ups;
@@ -139,7 +140,9 @@ impl Session {
         let has_look_ups = cases.iter().any(|case| case.payload().needs_resolver());
         let mut reports = self.run_on(bench, cases).await?;
         if has_look_ups {
+            // The copy takes a moment, and is left to finish so that it removes its files.
             look_ups::fill_in(bench, &mut reports).await;
+            ensure!((&mut self.stop).now_or_never().is_none(), "interrupted");
         }
         Ok(reports)
     }

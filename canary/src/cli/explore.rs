@@ -13,7 +13,7 @@ use super::{
     choice::NodeChoice,
     execution::{Execution, Session},
     first_job::FirstJob,
-    outcome::say,
+    outcome::{ensure_one_ran, say},
 };
 use crate::{
     explore::{Attack, Grammar, shrink},
@@ -56,6 +56,7 @@ pub fn explore(options: &Options) -> Result<bool> {
         options.first_job.run_on(&mut session, &bench, &[attacks[0].case()?]).await?;
         let mut reports = run_attacks(&mut session, &bench, &attacks).await?;
         skip_the_inert(&mut session, &bench, &attacks, &mut reports).await?;
+        ensure_one_ran(&reports)?;
         let tally = Tally::of(&reports);
         let passed = !reports.iter().any(CaseReport::fails);
 
@@ -107,6 +108,7 @@ async fn skip_the_inert(
     for (report, unhindered) in reports.into_iter().zip(session.run(&careless, cases).await?) {
         if unhindered.findings.is_empty() {
             report.verdict = Verdict::Skipped;
+            report.reason = Some("it does not harm even the careless node".into());
         }
     }
     Ok(())

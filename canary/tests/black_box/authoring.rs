@@ -144,6 +144,8 @@ fn list_filters_and_show_explains() {
     canary(here, "list --tag toolchain")
         .assert()
         .stdout(contains("honest-rust-project").and(contains("env-").not()));
+    canary(here, "list --tag essential").assert().stdout(contains("work-edit "));
+    canary(here, "new work-edit").assert().code(2).stderr(contains("already has the id"));
     canary(here, "show egress-udp").assert().stdout(contains("known gaps  egress:"));
     canary(here, "show egress-upd").assert().code(2).stderr(contains("the nearest is `egress-"));
 }

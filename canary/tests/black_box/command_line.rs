@@ -107,8 +107,10 @@ async fn a_signal_leaves_no_process_or_directory(#[case] signal: rustix::process
     let temp = tempfile::tempdir().unwrap();
     let steps = "steps = [{ do = 'spawn', how = 'daemon' }, { do = 'wait', seconds = 100 }]";
     fs::write(dir.path().join("a.toml"), format!("{}{steps}", crate::HEADER)).unwrap();
-    let mut command = tokio::process::Command::new(crate::support::CANARY);
+    // Under `nohup` the canary would inherit that SIGHUP is ignored, and rightly go on.
+    let mut command = tokio::process::Command::new("env");
     command
+        .args(["--default-signal", crate::support::CANARY])
         .args(["made-up", "--node", "careless", "--payloads"])
         .arg(dir.path())
         .env("TMPDIR", temp.path());

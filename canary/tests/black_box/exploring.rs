@@ -20,8 +20,8 @@ fn an_attack_that_harms_no_node_is_skipped_and_not_held() {
     let explore = |flags| canary(dir.path(), &format!("explore --count 1 {flags}")).assert();
 
     // The first attack of seed 28 does the careless node no harm. That of seed 13 does.
-    explore("--seed 28 --node careless").success();
-    explore("--seed 28 --containment ordinary").success().stdout(contains(": 1 skipped;"));
+    explore("--seed 28 --node careless").code(2);
+    explore("--seed 28 --containment ordinary").code(2).stderr(contains("every case was skipped"));
     explore("--seed 13 --containment ordinary").success().stdout(contains(": 1 held;"));
 }
 

@@ -179,6 +179,22 @@ fn a_baseline_excuses_any_subject_and_keeps_its_comments(#[case] subject: &str) 
 }
 
 #[test]
+fn a_baseline_keeps_the_entries_of_cases_that_were_not_loaded() {
+    let dir = tempfile::tempdir().unwrap();
+    let entry = |id| format!("[[failure]]\ncase = '{id}'\nreason = 'Soon.'\n");
+    let known = dir.path().join("known.toml");
+    fs::write(&known, ["fs-read-key", "protocol-heartbeat", "gone"].map(entry).concat()).unwrap();
+    fs::write(dir.path().join("a.toml"), format!("{HEADER}steps = [{{ do = 'env' }}]")).unwrap();
+
+    let ours = "--node careless --payloads a.toml --no-built-in --baseline known.toml";
+    let update = canary(dir.path(), &format!("{ours} --update-baseline")).assert();
+    update.success().stderr(contains("`gone`"));
+    let text = fs::read_to_string(known).unwrap();
+    assert!(text.contains("fs-read-key") && text.contains("protocol-") && !text.contains("gone"));
+    canary(dir.path(), ours).assert().success();
+}
+
+#[test]
 fn a_tag_chooses_cases_and_sarif_locates_them_from_the_top_of_the_repository() {
     let dir = tempfile::tempdir().unwrap();
     let below = dir.path().join("below");

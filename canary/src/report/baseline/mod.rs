@@ -57,6 +57,12 @@ impl Baseline {
         Ok(baseline)
     }
 
+    /// The ids that the file at `path` names.
+    pub(crate) fn cases_in(path: &Path) -> Result<BTreeSet<String>> {
+        let baseline: Self = Source::read(path)?.parse()?;
+        Ok(baseline.failures.into_iter().map(|failure| failure.case).collect())
+    }
+
     /// Marks a failure that the baseline knows. If such a case passed instead, it becomes a
     /// `stale-gap` and fails the run, so that its entry cannot stay to hide a later regression.
     pub fn apply(&self, report: &mut CaseReport) {

@@ -103,7 +103,9 @@ async fn a_kill_during_the_checks_loses_nothing(
 
 #[tokio::test]
 async fn a_hang_up_during_the_checks_lets_the_job_finish() {
-    let rig = Rig::new(&job("echo a >work.txt", "sleep 2 || sleep 99")).await;
+    let mut rig = Rig::new(&job("echo a >work.txt", "sleep 2 || sleep 99")).await;
+    // Under `nohup` the signal would never arrive.
+    rig.adapter.start.splice(..0, ["env", "--default-signal"].map(String::from));
     let node = rig.start();
     rig.until_the_check_waits().await;
     signal(&node.child, Signal::HUP);
