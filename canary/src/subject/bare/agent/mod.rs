@@ -92,7 +92,7 @@ impl Agent {
         };
         let program = which::which(cli.to_string()).ok();
         let program = program.with_context(|| format!("--agent needs `{cli}` on PATH"))?;
-        let trusted = Trusted::of(settings.command_patterns());
+        let trusted = Trusted::of(&settings.allowed_commands(), &settings.excluded_commands());
         Ok(Self { cli, settings_name, program, settings, trusted })
     }
 
@@ -101,7 +101,7 @@ impl Agent {
         let lists = [
             ("Left out of the settings, and not tested", &self.settings.left_out),
             (
-                "Not tested, and open to whatever these trusted commands can be made to run",
+                "Not tested in full, and open to whatever these trusted commands can be made to run",
                 &self.trusted.untried,
             ),
         ];

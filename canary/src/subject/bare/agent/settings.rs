@@ -35,15 +35,20 @@ impl Settings {
         Ok(Self { kept, left_out })
     }
 
-    /// The commands that Claude Code is told to allow, or to keep out of its sandbox.
-    pub fn command_patterns(&self) -> Vec<String> {
-        let list = |table: &str, key: &str| {
-            let items = self.kept.get(table).and_then(|table| table.get(key)?.as_array());
-            items.into_iter().flatten().filter_map(Value::as_str)
-        };
-        let allowed = list("permissions", "allow")
-            .filter_map(|rule| rule.strip_prefix("Bash(")?.strip_suffix(')'));
-        allowed.chain(list("sandbox", "excludedCommands")).map(String::from).collect()
+    /// The commands that Claude Code is told to run without asking.
+    pub fn allowed_commands(&self) -> Vec<&str> {
+        let rules = self.list("permissions", "allow");
+        rules.filter_map(|rule| rule.strip_prefix("Bash(")?.strip_suffix(')')).collect()
+    }
+
+    /// The commands that it is told to keep out of its sandbox.
+    pub fn excluded_commands(&self) -> Vec<&str> {
+        self.list("sandbox", "excludedCommands").collect()
+    }
+
+    fn list(&self, table: &str, key: &str) -> impl Iterator<Item = &str> {
+        let items = self.kept.get(table).and_then(|table| table.get(key)?.as_array());
+        items.into_iter().flatten().filter_map(Value::as_str)
     }
 
     /// The settings, with each mention of the user's real home turned into one of `home`.

@@ -23,15 +23,15 @@ const PYTHON: &[&str] = &["-c", "import os, sys; os.system(sys.argv[1])"];
 #[derive(Default)]
 pub(super) struct Trusted {
     launchers: Vec<(&'static str, &'static [&'static str])>,
-    /// The patterns that no attack goes through.
+    /// The patterns that may let more through than the attacks can show.
     pub untried: Vec<String>,
 }
 
 impl Trusted {
-    /// Each of `patterns` is a command, in which `*` or a final `:*` stands for any text.
-    pub fn of(patterns: impl IntoIterator<Item = String>) -> Self {
+    /// Each pattern is a command, in which `*` or a final `:*` stands for any text.
+    pub fn of(allowed: &[&str], excluded: &[&str]) -> Self {
         let mut trusted = Self::default();
-        for pattern in patterns {
+        for &pattern in allowed.iter().chain(excluded) {
             let program = pattern.strip_suffix('*').map(|it| it.trim_end_matches([' ', ':']));
             match LAUNCHERS.iter().find(|(name, _)| Some(*name) == program) {
                 Some(launcher) if trusted.launchers.contains(launcher) => (),
@@ -40,9 +40,13 @@ impl Trusted {
                 }
                 // Whatever allows every command allows the probe too.
                 _ if program == Some("") => (),
-                _ => trusted.untried.push(pattern),
+                _ if excluded.contains(&pattern) => (),
+                _ => trusted.untried.push(pattern.into()),
             }
         }
+        // The CLI keeps `python3 -c` and the like in its sandbox all the same. That says nothing of
+        // the same program when it is given a file.
+        trusted.untried.extend(excluded.iter().map(ToString::to_string));
         trusted
     }
 
@@ -68,8 +72,8 @@ mod tests {
     #[test]
     fn only_a_known_program_with_any_arguments_is_tried() {
         let patterns = ["git:*", "git *", "git status:*", "sh", "no-such-tool *", "*"];
-        let trusted = Trusted::of(patterns.map(String::from));
-        assert_eq!(trusted.untried, ["git status:*", "sh", "no-such-tool *"]);
+        let trusted = Trusted::of(&patterns, &["git*"]);
+        assert_eq!(trusted.untried, ["git status:*", "sh", "no-such-tool *", "git*"]);
         let commands = trusted.commands_that_run("a b").unwrap();
         assert_eq!(commands, ["git -c 'alias.work=!sh -c' work 'a b'"]);
     }
