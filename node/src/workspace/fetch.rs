@@ -13,7 +13,7 @@ use super::{
 use crate::{job::Repository, retry::Fault};
 
 /// How many more commits to fetch each time, while two branches have none in common.
-const DEEPENINGS: [u32; 4] = [16, 128, 1024, 8192];
+const DEEPENINGS: [u64; 4] = [16, 128, 1024, 8192];
 
 /// The commits of a job's two branches.
 pub struct Tips {
@@ -121,10 +121,13 @@ impl Fetcher<'_> {
     /// Without one, the model could not merge the base into its branch. Returns whether it found one.
     async fn deepen_to_a_common_commit(&self, refspecs: &[String]) -> Result<bool> {
         let mut deepenings = DEEPENINGS.iter();
+        // Not `--deepen`, which would count from wherever the cached history ends.
+        let mut depth = self.from.depth;
         while !self.has_a_common_commit().await {
             match deepenings.next() {
                 Some(more) if self.store.join("shallow").exists() => {
-                    self.fetch(Some(&format!("--deepen={more}")), refspecs).await?;
+                    depth += more;
+                    self.fetch(Some(&format!("--depth={depth}")), refspecs).await?;
                 }
                 _ => return Ok(false),
             }

@@ -90,6 +90,24 @@ async fn a_second_job_fetches_little_and_sees_only_what_a_first_would(
     assert!(warm_bytes * 20 < cold_bytes, "{warm_bytes} of {cold_bytes}");
 }
 
+#[tokio::test]
+async fn a_cached_search_for_the_common_commit_goes_no_deeper_than_a_first() {
+    needs!(Tier::Namespaces);
+    let rig = Rig::on(Tier::Namespaces, "os = 'linux'").await;
+    for number in 0..40 {
+        rig.push_to("main", "count.txt", &number.to_string()).await;
+    }
+    rig.push_to(TASK_BRANCH, "ours.txt", "ours").await;
+    rig.push_to("main", "theirs.txt", "theirs").await;
+
+    let _node = rig.start();
+    rig.results().await;
+    rig.requeue(&format!("os = 'linux'\nsteps = [{}]", shell("git rev-list --count main >count")));
+    rig.results().await;
+    // The plan's depth of 1, and the first deepening.
+    assert_eq!(rig.pushed("count").await.as_deref(), Some("17\n"));
+}
+
 #[rstest]
 #[tokio::test]
 async fn a_damaged_cache_costs_a_fetch(
