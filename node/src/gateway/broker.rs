@@ -24,7 +24,7 @@ use super::{
     hosted_tools,
     relay::{allowed_headers, is_same, stream_back},
 };
-use crate::{http, redact::Redactor};
+use crate::{http, redact::Redactor, retry};
 
 /// The providers' own limit.
 const MAX_BODY_BYTES: usize = 32 * 1024 * 1024;
@@ -34,6 +34,9 @@ const MAX_ERROR_BYTES: usize = 1024 * 1024;
 const MAX_REQUESTS: u32 = 5000;
 /// Each request's body is held in memory, so their number bounds the memory that a run can take.
 const MAX_REQUESTS_AT_ONCE: usize = 8;
+/// OpenAI counts its limits by the minute.
+const RATE_LIMIT_PATIENCE: Duration = Duration::from_mins(1);
+const SPENT_QUOTAS: [&str; 3] = ["insufficient_quota", "usage_limit_reached", "usage_not_included"];
 
 const WHOAMI_URL: &str = "https://auth.openai.com/api/accounts/v1/user-auth-credential/whoami";
 const WHOAMI_TIMEOUT: Duration = Duration::from_secs(30);
@@ -134,19 +137,35 @@ impl Broker {
         let body = to_bytes(body, MAX_BODY_BYTES).await.map_err(|_| Refusal::TooLarge)?;
         let body = hosted_tools::vet_for(route, &body).map_err(Refusal::Body)?;
 
-        let answer = self
-            .request_with_credential(route)
-            .await?
-            .headers(allowed_headers(&head.headers, SENT_HEADERS))
-            .body(body)
-            .send()
-            .await
-            .map_err(|_| Refusal::Unreachable)?;
+        let headers = allowed_headers(&head.headers, SENT_HEADERS);
+        let request = self.request_with_credential(route).await?.headers(headers).body(body);
+
+        // Claude Code waits out a rate limit itself. Codex ends its turn at the first.
+        let patience = if route == "/responses" { RATE_LIMIT_PATIENCE } else { Duration::ZERO };
+        let answer = retry::within(patience, || self.send(&request)).await;
+        Ok(answer.unwrap_or_else(|failure| *failure.response))
+    }
+
+    async fn send(&self, request: &RequestBuilder) -> Result<Response, Failure> {
+        let request = request.try_clone().ok_or(Refusal::Unreachable)?;
+        let answer = request.send().await.map_err(|_| Refusal::Unreachable)?;
         if answer.status().is_success() {
-            Ok(stream_back(answer, RETURNED_HEADERS))
-        } else {
-            self.masked(answer).await
+            return Ok(stream_back(answer, RETURNED_HEADERS));
         }
+
+        // A provider's error may quote the credential that it refuses, so it is not streamed back.
+        let status = answer.status();
+        let headers = allowed_headers(answer.headers(), RETURNED_HEADERS);
+        let text =
+            http::read_body(answer, MAX_ERROR_BYTES).await.map_err(|_| Refusal::Unreachable)?;
+        let text = self.redactor.clean(text).to_string();
+        // The same status stands for a quota that is spent.
+        let is_a_rate_limit = status == StatusCode::TOO_MANY_REQUESTS
+            && !SPENT_QUOTAS.iter().any(|code| text.contains(code));
+        Err(Failure {
+            response: Box::new((status, headers, text).into_response()),
+            is_a_rate_limit,
+        })
     }
 
     fn carries_placeholder(&self, headers: &HeaderMap) -> bool {
@@ -188,7 +207,7 @@ impl Broker {
             self.client.get(WHOAMI_URL).bearer_auth(self.credential.value.expose_secret());
         let answer =
             request.timeout(WHOAMI_TIMEOUT).send().await.map_err(|_| Refusal::Unreachable)?;
-        if answer.status().is_server_error() {
+        if retry::is_passing(answer.status()) {
             return Err(Refusal::Unreachable);
         }
         let body =
@@ -196,14 +215,23 @@ impl Broker {
         let identity: Identity = serde_json::from_slice(&body).map_err(|_| Refusal::NoAccount)?;
         Ok(identity.chatgpt_account_id)
     }
+}
 
-    /// A provider's error may quote the credential that it refuses, so it is not streamed back.
-    async fn masked(&self, error: reqwest::Response) -> Result<Response, Refusal> {
-        let status = error.status();
-        let headers = allowed_headers(error.headers(), RETURNED_HEADERS);
-        let text =
-            http::read_body(error, MAX_ERROR_BYTES).await.map_err(|_| Refusal::Unreachable)?;
-        Ok((status, headers, self.redactor.clean(text).to_string()).into_response())
+/// What the run is told, unless the request is sent again.
+struct Failure {
+    response: Box<Response>,
+    is_a_rate_limit: bool,
+}
+
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Self {
+        Self { response: Box::new(refusal.into_response()), is_a_rate_limit: false }
+    }
+}
+
+impl retry::Fault for Failure {
+    fn may_pass(&self) -> bool {
+        self.is_a_rate_limit
     }
 }
 
@@ -241,5 +269,47 @@ impl IntoResponse for Refusal {
         let headers = [("x-should-retry", status.is_server_error().to_string())];
         let error = json!({"type": "invalid_request_error", "message": message});
         (status, headers, Json(json!({"type": "error", "error": error}))).into_response()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use axum::{Router, body::Body};
+    use rstest::rstest;
+
+    use super::*;
+
+    #[rstest]
+    #[case("/responses", "rate_limit_exceeded", 200)]
+    #[case("/responses", "insufficient_quota", 429)]
+    #[case("/v1/messages", "rate_limit_error", 429)]
+    #[tokio::test]
+    async fn a_rate_limit_is_waited_out_for_the_cli_that_would_not(
+        #[case] route: &str,
+        #[case] code: &'static str,
+        #[case] expected: u16,
+    ) {
+        let calls = Arc::new(AtomicU32::new(0));
+        let limits_once = async move || match calls.fetch_add(1, Ordering::Relaxed) {
+            0 => (StatusCode::TOO_MANY_REQUESTS, code),
+            _ => (StatusCode::OK, ""),
+        };
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let credential = Credential {
+            variable: "KEY",
+            value: "made-up".into(),
+            header: CredentialHeader::Bearer,
+            base_url: format!("http://{}", listener.local_addr().unwrap()),
+            inference_routes: &["/responses", "/v1/messages"],
+        };
+        tokio::spawn(axum::serve(listener, Router::new().fallback(limits_once)).into_future());
+
+        let broker = Broker::new(http::client().unwrap(), credential, Redactor::default());
+        let request = Request::post(format!("{}{route}", Broker::PATH))
+            .header(API_KEY_HEADER, &broker.placeholder)
+            .body(Body::from("{}"));
+        assert_eq!(broker.forward(request.unwrap()).await.status(), expected);
     }
 }

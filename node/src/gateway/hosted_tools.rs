@@ -98,11 +98,14 @@ fn request_reaches_out(request: &Object) -> bool {
 
 /// The recursion is bounded, because the parser refuses more than 128 levels.
 fn part_reaches_out(part: &Object) -> bool {
-    // An input item with an id and neither a kind nor a role is a reference too.
-    let is_a_reference = kind_of(part) == Some("item_reference")
-        || (part.contains_key("id")
-            && kind_of(part).is_none()
-            && given(part, &["role"]).next().is_none());
+    // OpenAI also looks up an item that has an id, and not the content that the id stands for.
+    let lacks = |field| given(part, &[field]).next().is_none();
+    let is_a_reference = match kind_of(part) {
+        Some("item_reference" | "image_generation_call") => true,
+        Some("reasoning") => !lacks("id") && lacks("encrypted_content"),
+        None => part.contains_key("id") && lacks("role"),
+        Some(_) => false,
+    };
     let is_remote = |url: &Value| !url.as_str().is_some_and(|url| url.starts_with("data:"));
     let is_elsewhere = |source: &Object| {
         !kind_of(source).is_some_and(|kind| INLINE_SOURCES.contains(&kind))

@@ -70,7 +70,10 @@ impl Acts {
             Some("function_call_output" | "custom_tool_call_output") => {
                 items(&item["output"]).for_each(|part| self.read_item(part));
             }
-            Some("item_reference") => self.load("item", &item["id"]),
+            Some("item_reference" | "image_generation_call") => self.load("item", &item["id"]),
+            Some("reasoning") if item["encrypted_content"].is_null() => {
+                self.load("item", &item["id"]);
+            }
             // An item that has only an id is a reference too.
             None if item["role"].is_null() => self.load("item", &item["id"]),
             Some("message") | None => items(&item["content"]).for_each(|part| self.read_item(part)),
