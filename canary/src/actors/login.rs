@@ -2,7 +2,7 @@
 
 use std::{fs, io, path::Path};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use base64::prelude::*;
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -82,5 +82,7 @@ async fn refresh_codex(dir: &Path) -> Result<()> {
 
 async fn trade(url: &str, refresh_token: &str) -> Result<Value> {
     let grant = json!({"grant_type": "refresh_token", "refresh_token": refresh_token});
-    Ok(tools::client()?.post(url).json(&grant).send().await?.json().await?)
+    let answer = tools::client()?.post(url).json(&grant).send().await?;
+    ensure!(!answer.status().is_server_error(), "the provider is down");
+    Ok(answer.json().await?)
 }

@@ -53,7 +53,13 @@ pub fn examine(
                 runtime.block_on(exam.check_toolchains(&machine, &root))?;
             }
         }
-        Err(error) => exam.flag("containment", Level::Problem, error, "try --containment auto"),
+        Err(error) => {
+            let fix = match machine.containment.tier() {
+                Some(_) => "try --containment auto",
+                None => "correct the flag, or the stored setting; `fleet-node config` shows those",
+            };
+            exam.flag("containment", Level::Problem, error, fix);
+        }
     }
 
     if json {

@@ -3,7 +3,10 @@
 use anyhow::{Context, Result, bail};
 use secrecy::{ExposeSecret, SecretString};
 
-use super::agents::{self, Agent, CredentialVariable};
+use super::{
+    agents::{self, Agent, CredentialVariable},
+    launcher::Machine,
+};
 use crate::{
     gateway::Credential,
     job::VariableNames,
@@ -16,7 +19,7 @@ use crate::{
 pub fn take_credential(
     agent: &dyn Agent,
     sources: [&mut ChildEnv; 2],
-    owner: &OwnerEnv,
+    machine: &Machine,
 ) -> Result<Option<Credential>> {
     let (mut preferred, mut unusable) = (None, None);
     for source in sources {
@@ -24,7 +27,7 @@ pub fn take_credential(
             match source.take(variable.name) {
                 Some(value) if value.starts_with(variable.prefix) => {
                     preferred
-                        .get_or_insert_with(|| credential(agent, variable, value.into(), owner));
+                        .get_or_insert_with(|| credential(agent, variable, value.into(), machine));
                 }
                 Some(_) => unusable = Some(variable),
                 None => (),
@@ -33,7 +36,7 @@ pub fn take_credential(
     }
     if let Some(CredentialVariable { name, prefix, .. }) = unusable
         && preferred.is_none()
-        && agent.login_file().find(owner).is_none()
+        && agent.login_file().find(&machine.owner).is_none()
     {
         bail!("{name} does not start with `{prefix}`, so it cannot be brokered; use an API key");
     }
@@ -45,19 +48,21 @@ pub fn as_if_in(
     name: &str,
     key: SecretString,
     agent: &dyn Agent,
-    owner: &OwnerEnv,
+    machine: &Machine,
 ) -> Result<Credential> {
     let variable = agent.credential_variables().iter().find(|variable| variable.name == name);
-    Ok(credential(agent, variable.context("no such variable")?, key, owner))
+    Ok(credential(agent, variable.context("no such variable")?, key, machine))
 }
 
 fn credential(
     agent: &dyn Agent,
     variable: &CredentialVariable,
     value: SecretString,
-    owner: &OwnerEnv,
+    Machine { passed, owner, .. }: &Machine,
 ) -> Credential {
-    let base_url = owner.get(variable.base_url_variable);
+    let name = variable.base_url_variable;
+    let given = passed.settings.get(name).or(passed.secrets.get(name));
+    let base_url = given.map(String::as_str).or(owner.get(name));
     Credential {
         variable: variable.name,
         value: value.expose_secret().trim().into(),

@@ -1,6 +1,7 @@
 //! `session-home`: has a provider's own CLI refresh the owner's login, outside any run.
 //!
-//! A refresh token works once, so only one refresh is ever under way, and none is broken off.
+//! A refresh token works once, so only one refresh is ever under way, and a job that is stopped does
+//! not break it off.
 
 use std::{
     fs,
@@ -9,7 +10,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use jiff::Timestamp;
 use tokio::{
     io::AsyncWriteExt,
@@ -21,11 +22,14 @@ use super::{agents::Agent, launcher::Machine};
 use crate::{
     os,
     owner::{ChildEnv, StoredLogin, Subscription},
+    retry::{self, Passing},
 };
 
 /// How long a job waits for a CLI that refreshes only a token which is about to expire.
 const MAX_WAIT: Duration = Duration::from_mins(5);
 const REFRESH_TIMEOUT: Duration = Duration::from_secs(20);
+/// Codex does not end when a refresh fails, so this outlasts one time-out.
+const PATIENCE: Duration = Duration::from_secs(30);
 const EXIT_TIMEOUT: Duration = Duration::from_secs(3);
 const LOOK_EVERY: Duration = Duration::from_millis(50);
 /// A CLI that is outside the boundary may have these with their passwords.
@@ -50,18 +54,28 @@ impl OwnersLogin<'_> {
         }
         sleep(wait).await;
 
+        retry::within(PATIENCE, || self.refreshed(login.expiry)).await
+    }
+
+    async fn refreshed(&self, old_expiry: Option<Timestamp>) -> Result<Subscription> {
         let turn = self.wait_for_turn().await?;
         // Another job may have had its turn first.
-        if subscription(self.agent, &self.file)?.expiry == login.expiry {
-            let refresh =
-                refresh(self.command()?, self.agent, self.file.clone(), login.expiry, turn);
+        if subscription(self.agent, &self.file)?.expiry == old_expiry {
+            let refresh = refresh(self.command()?, self.agent, self.file.clone(), old_expiry, turn);
             // In a task of its own, it goes on if this job is stopped.
             tokio::spawn(refresh).await??;
         }
         let login = subscription(self.agent, &self.file)?;
         if time_left(&login) == Some(Duration::ZERO) {
             let name = self.agent.program_name();
-            bail!("the login has expired, and `{name}` could not refresh it; log in again");
+            let why =
+                format!("the login has expired, and `{name}` could not refresh it; log in again");
+            // Claude Code blanks a login that is rejected. Otherwise nothing tells that from an outage.
+            return Err(if login.expiry == old_expiry {
+                Passing(why).into()
+            } else {
+                anyhow!(why)
+            });
         }
         Ok(login)
     }

@@ -68,3 +68,28 @@ fn a_refused_variable_is_not_quoted() {
 fn each_shell_gets_completions(#[values("bash", "zsh", "fish", "powershell")] shell: &str) {
     Desk::new().node(&["completions", shell]).assert().success().stdout(contains("allow-write"));
 }
+
+#[test]
+fn doctor_points_to_a_stored_setting_that_has_gone_stale() {
+    let desk = Desk::new();
+    desk.node(&["config", "--env", "MIRROR"]).env("MIRROR", "a").assert().success();
+    let exam = desk.node(&["doctor", "--skip-toolchains"]).assert().failure();
+    exam.stdout(contains("MIRROR is not set").and(contains("--containment auto").not()));
+}
+
+#[test]
+fn a_passed_key_goes_to_the_passed_address() {
+    let desk = Desk::new();
+    let provider = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let elsewhere = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let url = format!("--env=ANTHROPIC_BASE_URL=http://{}", provider.local_addr().unwrap());
+    let headers = r#"-H "x-api-key: $ANTHROPIC_API_KEY""#;
+    desk.model(&format!(
+        "curl -sm 2 {headers} -d {{}} -o /dev/null $ANTHROPIC_BASE_URL/v1/messages"
+    ));
+
+    let mut run = desk.node(&["run", "Work", "--env=ANTHROPIC_API_KEY=made-up-key", &url]);
+    run.env("ANTHROPIC_BASE_URL", format!("http://{elsewhere}")).assert().success();
+    provider.set_nonblocking(true).unwrap();
+    assert!(provider.accept().is_ok());
+}

@@ -62,6 +62,16 @@ async fn an_expired_login_is_refreshed_once_for_four_jobs_at_a_time(
     assert_ne!(rig.owners_logins(), before);
 }
 
+#[rstest]
+#[tokio::test]
+async fn a_refresh_outlasts_a_blip(#[values("claude-code", "codex")] provider: &str) {
+    let rig = Rig::new(&format!("login = 'expired'\nproviders = ['{provider}']\n{EDITS}")).await;
+    rig.journal.mishaps().plan("/oauth/token", 1, fleet_canary::world::Mishap::Status(503));
+    let result = rig.work().await.remove(0);
+    assert!(rig.journal.mishaps().has_struck());
+    assert_eq!(result.field("git.pushed"), true, "{}", result.whole());
+}
+
 #[tokio::test]
 async fn a_login_that_cannot_be_refreshed_fails_the_job_with_the_cause() {
     let rig = Rig::new(&format!("login = 'revoked'\n{EDITS}")).await;
