@@ -3,7 +3,7 @@
 use std::{env, fs, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use reqwest::{Certificate, Client, Response, redirect};
+use reqwest::{Certificate, Client, ClientBuilder, NoProxy, Proxy, Response, redirect};
 use url::{Host, Url};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
@@ -15,7 +15,7 @@ pub fn client() -> Result<Client> {
         use_ring();
     }
 
-    let mut builder = Client::builder();
+    let mut builder = proxies().fold(Client::builder(), ClientBuilder::proxy);
     // On Linux the library reads this variable itself. On Windows it asks only the system's store.
     if cfg!(windows)
         && let Some(file) = env::var_os("SSL_CERT_FILE").filter(|file| !file.is_empty())
@@ -29,6 +29,20 @@ pub fn client() -> Result<Client> {
         .connect_timeout(CONNECT_TIMEOUT)
         .build()
         .context("cannot set up HTTPS; check SSL_CERT_FILE and the proxy variables")
+}
+
+/// The library would read these variables itself, but would send even a plain request for loopback,
+/// with its credential, to the proxy.
+fn proxies() -> impl Iterator<Item = Proxy> {
+    let variable = |name: &str| env::var(name).or_else(|_| env::var(name.to_lowercase())).ok();
+    let direct = format!("localhost,127.0.0.0/8,::1,{}", variable("NO_PROXY").unwrap_or_default());
+    let proxies = [
+        variable("HTTP_PROXY").map(Proxy::http),
+        variable("HTTPS_PROXY").map(Proxy::https),
+        variable("ALL_PROXY").map(Proxy::all),
+    ];
+    let usable = proxies.into_iter().flatten().flatten();
+    usable.map(move |proxy| proxy.no_proxy(NoProxy::from_string(&direct)))
 }
 
 /// With `post-quantum` the HTTP library brings a provider of cryptography; without, it must be given

@@ -4,8 +4,13 @@ use anyhow::{Result, ensure};
 
 use crate::{
     config::ExecutionPolicy,
-    job::{Execution, Job, Mcp},
+    job::{Execution, Job, KINDS, Mcp},
 };
+
+/// A job that is refused has failed for good, so one that is all commands is left to other nodes.
+pub fn kinds_allowed_by(policy: Option<&ExecutionPolicy>) -> &'static [&'static str] {
+    if policy.is_none_or(ExecutionPolicy::allows_shell_commands) { &KINDS } else { &["agent-task"] }
+}
 
 /// Fails if `job` needs a switch that is off.
 pub fn check(policy: &ExecutionPolicy, job: &Job) -> Result<()> {

@@ -157,7 +157,8 @@ impl Worker {
         running: &mut Running,
     ) -> Result<usize, platform::Error> {
         let tags = self.description.capabilities.as_deref().unwrap_or_default();
-        let (mut jobs, demands) = self.platform.lease(most, self.lease_ttl, tags).await?;
+        let kinds = super::policy::kinds_allowed_by(policy);
+        let (mut jobs, demands) = self.platform.lease(most, self.lease_ttl, tags, kinds).await?;
         self.demands.after_poll(&demands);
         jobs.truncate(most);
 

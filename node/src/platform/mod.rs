@@ -17,7 +17,7 @@ use uuid::Uuid;
 
 use crate::{
     http,
-    job::{self, EnvFilesRef, names::Id},
+    job::{EnvFilesRef, names::Id},
     retry,
 };
 use wire::{
@@ -105,19 +105,20 @@ impl Platform {
         self.call("unenroll", json!({})).await
     }
 
-    /// Asks for up to `max` jobs that a node with these `tags` can run, each for `ttl`.
+    /// Asks for up to `max` jobs of these `kinds` that a node with these `tags` can run, each for `ttl`.
     pub async fn lease(
         &self,
         max: usize,
         ttl: Duration,
         tags: &[String],
+        kinds: &[&str],
     ) -> Result<(Vec<JobView>, Demands)> {
         #[derive(Deserialize)]
         struct Answer {
             jobs: Vec<JobView>,
         }
         let body = json!({
-            "max": max, "leaseTtlSec": ttl.as_secs(), "capabilities": tags, "kinds": job::KINDS,
+            "max": max, "leaseTtlSec": ttl.as_secs(), "capabilities": tags, "kinds": kinds,
         });
         let WithDemands(Answer { jobs }, demands) = self.call("jobs/lease", body).await?;
         Ok((jobs, demands))

@@ -53,6 +53,36 @@ async fn a_policy_restricts_the_cli_unless_it_says_not_to(
     assert!(request.contains(&format!("is-restricted: {expected}")));
 }
 
+#[rstest]
+#[case(json!({}), false)]
+#[case(json!({"allowShellCommands": true}), true)]
+#[tokio::test]
+async fn jobs_of_checks_are_asked_for_only_if_commands_are_allowed(
+    #[case] policy: Value,
+    #[case] expected: bool,
+) {
+    let rig = Rig::new(EDITS).await;
+    rig.store("executionPolicy", policy);
+    rig.work().await;
+    let (records, _) = rig.journal.take();
+    let texts: Vec<_> = records.iter().map(|it| String::from_utf8_lossy(&it.bytes)).collect();
+    let poll = texts.iter().find(|text| text.contains("agent-task")).unwrap();
+    assert_eq!(poll.contains("acceptance-checks"), expected);
+}
+
+#[tokio::test]
+async fn a_platform_on_loopback_is_never_reached_through_a_proxy() {
+    let mut rig = Rig::new(EDITS).await;
+    let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    for (name, value) in
+        [("HTTP_PROXY", format!("http://{closed}")), ("NO_PROXY", "a.example".into())]
+    {
+        rig.adapter.env.extend([(name.into(), value.clone()), (name.to_lowercase(), value)]);
+    }
+    let work = tokio::time::timeout(std::time::Duration::from_secs(60), rig.work());
+    assert_eq!(work.await.unwrap()[0].field("git.pushed"), true);
+}
+
 #[tokio::test]
 async fn only_the_selected_tags_are_offered() {
     let rig = Rig::new(EDITS).await;
