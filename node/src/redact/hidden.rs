@@ -33,7 +33,7 @@ pub(super) fn runs_in(line: &str) -> Vec<Range<usize>> {
 
 fn is_honest(line: &str, run: &Range<usize>, runs_right_to_left: bool) -> bool {
     let neighbours = [line[..run.start].chars().next_back(), line[run.end..].chars().next()];
-    let is_in_a_script = neighbours.iter().flatten().any(|next| !next.is_ascii());
+    let is_in_a_script = neighbours.iter().flatten().any(|next| !is_latin(*next));
     let has_a_use = |character| match character {
         // Overrides reverse what they enclose, and tags spell out text that only a model reads.
         '\u{202d}' | '\u{202e}' | '\u{e0000}'..='\u{e007f}' => false,
@@ -46,10 +46,18 @@ fn is_honest(line: &str, run: &Range<usize>, runs_right_to_left: bool) -> bool {
     run == SOFT_HYPHEN || (run.chars().count() <= MAX_HONEST_RUN && run.chars().all(has_a_use))
 }
 
-/// Hebrew, Arabic and the scripts around them, with their presentation forms.
+fn is_latin(character: char) -> bool {
+    character.is_ascii() || ('\u{c0}'..='\u{24f}').contains(&character)
+}
+
+/// The letters and digits of Hebrew, Arabic, Adlam and the scripts around them, with their
+/// presentation forms. An amount in shekels may have no letter at all.
 fn is_right_to_left(character: char) -> bool {
-    matches!(character, '\u{590}'..='\u{8ff}' | '\u{fb1d}'..='\u{fdff}' | '\u{fe70}'..='\u{fefc}')
-        && character.is_alphabetic()
+    let is_in_their_blocks = matches!(
+        character,
+        '\u{590}'..='\u{8ff}' | '\u{fb1d}'..='\u{fdff}' | '\u{fe70}'..='\u{fefc}' | '\u{1e800}'..='\u{1efff}'
+    );
+    (is_in_their_blocks && character.is_alphanumeric()) || character == '₪'
 }
 
 #[cfg(test)]
@@ -69,6 +77,9 @@ mod tests {
             "葛\u{e0100}",
             "👩\u{200d}💻 ❤\u{fe0f}\u{200d}🔥 1\u{fe0f}\u{20e3}",
             "🏴\u{e0067}\u{e0062}\u{e0073}\u{e0063}\u{e0074}\u{e007f}",
+            "\u{200f}1,234.00\u{a0}\u{200f}₪",
+            "\u{61c}-١٢٣",
+            "\u{1e900}\u{1e923} (1)\u{200f}",
             "Donau\u{ad}dampfer"
         )]
         line: &str,
@@ -78,6 +89,8 @@ mod tests {
 
     #[rstest]
     #[case("ad\u{200b}min", '\u{200b}')]
+    #[case("café\u{200b}", '\u{200b}')]
+    #[case("a\u{61c}b", '\u{61c}')]
     #[case("/* \u{2066}if admin", '\u{2066}')]
     #[case("שלום \u{202e}abc", '\u{202e}')]
     #[case("é\u{e0041}", '\u{e0041}')]

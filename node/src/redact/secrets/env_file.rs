@@ -87,10 +87,13 @@ fn assigning<'a>(name: &'a str, written: &'a str) -> Line<'a> {
 fn continuing<'a>(name: Option<&'a str>, value: &'a str, block: Block) -> Line<'a> {
     let is_base64 =
         value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(&byte));
-    let mut found = in_variable("", value);
+    // What a name says of its value holds for each line of it, but not for JSON's or PEM's frame.
+    let is_plain = !value.contains(QUOTES) && !value.starts_with(['#', '-']);
+    let mut found = in_variable(name.filter(|_| is_plain).unwrap_or_default(), value);
     match block {
         Block::Private if is_base64 => found.push((value.to_owned(), Sensitivity::Credential)),
         Block::Public if is_base64 => found = vec![(value.to_owned(), Sensitivity::Setting)],
+        _ if name.is_some() => (),
         _ => found.retain(|(_, rating)| *rating == Sensitivity::Credential),
     }
     Line { name: name.unwrap_or_default(), assigns: false, value, found }
