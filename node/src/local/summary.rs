@@ -85,7 +85,11 @@ impl Summary<'_> {
             .as_ref()
             .map(|repo| format!(" -C {}", quoted(&repo.to_string_lossy())));
         let base = short(&git.base_sha);
-        format!("git{} diff {base}..{}", repo.unwrap_or_default(), quoted(&git.branch))
+        // A branch may be named after a setting such as `production`, which is masked.
+        let is_masked = self.terminal.0.clean(&*git.branch).as_str() != &*git.branch;
+        let commit = git.head_sha.as_deref().filter(|_| is_masked);
+        let head = commit.map_or(&*git.branch, short);
+        format!("git{} diff {base}..{}", repo.unwrap_or_default(), quoted(head))
     }
 }
 

@@ -78,3 +78,12 @@ fn a_ruling_is_stored_until_a_later_one_overrules_it() {
 fn a_bad_ruling_is_refused_and_not_quoted(#[case] args: &[&str], #[case] cause: &str) {
     Desk::new().exec(args).failure().stderr(contains(cause).and(contains("bluebird").not()));
 }
+
+#[test]
+fn the_command_for_a_review_works_though_the_branchs_name_is_masked() {
+    let desk = Desk::new();
+    desk.write("shop/.env", "NODE_ENV=production\n");
+    let run = desk.run(&["Fix the production build", "--env-file=.env"]).success();
+    let said = String::from_utf8_lossy(&run.get_output().stdout);
+    assert!(desk.git(said.split("review    git ").nth(1).unwrap().trim()).contains("+two"));
+}

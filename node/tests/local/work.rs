@@ -64,7 +64,17 @@ fn outcome(desk: &Desk, flags: &[&str]) -> (String, Value) {
 #[case::mode_in_the_index(
     "git update-index --chmod=+x cart.txt; git update-index --chmod=-x tool.sh",
     "M cart.txt, M tool.sh",
+    "as the run staged them: cart.txt, tool.sh"
+)]
+#[case::a_mode_put_back_after_staging(
+    "chmod -x tool.sh; git add tool.sh; sleep 0.05; chmod +x tool.sh",
+    "",
     ""
+)]
+#[case::left_on_a_detached_head(
+    "git switch -q --detach; echo >a; git add a; git commit -qm a; git switch -q -",
+    "",
+    "commits on: a detached HEAD"
 )]
 #[case::sparse("git sparse-checkout set --sparse-index vendor; echo >>cart.txt", "M cart.txt", "")]
 #[case::assumed_unchanged(
@@ -238,6 +248,12 @@ fn kept_work_still_tracks_an_ignored_file() {
 #[case(".github/workflows/a.yml", "run: |\n  npm ci && CI=1 app/release", "app/release", true)]
 #[case(".github/workflows/a.yml", "run: |\n  npm ci\n  app/program.py", "app/program.py", true)]
 #[case(".github/workflows/a.yml", "run: go run -race ./app", "app/x.go", true)]
+#[case(".github/workflows/a.yml", "working-directory: app\nrun: ./x.sh", "app/x.sh", true)]
+#[case(".github/workflows/a.yml", "run: cd app && node x.js", "app/x.js", true)]
+#[case(".github/workflows/a.yml", "run: python -m app.release", "app/release.py", true)]
+#[case(".github/workflows/a.yml", "run: python -W error app/x.py", "app/x.py", true)]
+#[case(".github/workflows/a.yml", "run: pip install -r app/ci.txt", "app/ci.txt", true)]
+#[case(".github/workflows/a.yml", "run: python -m pytest app/x.py", "app/x.py", false)]
 #[case(".gitlab-ci.yml", "script:\n- ./app/x.py", "app/x.py", true)]
 #[case("Makefile", "all:\n\t@./app/x.py", "app/x.py", true)]
 #[case(".mcp.json", r#"{"command": "$PROJECT_DIR/app/x.py"}"#, "app/x.py", true)]
@@ -323,4 +339,18 @@ fn a_partial_clone_that_lacks_files_is_told_so() {
     let url = format!("file://{}", desk.repo.display());
     desk.git(&format!("clone --quiet --filter=blob:none --sparse {url} ../thin"));
     desk.run(&["Work", "--repo=../thin"]).failure().stderr(predicates::str::contains("lacks 2 of"));
+}
+
+#[test]
+fn work_at_a_path_that_the_node_reserves_is_named() {
+    let desk = Desk::new();
+    desk.write("shop/.mounts/a", "");
+    desk.git("add .mounts");
+    desk.git("commit --quiet --message=More");
+    desk.write("shop/.env", "A=1\n");
+    desk.model("echo >>.mounts/a; echo >.ENV");
+
+    let (changes, result) = outcome(&desk, &["--env-file=.env"]);
+    assert_eq!(changes, "");
+    assert!(result["notes"].to_string().contains("the node's: .ENV, .mounts/a"), "{result:#}");
 }

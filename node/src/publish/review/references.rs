@@ -2,20 +2,24 @@
 //!
 //! A file that is only mentioned is not among them, or every source file would be.
 
-use std::path::Path;
+use std::{collections::BTreeSet, path::Path};
 
 use crate::report::SensitiveKind;
 
 /// A word after which comes a file to run or to load.
 const RUNNERS: &str = "sh bash zsh source . python node bun deno tsx ts-node ruby perl php \
     pwsh powershell run exec include -include local template extends main pre post from import \
-    RUN command entry +x";
+    RUN command entry +x make -r Rscript java";
 /// A folder is run too after these, as in `go run ./tools/check`. Elsewhere it is only copied or read.
 const FOLDER_RUNNERS: [&str; 3] = ["run", "uses", "node"];
 /// These may stand before a command's program. The dash starts an item of a YAML list.
 const PREFIXES: [&str; 8] = ["-", "sudo", "env", "time", "if", "then", "else", "do"];
 /// These stand between a runner and its file.
 const FILLERS: [&str; 2] = ["args", "with"];
+/// A command may run in the folder after one of these.
+const FOLDER_CHANGES: [&str; 3] = ["cd", "pushd", "working-directory"];
+/// Each path is looked for in each such folder, so their number is limited.
+const MAX_FOLDERS: usize = 16;
 const SCRIPT_SUFFIXES: [&str; 6] = [".sh", ".bash", ".zsh", ".ps1", ".bat", ".cmd"];
 const PROSE_SUFFIXES: [&str; 4] = [".md", ".mdc", ".mdx", ".txt"];
 /// The scripts of a `package.json` that run though nobody asked for them.
@@ -44,8 +48,18 @@ pub(super) fn in_file(path: &str, kind: SensitiveKind, text: &str) -> Vec<(As, S
     } else {
         run_by(text)
     };
-    let places = |(role, word)| [(role, resolve("", word)), (role, beside(path, word))];
-    words.into_iter().flat_map(places).collect()
+
+    let entered: BTreeSet<_> = words_after(&FOLDER_CHANGES, text).collect();
+    let mut found = Vec::new();
+    for (role, word) in words {
+        found.extend([(role, resolve("", word)), (role, beside(path, word))]);
+        let below = |folder| (role, resolve(&resolve("", folder), word));
+        found.extend(entered.iter().copied().take(MAX_FOLDERS).map(below));
+    }
+    // As in `python -m tools.release`.
+    let modules = words_after(&["-m"], text).filter(|_| kind != SensitiveKind::Agent);
+    found.extend(modules.map(|name| (As::File, name.replace('.', "/") + ".py")));
+    found
 }
 
 /// `target`, as a link at `path` means it.
@@ -73,9 +87,16 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(move |it| !is_in_a_path(it)).filter(|word| !word.is_empty())
 }
 
+fn words_after<'a>(markers: &[&str], text: &'a str) -> impl Iterator<Item = &'a str> {
+    let pairs = words(text).zip(words(text).skip(1));
+    pairs.filter(|(marker, _)| markers.contains(marker)).map(|(_, word)| word)
+}
+
 fn run_by(text: &str) -> Vec<(As, &str)> {
     let mut found: Vec<_> = text.split(['\n', ';', '&', '|']).filter_map(program_of).collect();
-    let (mut follows_a_runner, mut previous) = (false, "");
+    let mut follows_a_runner = false;
+    let mut follows_a_flag = false;
+    let mut previous = "";
     for word in words(text) {
         // A bare word after `run`, as in `npm run test`, is a task and not a file.
         let is_a_path = word.contains(['.', '/']);
@@ -89,7 +110,11 @@ fn run_by(text: &str) -> Vec<(As, &str)> {
         }
 
         let is_between = word.starts_with(['-', '$']) || FILLERS.contains(&word);
-        follows_a_runner = is_a_runner(word) || (follows_a_runner && is_between);
+        let is_a_flags_value = follows_a_flag && !is_a_path;
+        follows_a_runner =
+            is_a_runner(word) || (follows_a_runner && (is_between || is_a_flags_value));
+        // What follows a module is the module's to read, as in `python -m pytest tests/a.py`.
+        follows_a_flag = word.starts_with('-') && !["-", "-m"].contains(&word);
         if !is_between {
             previous = word;
         }

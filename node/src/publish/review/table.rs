@@ -71,6 +71,12 @@ mod tests {
 
     #[rstest]
     #[case(".github/workflows/a.yml", "ci")]
+    #[case("dev-requirements.txt", "dependencies")]
+    #[case("compose.override.yaml", "dependencies")]
+    #[case("buildSrc/src/main/kotlin/A.kt", "dependencies")]
+    #[case("ios/fastlane/Fastfile", "ci")]
+    #[case(".mise/config.toml", "editor")]
+    #[case(".qwen/settings.json", "agent")]
     #[case(".github/ISSUE_TEMPLATE/bug.md", "ci")]
     #[case(".github/copilot-instructions.md", "agent")]
     #[case("web/Package.JSON", "dependencies")]

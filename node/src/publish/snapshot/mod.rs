@@ -240,9 +240,13 @@ impl<'a> Snapshot<'a> {
         let is_own =
             |change: &Change| is_the_nodes_own(checkout, change) && !is_from_the_merge(change);
         let written = self.changes.iter().filter(|change| is_own(change) && change.blob.is_some());
-        let written: Vec<_> =
-            written.map(|change| &change.path).filter(|path| !self.is_nodes_path(path)).collect();
-        notes.name_paths("left out, since .ever-works is the node's", written);
+        // An env file or a mount's link is not the run's doing.
+        let is_as_delivered = |change: &&Change| {
+            checkout.repository.env_files.iter().any(|file| file.as_bytes() == change.path)
+                || (change.is_addition() && change.name().split('/').next() == Some(MOUNTS_DIR))
+        };
+        let written = written.filter(|change| !is_as_delivered(change)).map(Change::name);
+        notes.name("left out, since those paths are the node's", written);
 
         let is_tracked = |path: &&EnvPath| {
             view.index.as_ref().is_some_and(|index| index.contains_key(path.as_bytes()))

@@ -108,20 +108,28 @@ impl<'a> Recorder<'a> {
         let of_the_work = ignored.iter().filter(|path| !self.snapshot.is_nodes_path(path));
         self.notes.name_paths("added though ignored, since the run tracks them", of_the_work);
 
+        let mut staged = Vec::new();
         for (from, to, flag) in
             [(Mode::File, Mode::Program, "--chmod=+x"), (Mode::Program, Mode::File, "--chmod=-x")]
         {
             let set_in_the_index = paths_where(runs, |path, entry| {
                 let old = before.get(path).map_or(Mode::File, |old| old.mode);
-                entry.mode == to
-                    && old == from
-                    && now
-                        .get(path)
-                        .is_some_and(|now| now.mode == from && now.state == State::Tracked)
+                let Some(now) = now.get(path).filter(|now| now.state == State::Tracked) else {
+                    return false;
+                };
+                let has_had_a_chmod = || now.id == entry.id && self.is_newer_than_the_index(path);
+                entry.mode == to && old == from && now.mode == from && !has_had_a_chmod()
             });
             self.snapshot.update_index(&[flag, "--stdin"], joined(&set_in_the_index)).await?;
+            staged.extend(set_in_the_index);
         }
+        self.notes.name_paths("executable or not as the run staged them", staged);
         Ok(())
+    }
+
+    fn is_newer_than_the_index(&self, path: &[u8]) -> bool {
+        let metadata = self.root().join(os::path_from_git(path)).symlink_metadata();
+        metadata.is_ok_and(|found| os::changed_at(&found) > self.view.index_changed_at)
     }
 
     fn root(&self) -> &'a Path {

@@ -7,7 +7,7 @@
 mod reader;
 mod refs;
 
-use std::collections::HashSet;
+use std::{collections::HashSet, time::SystemTime};
 
 use anyhow::Result;
 
@@ -17,6 +17,7 @@ use super::{
 };
 use crate::{
     boundary::Boundary,
+    os,
     workspace::{
         Checkout, RunDir,
         git::{Git, ObjectId},
@@ -39,6 +40,7 @@ const LEFT_BEHIND: &str =
 pub struct RunsView {
     /// `None` if the run left it as it was.
     pub(super) index: Option<Entries>,
+    pub(super) index_changed_at: Option<SystemTime>,
     /// The content of `info/exclude`, if the run changed that.
     pub(super) ignore_rules: Option<Vec<u8>>,
     /// The commits that the run's files are said to include, beyond their parent.
@@ -83,6 +85,7 @@ impl RunsView {
             && content != std::fs::read(reader.checkout.index())?
         {
             self.index = Some(index::parse_index(&reader.list_index(&content).await?)?);
+            self.index_changed_at = os::changed_at(&root.join(".git/index").symlink_metadata()?);
         }
 
         let refs = Refs::read(root);
@@ -111,10 +114,13 @@ impl RunsView {
         }
 
         let known = [&in_the_files[..], &[parent, base]].concat();
-        let others: Vec<_> = refs.branches.values().filter(|tip| !known.contains(tip)).collect();
+        let branches = refs.branches.iter().map(|(name, tip)| (name.as_str(), tip));
+        let tips = branches.chain(refs.left_behind.iter().map(|tip| ("a detached HEAD", tip)));
+        let others: Vec<_> =
+            tips.clone().map(|(_, tip)| tip).filter(|tip| !known.contains(tip)).collect();
         if !others.is_empty() {
             let stranded = reader.commits(&others, &known).await?;
-            let names = refs.branches.iter().filter(|(_, tip)| stranded.contains(tip));
+            let names = tips.filter(|(_, tip)| stranded.contains(tip));
             notes.name(
                 "left out, since they are not in the files: the commits on",
                 names.map(|(name, _)| name),

@@ -17,6 +17,8 @@ pub struct Refs {
     pub current: Option<String>,
     /// `HEAD`, and the commits of a merge that is under way.
     pub checked_out: Vec<ObjectId>,
+    /// The commits at which `HEAD` was detached when the run checked out something else.
+    pub left_behind: Vec<ObjectId>,
     pub has_a_stash: bool,
 }
 
@@ -44,6 +46,7 @@ impl Refs {
             branches,
             current,
             checked_out: head.into_iter().chain(merging.lines().filter_map(id)).collect(),
+            left_behind: left_behind(&text(root, "logs/HEAD", MAX_PACKED_BYTES)),
             has_a_stash: id(&text(root, "refs/stash", MAX_REF_BYTES)).is_some()
                 || packed.contains(" refs/stash\n"),
         }
@@ -55,6 +58,12 @@ pub fn is_halfway(root: &Path) -> bool {
     let is_there =
         |name| tree::below(root, &format!(".git/{name}")).is_ok_and(|path| path.is_dir());
     ["rebase-merge", "rebase-apply", "sequencer"].into_iter().any(is_there)
+}
+
+/// In the log, Git names what a checkout left: a branch, or else a commit's whole id.
+fn left_behind(log: &str) -> Vec<ObjectId> {
+    let moves = log.lines().filter_map(|line| line.split_once("\tcheckout: moving from "));
+    moves.filter_map(|(_, rest)| id(rest.split(' ').next()?)).take(MAX_BRANCH_FILES).collect()
 }
 
 fn loose_branches(root: &Path) -> Vec<(String, ObjectId)> {
