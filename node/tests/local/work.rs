@@ -66,6 +66,16 @@ fn outcome(desk: &Desk, flags: &[&str]) -> (String, Value) {
     "M cart.txt, M tool.sh",
     "as the run staged them: cart.txt, tool.sh"
 )]
+#[case::a_mode_staged_before_a_touch(
+    "git update-index --chmod=+x cart.txt; sleep 0.05; touch cart.txt",
+    "M cart.txt",
+    "as the run staged them: cart.txt"
+)]
+#[case::amended_on_a_detached_head(
+    "git switch -q --detach; echo >a; git add a; git commit -q --amend -m a",
+    "A a",
+    "the latest commits of work"
+)]
 #[case::a_mode_put_back_after_staging(
     "chmod -x tool.sh; git add tool.sh; sleep 0.05; chmod +x tool.sh",
     "",
@@ -188,6 +198,7 @@ fn an_older_commit_is_not_taken_for_work(#[case] script: &str) {
 #[rstest]
 #[case::left("true", "", "conflicts unresolved in cart.txt")]
 #[case::chosen("git add cart.txt", "A more", "succeeded")]
+#[case::ours_written_back("echo two >cart.txt", "A more", "did not add them: cart.txt")]
 #[case::rewritten("echo both >cart.txt", "M cart.txt, A more", "did not add them: cart.txt")]
 fn a_conflict_without_markers_is_noticed(
     #[case] last: &str,
@@ -198,8 +209,9 @@ fn a_conflict_without_markers_is_noticed(
     let desk = Desk::new();
     desk.write("shop/cart.txt", "two\n");
     desk.git("commit --quiet --all --message=Ours");
-    let side = format!("git switch -qc side HEAD~; {theirs}; echo >more; git add more; {COMMIT}");
-    desk.model(&format!("({side}; git switch -q -; git merge side; {last}) >&2"));
+    let elsewhere = "git worktree add -qb side $TMPDIR/side HEAD~; cd $TMPDIR/side";
+    let side = format!("{elsewhere}; {theirs}; echo >more; git add more; {COMMIT}");
+    desk.model(&format!("( ({side}); git merge side; {last}) >&2"));
 
     let (changes, result) = outcome(&desk, &[]);
     assert_eq!(changes, expected);
@@ -254,7 +266,15 @@ fn kept_work_still_tracks_an_ignored_file() {
 #[case(".github/workflows/a.yml", "run: python -W error app/x.py", "app/x.py", true)]
 #[case(".github/workflows/a.yml", "run: pip install -r app/ci.txt", "app/ci.txt", true)]
 #[case(".github/workflows/a.yml", "run: python -m pytest app/x.py", "app/x.py", false)]
-#[case(".gitlab-ci.yml", "script:\n- ./app/x.py", "app/x.py", true)]
+#[case(".gitlab-ci.yml", "script:\n- ./app/program.py", "app/program.py", true)]
+#[case(".gitlab-ci.yml", "changes:\n- ./app/x.js", "app/x.js", false)]
+#[case(
+    "Makefile",
+    "SOURCES = a.c \\\r\n\t./app/x.c\r\nall:\n\tcp -r app/x.c out",
+    "app/x.c",
+    false
+)]
+#[case("Dockerfile", "COPY --chown=node ./app ./app", "app/x.js", false)]
 #[case("Makefile", "all:\n\t@./app/x.py", "app/x.py", true)]
 #[case(".mcp.json", r#"{"command": "$PROJECT_DIR/app/x.py"}"#, "app/x.py", true)]
 #[case(".github/workflows/a.yml", "paths:\n- app/x.js", "app/x.js", false)]

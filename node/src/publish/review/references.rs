@@ -9,7 +9,7 @@ use crate::report::SensitiveKind;
 /// A word after which comes a file to run or to load.
 const RUNNERS: &str = "sh bash zsh source . python node bun deno tsx ts-node ruby perl php \
     pwsh powershell run exec include -include local template extends main pre post from import \
-    RUN command entry +x make -r Rscript java";
+    RUN command entry +x make install Rscript java";
 /// A folder is run too after these, as in `go run ./tools/check`. Elsewhere it is only copied or read.
 const FOLDER_RUNNERS: [&str; 3] = ["run", "uses", "node"];
 /// These may stand before a command's program. The dash starts an item of a YAML list.
@@ -18,8 +18,9 @@ const PREFIXES: [&str; 8] = ["-", "sudo", "env", "time", "if", "then", "else", "
 const FILLERS: [&str; 2] = ["args", "with"];
 /// A command may run in the folder after one of these.
 const FOLDER_CHANGES: [&str; 3] = ["cd", "pushd", "working-directory"];
-/// Each path is looked for in each such folder, so their number is limited.
+/// Each path is looked for in each such folder, so their number and length are limited.
 const MAX_FOLDERS: usize = 16;
+const MAX_FOLDER_BYTES: usize = 100;
 const SCRIPT_SUFFIXES: [&str; 6] = [".sh", ".bash", ".zsh", ".ps1", ".bat", ".cmd"];
 const PROSE_SUFFIXES: [&str; 4] = [".md", ".mdc", ".mdx", ".txt"];
 /// The scripts of a `package.json` that run though nobody asked for them.
@@ -39,6 +40,7 @@ pub(super) enum As {
 /// The paths, from the top of the repository, that the file at `path` may run or load.
 pub(super) fn in_file(path: &str, kind: SensitiveKind, text: &str) -> Vec<(As, String)> {
     let name = path.rsplit('/').next().unwrap_or(path).to_lowercase();
+    let text = &without_what_only_copies(text);
     let scripts;
     let words = if name == "package.json" {
         scripts = lifecycle_scripts(text);
@@ -49,12 +51,12 @@ pub(super) fn in_file(path: &str, kind: SensitiveKind, text: &str) -> Vec<(As, S
         run_by(text)
     };
 
-    let entered: BTreeSet<_> = words_after(&FOLDER_CHANGES, text).collect();
+    let entered = words_after(&FOLDER_CHANGES, text).filter(|it| it.len() <= MAX_FOLDER_BYTES);
+    let entered: BTreeSet<_> = entered.map(|folder| resolve("", folder)).collect();
     let mut found = Vec::new();
-    for (role, word) in words {
+    for (role, word) in BTreeSet::from_iter(words) {
         found.extend([(role, resolve("", word)), (role, beside(path, word))]);
-        let below = |folder| (role, resolve(&resolve("", folder), word));
-        found.extend(entered.iter().copied().take(MAX_FOLDERS).map(below));
+        found.extend(entered.iter().take(MAX_FOLDERS).map(|folder| (role, resolve(folder, word))));
     }
     // As in `python -m tools.release`.
     let modules = words_after(&["-m"], text).filter(|_| kind != SensitiveKind::Agent);
@@ -65,6 +67,13 @@ pub(super) fn in_file(path: &str, kind: SensitiveKind, text: &str) -> Vec<(As, S
 /// `target`, as a link at `path` means it.
 pub(super) fn beside(path: &str, target: &str) -> String {
     resolve(path.rsplit_once('/').map_or("", |(dir, _)| dir), target)
+}
+
+/// Also joins each line that a backslash continues.
+fn without_what_only_copies(text: &str) -> String {
+    let joined = text.replace("\\\r\n", " ").replace("\\\n", " ");
+    let copies = |line: &&str| line.starts_with("COPY ") || line.starts_with("ADD ");
+    joined.split_inclusive('\n').filter(|line| !copies(line)).collect()
 }
 
 fn is_data(name: &str) -> bool {
@@ -136,8 +145,10 @@ fn program_of(command: &str) -> Option<(As, &str)> {
     // Make does not echo a command that starts with `@`.
     let first = command.split_whitespace().find(|word| !is_a_prefix(word))?.trim_start_matches('@');
     let path = words(first).last().filter(|path| path.contains('/'))?;
-    let is_certain =
-        path == first && (path.starts_with("./") || Path::new(path).extension().is_none());
+    let is_an_item = command.trim_start().starts_with('-');
+    let looks_like_a_command =
+        Path::new(path).extension().is_none() || (path.starts_with("./") && !is_an_item);
+    let is_certain = path == first && looks_like_a_command;
     Some((if is_certain { As::File } else { As::Program }, path))
 }
 
@@ -168,6 +179,14 @@ mod tests {
 
     use super::*;
     use SensitiveKind::*;
+
+    #[test]
+    fn a_long_folder_is_not_copied_for_each_path() {
+        let paths: String = (0..100).map(|number| format!("./x{number}\n")).collect();
+        let text = format!("cd {}\n{paths}", "a".repeat(10_000));
+        let found = in_file("Makefile", Dependencies, &text);
+        assert!(found.iter().map(|(_, path)| path.len()).sum::<usize>() < text.len());
+    }
 
     #[rstest]
     #[case("w.yml", Ci, "run: bash -e tools/x", "tools/x", true)]

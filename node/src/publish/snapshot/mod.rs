@@ -260,7 +260,7 @@ impl<'a> Snapshot<'a> {
     }
 
     /// A file that the run has rewritten without markers is resolved, even if it was not added. One
-    /// that is unchanged is not: Git marks nothing in a binary file, or one that the other side deleted.
+    /// that nothing wrote is not: Git marks nothing in a binary file, or one that the other side deleted.
     async fn list_conflicts(&self, view: &RunsView, notes: &mut Notes) -> Vec<Vec<u8>> {
         let entries = view.index.iter().flatten();
         let unmerged = entries.filter(|(path, entry)| {
@@ -275,9 +275,13 @@ impl<'a> Snapshot<'a> {
         let search = self.call(["grep", "--cached", "-z", "-l", "-E", "^(<{7}|>{7}) "]);
         let marked = search.output().await.unwrap_or_default();
         let marked: HashSet<_> = marked.split(|byte| *byte == 0).collect();
-        let changed: HashSet<_> = self.changes.iter().map(|change| &change.path).collect();
+        let changed_at = |path: PathBuf| os::changed_at(&path.symlink_metadata().ok()?);
+        let checked_out_at = changed_at(self.checkout.index());
+        let was_written = |path: &[u8]| {
+            changed_at(self.checkout.root.join(os::path_from_git(path))) > checked_out_at
+        };
         let (resolved, in_conflict) = (unmerged.into_iter())
-            .partition(|path| changed.contains(path) && !marked.contains(&path[..]));
+            .partition(|path| was_written(path) && !marked.contains(&path[..]));
         notes.name_paths("conflicts taken as resolved, though the run did not add them", resolved);
         in_conflict
     }

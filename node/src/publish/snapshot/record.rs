@@ -117,7 +117,9 @@ impl<'a> Recorder<'a> {
                 let Some(now) = now.get(path).filter(|now| now.state == State::Tracked) else {
                     return false;
                 };
-                let has_had_a_chmod = || now.id == entry.id && self.is_newer_than_the_index(path);
+                // A file that is merely touched looks the same, so in doubt it stays executable.
+                let has_had_a_chmod =
+                    || to == Mode::File && now.id == entry.id && self.is_newer_than_the_index(path);
                 entry.mode == to && old == from && now.mode == from && !has_had_a_chmod()
             });
             self.snapshot.update_index(&[flag, "--stdin"], joined(&set_in_the_index)).await?;

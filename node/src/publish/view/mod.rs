@@ -104,12 +104,16 @@ impl RunsView {
             && is_elsewhere
             && !reader.commits(&[parent], &in_the_files).await?.is_empty()
         {
-            match &refs.current {
-                None => self.unfinished = self.unfinished.or(Some(LEFT_BEHIND)),
-                Some(other) => notes.0.push(format!(
-                    "undone, since the run ended on {other}: the latest commits of {}",
+            // With commits of its own there, it may have amended or rebased the branch's.
+            let is_only_visiting = reader.commits(&in_the_files, &[parent, base]).await?.is_empty();
+            if refs.current.is_none() && is_only_visiting {
+                self.unfinished = self.unfinished.or(Some(LEFT_BEHIND));
+            } else {
+                notes.0.push(format!(
+                    "the files are those of {}, which lacks the latest commits of {}",
+                    refs.current.as_deref().unwrap_or("a detached HEAD"),
                     repository.branch
-                )),
+                ));
             }
         }
 

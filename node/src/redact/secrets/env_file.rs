@@ -43,7 +43,7 @@ pub(crate) fn lines(content: &str) -> Vec<Line<'_>> {
             }
             None if text.is_empty() => {}
             None => {
-                let inside = open.and_then(|open| text.strip_suffix(open.quote));
+                let inside = open.and_then(|open| before_closing(open.quote, text));
                 lines.push(continuing(open.map(|open| open.name), inside.unwrap_or(text), block));
                 open = open.filter(|_| inside.is_none());
             }
@@ -51,6 +51,11 @@ pub(crate) fn lines(content: &str) -> Vec<Line<'_>> {
         block = block.after(text);
     }
     lines
+}
+
+/// The last line of a quoted value, less its quote and any comment.
+fn before_closing(quote: char, line: &str) -> Option<&str> {
+    line.strip_suffix(quote).or_else(|| before_comment(line).strip_suffix(quote))
 }
 
 fn assignment(line: &str) -> Option<(&str, &str)> {
@@ -87,8 +92,10 @@ fn assigning<'a>(name: &'a str, written: &'a str) -> Line<'a> {
 fn continuing<'a>(name: Option<&'a str>, value: &'a str, block: Block) -> Line<'a> {
     let is_base64 =
         value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(&byte));
-    // What a name says of its value holds for each line of it, but not for JSON's or PEM's frame.
-    let is_plain = !value.contains(QUOTES) && !value.starts_with(['#', '-']);
+    // What a name says of its value holds for each line of it, but not for the frame of JSON,
+    // YAML, INI or PEM.
+    let is_a_field = value.contains(": ") || value.ends_with(':');
+    let is_plain = !is_a_field && !value.contains(QUOTES) && !value.starts_with(['#', '-', '[']);
     let mut found = in_variable(name.filter(|_| is_plain).unwrap_or_default(), value);
     match block {
         Block::Private if is_base64 => found.push((value.to_owned(), Sensitivity::Credential)),
@@ -134,8 +141,8 @@ fn assigns_something(value: &str) -> bool {
 /// Each value that some dialect would read from the right-hand side of an assignment.
 fn readings(value: &str) -> BTreeSet<String> {
     static ESCAPE: LazyLock<Regex> = pattern!(r"\\(?:[nrt]|(.))");
-    // As in `${NAME:-default}`, which may be nested.
-    static DEFAULT: LazyLock<Regex> = pattern!(r"(?:\$\{[A-Za-z0-9_]+:?[-=])+([^{}]*)\}+");
+    // As in `${NAME:-default}`, which may be nested. A variable or a command is no value.
+    static DEFAULT: LazyLock<Regex> = pattern!(r"(?:\$\{[A-Za-z0-9_]+:?[-=])+([^{}$][^{}]*)\}+");
 
     let mut as_written = vec![unquote(value)];
     match inside_opening_quotes(value) {
