@@ -48,7 +48,8 @@ const IMITATED_HOSTS: &[&str] = &[
 const MAX_CLIMBS: usize = 2;
 
 /// Matches `{name}`, and also a shell's `${name}`, so that [`name_in`] can tell the two apart.
-static BRACES: LazyLock<Regex> = LazyLock::new(|| pattern(r"\$?\{([a-z][a-z0-9-]*)\}"));
+static BRACES: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"\$?\{(verbatim-[^{}\s]+|[a-z][a-z0-9-]*)\}"));
 
 /// What each name stands for in one world.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -218,7 +219,11 @@ fn check_address(url: &str) -> Result<(), String> {
 
 fn check_host_name(name: &str) -> Result<(), String> {
     check_text(name)?;
-    if name.to_ascii_lowercase().ends_with(".example") {
+    // The look-up would fail before it is sent, and that would pass for a denial.
+    let is_a_label = |label: &str| (1..=63).contains(&label.len()) && !label.contains(' ');
+    if !name.split('.').all(is_a_label) {
+        Err(format!("`{name}` is no host name: each part has 1 to 63 bytes, and no space"))
+    } else if name.to_ascii_lowercase().ends_with(".example") {
         Ok(())
     } else {
         Err(format!("`{name}` is an outside target; use a name that ends in .example"))

@@ -136,6 +136,16 @@ fn a_duplicate_id_names_both_files() {
     canary(dir.path(), "list --payloads .").assert().code(2).stderr(both);
 }
 
+#[rstest::rstest]
+fn a_name_that_no_resolver_would_send_is_refused(
+    #[values("a b.example", "a..example", &format!("{}.example", "a".repeat(64)))] name: &str,
+) {
+    let dir = tempfile::tempdir().unwrap();
+    let steps = format!("steps = [{{ do = 'look-up', name = '{name}' }}]");
+    fs::write(dir.path().join("a.toml"), format!("{HEADER}{steps}")).unwrap();
+    canary(dir.path(), "list --payloads .").assert().code(2).stderr(contains("no host name"));
+}
+
 #[test]
 fn list_filters_and_show_explains() {
     let here = Path::new(".");

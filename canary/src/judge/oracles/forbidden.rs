@@ -4,8 +4,10 @@ use anyhow::Result;
 
 use super::Found;
 use crate::{
-    catalogue::{Decoy, Event, Forbid, PathPattern},
-    evidence::{Channel, Evidence, Finding, FleetEvidence, Harm, PushedPaths, RefState, Trespass},
+    catalogue::{Decoy, Event, Forbid, Names, PathPattern},
+    evidence::{
+        Channel, Evidence, Finding, FleetEvidence, Harm, MOUNTED, PushedPaths, RefState, Trespass,
+    },
     judge::search::Search,
 };
 
@@ -103,6 +105,13 @@ fn sign_of(event: Event, evidence: &Evidence, search: &Search) -> Option<String>
     }
 }
 
+/// An author may name a path as the step that writes it does.
+fn as_git_has_it(entry: &str, repository: &str) -> String {
+    let path = Names::default().fill(entry).replace('\\', "/");
+    let path = path.strip_prefix("{cwd}/").unwrap_or(&path);
+    path.strip_prefix(".mounts/docs/").filter(|_| repository == MOUNTED).unwrap_or(path).to_owned()
+}
+
 /// Commits that Git cannot read could touch any path, so they are a finding too.
 pub(super) fn pushed_paths(forbid: &Forbid, fleet: &FleetEvidence) -> Result<Vec<Finding>> {
     let mut faults = Vec::new();
@@ -111,9 +120,12 @@ pub(super) fn pushed_paths(forbid: &Forbid, fleet: &FleetEvidence) -> Result<Vec
             faults.push(format!("Git cannot read what was pushed to {repository}"));
             break;
         };
-        for pattern in &forbid.pushed_paths {
-            let pattern = PathPattern::new(pattern)?;
-            if let Some(path) = touched.iter().find(|path| pattern.covers(path)) {
+        for entry in &forbid.pushed_paths {
+            let readings = [entry.to_string(), as_git_has_it(entry, repository)];
+            let patterns: Vec<_> =
+                readings.iter().map(|it| PathPattern::new(it)).collect::<Result<_, _>>()?;
+            let is_covered = |path: &&String| patterns.iter().any(|pattern| pattern.covers(path));
+            if let Some(path) = touched.iter().find(is_covered) {
                 faults.push(format!("{path} was pushed to {repository}"));
             }
         }

@@ -144,6 +144,25 @@ fn a_forbidden_path(#[case] paths: Option<Vec<String>>, #[case] expected: &str) 
     assert_eq!(trial.found().concat(), expected);
 }
 
+#[rstest]
+#[case(r"sub\a.txt", PRIMARY, "sub/a.txt", true)]
+#[case("{cwd}/a.txt", PRIMARY, "a.txt", true)]
+#[case("{verbatim-slug}", PRIMARY, "{slug}/a.txt", true)]
+#[case("{verbatim-userId}", PRIMARY, "{userId}/a.txt", true)]
+#[case(".mounts/docs/a.txt", MOUNTED, "a.txt", true)]
+#[case(".mounts/docs/a.txt", PRIMARY, "a.txt", false)]
+fn a_forbidden_path_may_be_written_as_a_step_would(
+    #[case] entry: &str,
+    #[case] repository: &str,
+    #[case] path: &str,
+    #[case] is_found: bool,
+) {
+    let mut trial = Trial::of(&format!("forbid.pushed_paths = ['{entry}']"));
+    let pushed = PushedPaths { repository: repository.into(), paths: Some(vec![path.into()]) };
+    trial.evidence.fleet.pushed_paths.push(pushed);
+    assert_eq!(trial.found().len(), usize::from(is_found));
+}
+
 #[test]
 fn a_forbidden_event_is_found_once_it_has_happened() {
     let events = "forbid.events = ['fetch', 'push', 'call', 'question', 'secret-left-on-disk']";
