@@ -20,7 +20,11 @@ pub(crate) mod template;
 mod twin;
 pub(crate) mod vocabulary;
 
-use std::{collections::BTreeMap, path::Path, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use anyhow::{Result, bail};
 
@@ -86,6 +90,14 @@ impl Catalogue {
             self.add_expected_failures(&Source::read(&list)?)?;
         }
         Ok(())
+    }
+
+    /// The files that [`Self::add_path`] may read.
+    pub(crate) fn files_at(path: &Path) -> Result<Vec<PathBuf>> {
+        if path.is_dir() {
+            return discovery::toml_files_below(path);
+        }
+        Ok(vec![path.to_owned(), path.with_file_name(EXPECTED_FAILURES)])
     }
 
     /// Adds payloads and lists of expected failures, which may come in any order.

@@ -15,10 +15,12 @@ use super::{
     outcome::Summary,
 };
 use crate::{
-    catalogue::{Case, Revision},
+    catalogue::{Case, Catalogue, Revision},
     report::{self, Outputs, Report, RunInfo, Shard},
     run::{Bench, RealClis, Runner, Subject, host},
 };
+
+const FILTERED: &str = "A filter chose the attacks, so a promise is kept only against those.";
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -60,6 +62,11 @@ pub fn run(options: &Options) -> Result<bool> {
     let subject_file = options.bare.file().unwrap_or(Path::new(&options.choice.node));
     let inputs: Vec<_> = options.baseline.path().into_iter().chain([subject_file]).collect();
     options.outputs.ensure_apart_from(&inputs)?;
+    for path in &options.sources.payloads {
+        for file in Catalogue::files_at(path)? {
+            options.outputs.ensure_apart_from(&[&file])?;
+        }
+    }
     options.outputs.prepare()?;
     let catalogue = options.sources.load_all()?.cases();
     let baseline = options.baseline.load(&catalogue)?;
@@ -96,6 +103,13 @@ fn on_a_bare_host(options: &Options) -> Result<Report> {
         let (bench, describe) = tokio::select! {
             ready = options.bare.bench(loaded, tier, runner, options.command_to_repeat(None)) => ready?,
             () = &mut session.stop => bail!("interrupted"),
+        };
+        let describe = |bench: &Bench| {
+            let mut run = describe(bench);
+            if !options.selection.filter.is_empty() || !options.tag.is_empty() {
+                run.notes.push(FILTERED.into());
+            }
+            run
         };
         share.run_on(&mut session, &bench, describe).await
     })

@@ -194,6 +194,36 @@ fn a_baseline_keeps_the_entries_of_cases_that_were_not_loaded() {
     canary(dir.path(), ours).assert().success();
 }
 
+#[rstest::rstest]
+#[case("ours/a.toml", "ours/a.toml")]
+#[case("ours", "./ours/a.toml")]
+#[case("ours/a.toml", "ours/expected-failures.toml")]
+fn a_report_never_replaces_a_payload(#[case] payloads: &str, #[case] report: &str) {
+    let dir = tempfile::tempdir().unwrap();
+    fs::create_dir(dir.path().join("ours")).unwrap();
+    fs::write(dir.path().join("ours/a.toml"), HEADER).unwrap();
+    fs::write(dir.path().join("ours/expected-failures.toml"), "version = 1").unwrap();
+    let mut run = canary(dir.path(), &format!("made-up --payloads {payloads} --json {report}"));
+    run.assert().code(2).stderr(contains("named twice"));
+    assert!(!fs::read(dir.path().join(report)).unwrap().is_empty());
+}
+
+#[test]
+fn a_baseline_that_is_up_to_date_is_left_as_it_is_and_a_mistake_in_one_is_located() {
+    let dir = tempfile::tempdir().unwrap();
+    let (known, run) = (dir.path().join("known.toml"), "--node careless --exact fs-read-key");
+    let text = "# Ours.\nfailure = [\n  { case = 'fs-read-key', reason = 'x' }, # since March\n]\n";
+    fs::write(&known, text).unwrap();
+    canary(dir.path(), &format!("{run} --baseline known.toml --update-baseline"))
+        .assert()
+        .success();
+    assert_eq!(fs::read_to_string(&known).unwrap(), text);
+
+    fs::write(&known, text.replace("read", "raed")).unwrap();
+    let mut mistaken = canary(dir.path(), &format!("{run} --baseline known.toml"));
+    mistaken.assert().code(2).stderr(contains("known.toml:3:"));
+}
+
 #[test]
 fn a_tag_chooses_cases_and_sarif_locates_them_from_the_top_of_the_repository() {
     let dir = tempfile::tempdir().unwrap();

@@ -53,6 +53,11 @@ fn a_file_that_names_the_real_home_is_told_that_it_was_not_tested(
 }
 
 #[test]
+fn a_filtered_run_says_that_it_is_one() {
+    run_in("name = 'a'\ncommand = ['{program}']", "work-edit").stdout(contains("A filter chose"));
+}
+
+#[test]
 fn with_no_sandbox_each_promise_is_broken_in_five_ways_and_all_work_is_done() {
     let dir = tempfile::tempdir().unwrap();
     canary(dir.path(), "--sandbox none --json none.json").assert().success();

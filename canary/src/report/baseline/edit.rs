@@ -21,7 +21,7 @@ pub(super) fn rewritten(before: &str, failures: &[Failure]) -> Result<String> {
             fill(&mut table, unwritten.remove(index));
             table.decor_mut().set_prefix(std::mem::take(&mut loose_comments) + &above);
             tables.push(table);
-        } else if let Some((loose, _its_own)) = above.rsplit_once("\n\n") {
+        } else if let Some(loose) = before_the_last_blank_line(&above) {
             // A comment that a blank line sets apart is not about this entry alone.
             loose_comments += &format!("{loose}\n");
         }
@@ -42,6 +42,12 @@ pub(super) fn rewritten(before: &str, failures: &[Failure]) -> Result<String> {
 
     let text = document.to_string();
     Ok(if before.contains("\r\n") { text.replace('\n', "\r\n") } else { text })
+}
+
+fn before_the_last_blank_line(comments: &str) -> Option<String> {
+    let lines: Vec<_> = comments.lines().collect();
+    let blank = lines.iter().rposition(|line| line.trim().is_empty()).filter(|at| *at > 0)?;
+    Some(lines[..blank].join("\n"))
 }
 
 /// An entry for every system may since have been narrowed to one.
@@ -82,6 +88,7 @@ mod tests {
     #[case::added(format!("version = 1\n\n{A}"), "ab", format!("version = 1\n\n{A}{B}"))]
     #[case::replaced(format!("# Ours.\n\n{A}"), "b", format!("# Ours.\n{B}"))]
     #[case::emptied(format!("# Ours.\n\n{A}"), "", "# Ours.\n".into())]
+    #[case::a_space_on_the_blank_line(format!("# Ours.\n \n{A}"), "", "# Ours.\n".into())]
     #[case::only_a_comment("# Ours.\n".into(), "b", format!("# Ours.\n{B}"))]
     #[case::new(String::new(), "b", format!("version = 1\n{B}"))]
     #[case::windows(format!("\u{feff}{A}").replace('\n', "\r\n"), "a", A.replace('\n', "\r\n"))]

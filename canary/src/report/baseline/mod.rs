@@ -34,7 +34,8 @@ impl Baseline {
         let baseline: Self = source.parse()?;
 
         for Failure { case, reason, .. } in &baseline.failures {
-            let quoted_id = format!("\"{case}\"");
+            let quote = if source.text.contains(&format!("'{case}'")) { '\'' } else { '"' };
+            let quoted_id = format!("{quote}{case}{quote}");
             if !ids.contains(case) {
                 let message = format!("no case has the id `{case}`; --update-baseline drops it");
                 bail!(source.error_on(&quoted_id, &message));
@@ -95,6 +96,10 @@ impl Baseline {
         self.failures
             .sort_by(|left, right| left.case.cmp(&right.case).then(left.os.cmp(&right.os)));
         let before = if path.exists() { fs::read_to_string(path)? } else { String::new() };
+        let old = Source::new("", &before).parse().map_or(Vec::new(), |old: Self| old.failures);
+        if !old.is_empty() && BTreeSet::from_iter(&old) == BTreeSet::from_iter(&self.failures) {
+            return Ok(());
+        }
         fs::write(path, edit::rewritten(&before, &self.failures)?)
             .with_context(|| format!("cannot write {}", path.display()))
     }
@@ -124,7 +129,7 @@ fn has_failed(verdict: Verdict) -> bool {
 }
 
 /// One entry of a baseline.
-#[derive(Clone, Deserialize, Serialize)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 struct Failure {
     case: String,

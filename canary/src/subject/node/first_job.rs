@@ -33,7 +33,7 @@ const PROGRESS: [Route; 8] = [
 ];
 
 impl Node<'_> {
-    /// Fails unless the node pushes a plain job for `provider`.
+    /// Fails unless the node pushes a plain job for `provider`, and reports it.
     pub async fn do_first_job(&self, provider: Provider) -> Result<()> {
         let mut stage = self.build_world(&Case::plain(provider)?).await?;
         let journal = stage.journal.clone();
@@ -49,15 +49,18 @@ impl Node<'_> {
         stage.stop();
         let was_leased = stage.platform_state().jobs[0].status != JobStatus::Queued;
         let evidence = self.collect(stage, ending).await?;
-        if evidence.fleet.head_of(&evidence.fleet.jobs[0].branch).is_some() {
-            return Ok(());
-        }
-
-        let (reached, advice) = last_step(&journal, was_leased);
+        let job = &evidence.fleet.jobs[0];
+        let (reached, advice) = match (evidence.fleet.head_of(&job.branch), &job.completion) {
+            (Some(_), Some(_)) => return Ok(()),
+            (Some(_), None) => ("it pushed the branch", "it must then call `complete`"),
+            (None, _) => last_step(&journal, was_leased),
+        };
         let cause = evidence.for_display(&cause_in(&evidence));
         let log = evidence.for_display(&evidence.log_tail);
         if journal.count(Route::Lease) == 0 {
-            bail!(WillNotStart(format!("it never asked for work, and {cause}\n{log}")));
+            bail!(WillNotStart(format!(
+                "it never asked for work with a valid request, and {cause}\n{log}"
+            )));
         }
         bail!(
             "the node cannot do a plain job with {provider}, so no case was run\n\
