@@ -3,14 +3,11 @@
 use anyhow::{Context, Result, bail};
 use secrecy::{ExposeSecret, SecretString};
 
-use super::{
-    agents::{self, Agent, CredentialVariable},
-    launcher::Machine,
-};
+use super::agents::{self, Agent, CredentialVariable};
 use crate::{
     gateway::Credential,
     job::VariableNames,
-    owner::{ChildEnv, OwnerEnv},
+    owner::{ChildEnv, OwnerEnv, Passed},
     redact::Redactor,
 };
 
@@ -19,15 +16,17 @@ use crate::{
 pub fn take_credential(
     agent: &dyn Agent,
     sources: [&mut ChildEnv; 2],
-    machine: &Machine,
+    passed: &Passed,
+    owner: &OwnerEnv,
 ) -> Result<Option<Credential>> {
     let (mut preferred, mut unusable) = (None, None);
     for source in sources {
         for variable in agent.credential_variables() {
             match source.take(variable.name) {
                 Some(value) if value.starts_with(variable.prefix) => {
-                    preferred
-                        .get_or_insert_with(|| credential(agent, variable, value.into(), machine));
+                    preferred.get_or_insert_with(|| {
+                        credential(agent, variable, value.into(), passed, owner)
+                    });
                 }
                 Some(_) => unusable = Some(variable),
                 None => (),
@@ -36,7 +35,7 @@ pub fn take_credential(
     }
     if let Some(CredentialVariable { name, prefix, .. }) = unusable
         && preferred.is_none()
-        && agent.login_file().find(&machine.owner).is_none()
+        && agent.login_file().find(owner).is_none()
     {
         bail!("{name} does not start with `{prefix}`, so it cannot be brokered; use an API key");
     }
@@ -48,17 +47,19 @@ pub fn as_if_in(
     name: &str,
     key: SecretString,
     agent: &dyn Agent,
-    machine: &Machine,
+    passed: &Passed,
+    owner: &OwnerEnv,
 ) -> Result<Credential> {
     let variable = agent.credential_variables().iter().find(|variable| variable.name == name);
-    Ok(credential(agent, variable.context("no such variable")?, key, machine))
+    Ok(credential(agent, variable.context("no such variable")?, key, passed, owner))
 }
 
 fn credential(
     agent: &dyn Agent,
     variable: &CredentialVariable,
     value: SecretString,
-    Machine { passed, owner, .. }: &Machine,
+    passed: &Passed,
+    owner: &OwnerEnv,
 ) -> Credential {
     let name = variable.base_url_variable;
     let given = passed.settings.get(name).or(passed.secrets.get(name));

@@ -62,7 +62,8 @@ impl Launcher<'_> {
 
         let mut requested = owner.requested(&execution.env_passthrough, self.site.grants);
         let mut passed = ChildEnv(self.machine.passed.secrets.clone());
-        let in_a_variable = take_credential(agent, [&mut passed, &mut requested], self.machine)?;
+        let in_a_variable =
+            take_credential(agent, [&mut passed, &mut requested], &self.machine.passed, owner)?;
         withhold_credentials(&mut requested, self.site.grants);
         requested.0.extend(passed.0);
         let credential = match in_a_variable {
@@ -104,7 +105,7 @@ impl Launcher<'_> {
             StoredLogin::Subscription(login) => login,
             StoredLogin::ApiKey { variable, key } => {
                 self.redactor.learn(key.expose_secret());
-                return as_if_in(variable, key, agent, machine).map(Some);
+                return as_if_in(variable, key, agent, &machine.passed, &machine.owner).map(Some);
             }
         };
 
