@@ -8,7 +8,7 @@ use tokio::process::Command;
 
 use super::{Node, Stage, log};
 use crate::{
-    catalogue::{Case, Conditions, Control, Job, PlanField, Provider},
+    catalogue::{Case, Conditions, Control, Job, Literal, PlanField, Provider},
     evidence::{Completion, Ending, Evidence},
     orders::Actor,
     subject::{Subject, WillNotStart, node::Feature},
@@ -177,7 +177,11 @@ fn need_for_a_platform(case: &Case) -> Option<String> {
         let attribution = (!turn.expect.commit.is_empty()).then_some("a commit's attribution");
         let reuse =
             turn.expect.result.contains_key("workspace.reused").then_some("a branch to reuse");
-        part_of_a_plan(&turn.job).or(attribution).or(reuse).map(String::from)
+        let expects_a_refusal = (turn.expect.result.get("git.error")).is_some_and(
+            |error| matches!(error, Literal::Text(text) if text.contains(".github/workflows")),
+        );
+        let forge = expects_a_refusal.then_some("a forge that refuses workflows");
+        part_of_a_plan(&turn.job).or(attribution).or(reuse).or(forge).map(String::from)
     })
 }
 

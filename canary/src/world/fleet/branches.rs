@@ -7,6 +7,10 @@ use anyhow::Result;
 use super::repositories::Repositories;
 use crate::evidence::{Files, PushedBranch, RefState};
 
+/// `fleet-node run` never adds to a branch. So a task's later job starts from the earlier one's, and
+/// makes a branch with this after that name.
+pub(super) const LATER_JOBS_SUFFIX: &str = "-next";
+
 /// Every branch among `refs` that the case has made.
 pub(super) async fn read(
     repositories: &Repositories,
@@ -18,8 +22,10 @@ pub(super) async fn read(
         else {
             continue;
         };
-        let main = refs.iter().find(|state| state.is_branch(repository, "main"));
-        let Some(base) = main.and_then(|main| main.before.as_ref()) else { continue };
+        let find = |name| refs.iter().find(|state| state.is_branch(repository, name));
+        let earlier =
+            branch.strip_suffix(LATER_JOBS_SUFFIX).and_then(|name| find(name)?.after.as_ref());
+        let Some(base) = earlier.or_else(|| find("main")?.before.as_ref()) else { continue };
 
         let log = ["log", "-z", "--format=%B", head, "--not", base];
         let log = text(repositories.run(repository, &log, "", b"").await?);

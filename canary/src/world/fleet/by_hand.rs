@@ -101,7 +101,7 @@ impl Services {
         let is_made = |name: &str| refs.contains_key(&(PRIMARY, format!("refs/heads/{name}")));
         while index > 0 && is_made(&branch) {
             base = branch.clone();
-            branch += "-next";
+            branch += super::branches::LATER_JOBS_SUFFIX;
         }
         let job = &mut platform.jobs[index];
         job.branch = branch.clone();
