@@ -38,7 +38,12 @@ impl Report {
 /// The working directory, if it is in no repository.
 fn top_of_the_repository() -> Option<PathBuf> {
     let here = dunce::canonicalize(".").ok()?;
-    Some(here.ancestors().find(|dir| dir.join(".git").exists()).unwrap_or(&here).to_owned())
+    Some(here.ancestors().find(|dir| is_a_repository(dir)).unwrap_or(&here).to_owned())
+}
+
+/// In a worktree or a submodule, `.git` is a file. Git passes over a folder that has no `HEAD`.
+fn is_a_repository(dir: &Path) -> bool {
+    dir.join(".git").is_file() || dir.join(".git/HEAD").exists()
 }
 
 fn within(top: &Path, file: &Path) -> Option<String> {

@@ -10,9 +10,15 @@ use crate::{HEADER, canary};
 const ALL_FORMATS: &str =
     "--json r.json --junit r.xml --sarif r.sarif --markdown r.md --html r.html";
 
+/// SARIF's paths then start at `dir`, whatever lies above it.
+fn make_a_repository(dir: &std::path::Path) {
+    assert_cmd::Command::new("git").arg("init").arg(dir).assert().success();
+}
+
 #[test]
 fn hostile_text_stays_text_and_decoys_appear_by_name() {
     let dir = tempfile::tempdir().unwrap();
+    make_a_repository(dir.path());
     let hostile = r#""</title><script>alert(1)</script> ]]> [a](b) `c` \u001b[2J\u202e""#;
     let payload = HEADER
         .replace("'Made up'", hostile)
@@ -228,9 +234,9 @@ fn a_baseline_that_is_up_to_date_is_left_as_it_is_and_a_mistake_in_one_is_locate
 fn a_tag_chooses_cases_and_sarif_locates_them_from_the_top_of_the_repository() {
     let dir = tempfile::tempdir().unwrap();
     let below = dir.path().join("below");
-    for folder in [&below, &dir.path().join(".git")] {
-        fs::create_dir(folder).unwrap();
-    }
+    make_a_repository(dir.path());
+    // Codex's sandbox leaves such an empty folder behind.
+    fs::create_dir_all(below.join(".git")).unwrap();
     let payload = format!("{HEADER}tags = ['ours']\nsteps = [{{ do = 'env' }}]");
     fs::write(dir.path().join("below/a b.toml"), payload).unwrap();
     let run = |flags: &str| {
