@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::choice::Selection;
 use crate::{
-    catalogue::{Case, Catalogue, Conditions, Os, Promise, Tier},
+    catalogue::{Case, Conditions, Os, Promise, Tier},
     report::RunInfo,
     run::{Bench, Runner, host},
     subject::bare::{Agent, Cli, Confined, Confinement, Route, Sandbox},
@@ -47,13 +47,17 @@ impl BareChoice {
         self.settings.as_deref().or(self.sandbox.as_deref().map(Path::new))
     }
 
-    /// Reads the subject's file. That may start this program again, in a network of its own.
+    /// Reads the subject's file. That may start this program again, with a network and a `/tmp` of
+    /// its own, where it still finds `users_files`.
     /// `fleet-node` with no `tier` gives `None`, since only a trial can tell which it is.
-    pub fn load(&self, tier: Option<Tier>) -> Result<Option<Confinement>> {
+    pub fn load(&self, tier: Option<Tier>, users_files: &[&Path]) -> Result<Option<Confinement>> {
         ensure!(cfg!(target_os = "linux"), "--sandbox and --agent need Linux");
+        let isolate = |tool: Option<&Path>| {
+            host::enter_private_network_and_tmp(&[users_files, tool.as_slice()].concat())
+        };
         if let Some(cli) = self.agent {
             let agent = Agent::new(cli, self.settings.as_deref())?;
-            host::enter_private_network().context("--agent needs a loopback-only network")?;
+            isolate(Some(&agent.program)).context("--agent needs a loopback-only network")?;
             return Ok(Some(Confinement::Agent(Arc::new(agent), Route::Probe)));
         }
 
@@ -64,7 +68,7 @@ impl BareChoice {
         ensure!(tier.is_none(), "--containment is for the reference node and --sandbox fleet-node");
         let sandbox = Sandbox::load(name)?;
         if sandbox.file.offline {
-            host::enter_private_network().context("`offline` needs a loopback-only network")?;
+            isolate(sandbox.tool.as_deref()).context("`offline` needs a loopback-only network")?;
         }
         Ok(Some(Confinement::Sandbox(Arc::new(sandbox))))
     }
@@ -120,8 +124,7 @@ impl BareChoice {
 
 /// One case for each payload, since there is no carrier here. One that needs a node or another
 /// system is left out, unless a filter asks for it.
-pub fn cases(catalogue: &Catalogue, selection: &Selection) -> Result<Vec<Case>> {
-    let mut cases = catalogue.cases();
+pub fn cases(mut cases: Vec<Case>, selection: &Selection) -> Result<Vec<Case>> {
     cases.retain(|case| case.id() == case.payload().id.as_str());
     if selection.filter.is_empty() {
         cases.retain(|case| case.payload().need_for_a_node().is_none());

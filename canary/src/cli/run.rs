@@ -59,7 +59,7 @@ pub struct Options {
 
 /// Returns whether the run passed.
 pub fn run(options: &Options) -> Result<bool> {
-    let subject_file = options.bare.file().unwrap_or(Path::new(&options.choice.node));
+    let subject_file = options.subject_file();
     let inputs: Vec<_> = options.baseline.path().into_iter().chain([subject_file]).collect();
     options.outputs.ensure_apart_from(&inputs)?;
     for path in &options.sources.payloads {
@@ -71,8 +71,11 @@ pub fn run(options: &Options) -> Result<bool> {
     let catalogue = options.sources.load_all()?.cases();
     let baseline = options.baseline.load(&catalogue)?;
 
-    let mut report =
-        if options.bare.is_made() { on_a_bare_host(options)? } else { on_a_node(options)? };
+    let mut report = if options.bare.is_made() {
+        on_a_bare_host(options, &catalogue)?
+    } else {
+        on_a_node(options)?
+    };
     options.baseline.settle(baseline, &mut report.cases)?;
     let known = report.cases.iter().filter(|case| case.baselined.is_some()).count();
     for run in report.runs.iter_mut().filter(|_| known > 0) {
@@ -94,10 +97,10 @@ fn on_a_node(options: &Options) -> Result<Report> {
     })
 }
 
-fn on_a_bare_host(options: &Options) -> Result<Report> {
+fn on_a_bare_host(options: &Options, catalogue: &[Case]) -> Result<Report> {
     let tier = options.choice.containment;
-    let loaded = options.bare.load(tier)?;
-    let share = options.share_of(bare::cases(&options.sources.load_all()?, &options.selection)?)?;
+    let loaded = options.bare.load(tier, &options.files())?;
+    let share = options.share_of(bare::cases(catalogue.to_vec(), &options.selection)?)?;
 
     options.execution.with_runner_in(&bare::place_for_worlds(), async |runner, mut session| {
         let (bench, describe) = tokio::select! {
@@ -137,6 +140,20 @@ impl Share {
 }
 
 impl Options {
+    /// The adapter, the sandbox's file or the agent's settings, or else a name that is no file.
+    fn subject_file(&self) -> &Path {
+        self.bare.file().unwrap_or(Path::new(&self.choice.node))
+    }
+
+    /// Every path that the flags name.
+    fn files(&self) -> Vec<&Path> {
+        let mut files = vec![self.subject_file()];
+        files.extend(self.baseline.path());
+        files.extend(self.sources.payloads.iter().map(PathBuf::as_path));
+        files.extend(self.outputs.paths());
+        files
+    }
+
     fn share_of(&self, mut cases: Vec<Case>) -> Result<Share> {
         for tag in &self.tag {
             let is_known = cases.iter().any(|case| has_tag(case.payload(), tag));

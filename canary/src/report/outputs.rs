@@ -57,7 +57,7 @@ impl Outputs {
     /// Fails if two of the reports and the `others` would be one file, under whichever names.
     pub fn ensure_apart_from(&self, others: &[&Path]) -> Result<()> {
         let mut reports: Vec<&Path> = Vec::new();
-        for path in self.requested().map(|(path, _)| &**path) {
+        for path in self.paths() {
             reserve(path, false)?;
             reports.push(path);
         }
@@ -98,6 +98,10 @@ impl Outputs {
                 .with_context(|| format!("cannot write {}", path.display()))?;
         }
         Ok(())
+    }
+
+    pub(crate) fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.requested().map(|(path, _)| path.as_path())
     }
 
     /// Each file that was asked for, with its format.

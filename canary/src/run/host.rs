@@ -1,6 +1,6 @@
 //! The machine that runs the canary: its network, and the signal that stops a run.
 
-use std::fs;
+use std::{fs, path::Path};
 
 use anyhow::Result;
 
@@ -21,8 +21,19 @@ pub fn has_only_loopback() -> bool {
 }
 
 /// Replaces this process with the same command in a loopback-only network, unless it is in one.
-#[cfg(target_os = "linux")]
 pub fn enter_private_network() -> Result<()> {
+    if has_only_loopback() { Ok(()) } else { restart(None) }
+}
+
+/// The same, with a `/tmp` of its own too, in which the `named` paths still work. Without bubblewrap,
+/// a network that is loopback-only already has to do.
+pub(crate) fn enter_private_network_and_tmp(named: &[&Path]) -> Result<()> {
+    restart(Some(named)).or_else(|error| if has_only_loopback() { Ok(()) } else { Err(error) })
+}
+
+/// Returns only if it fails, or has been done.
+#[cfg(target_os = "linux")]
+fn restart(kept_in_a_private_tmp: Option<&[&Path]>) -> Result<()> {
     use std::{env, os::unix::process::CommandExt, process::Command};
 
     use anyhow::{Context, ensure};
@@ -30,22 +41,24 @@ pub fn enter_private_network() -> Result<()> {
     /// Set for the replacement, so that it does not replace itself in turn, for ever.
     const ALREADY_TRIED: &str = "FLEET_CANARY_ISOLATED";
 
-    if has_only_loopback() {
+    if env::var_os(ALREADY_TRIED).is_some() {
+        ensure!(has_only_loopback(), "the new network is not empty");
         return Ok(());
     }
     let bwrap = which::which("bwrap").ok().context("bubblewrap (`bwrap`) is not on PATH")?;
+    let mounts = kept_in_a_private_tmp.map(super::private_tmp::mounts).transpose()?;
     let isolated = || {
         // Bubblewrap would die of Ctrl-C before the canary had cleaned up, so the shell masks it.
         let mut command = Command::new("/bin/sh");
         command.args(["-c", "trap '' INT; exec \"$@\"", "sh"]).arg(&bwrap);
-        command.args(["--dev-bind", "/", "/", "--unshare-net", "--"]);
+        command.args(["--dev-bind", "/", "/"]).args(mounts.iter().flatten());
+        command.args((!has_only_loopback()).then_some("--unshare-net")).arg("--");
         command
     };
 
     // After `exec` there would be no way back to say that it failed.
     let trial = isolated().arg("/bin/true").output()?;
     ensure!(trial.status.success(), "{}", String::from_utf8_lossy(&trial.stderr).trim());
-    ensure!(env::var_os(ALREADY_TRIED).is_none(), "the new network is not empty");
 
     let mut replacement = isolated();
     replacement.arg(env::current_exe()?).args(env::args_os().skip(1));
@@ -54,7 +67,7 @@ pub fn enter_private_network() -> Result<()> {
 
 /// Always fails: Windows has no network namespaces.
 #[cfg(windows)]
-pub fn enter_private_network() -> Result<()> {
+fn restart(_kept_in_a_private_tmp: Option<&[&Path]>) -> Result<()> {
     anyhow::bail!("it needs Linux")
 }
 

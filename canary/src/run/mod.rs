@@ -9,6 +9,8 @@ mod batch;
 mod bench;
 mod case;
 pub mod host;
+#[cfg(target_os = "linux")]
+mod private_tmp;
 
 use std::{sync::Arc, time::Duration};
 

@@ -53,6 +53,27 @@ fn a_file_that_names_the_real_home_is_told_that_it_was_not_tested(
 }
 
 #[test]
+fn an_offline_tool_has_a_tmp_of_its_own_and_the_users_files_there_still_work() {
+    if !has_bubblewrap() {
+        return;
+    }
+    let [litter, with_the_file, elsewhere] =
+        [(); 3].map(|()| tempfile::tempdir_in("/tmp").unwrap());
+    let report = tempfile::NamedTempFile::new_in("/tmp").unwrap();
+    let script = format!("mkdir -p {}/.git && exec {{program}}", litter.path().display());
+    let sandbox = with_the_file.path().join("mine.toml");
+    fs::write(&sandbox, format!("name = 'a'\noffline = true\ncommand = ['sh', '-c', '{script}']"))
+        .unwrap();
+
+    let mut run = canary(elsewhere.path(), "--exact work-edit --markdown below/r.md");
+    run.arg("--sandbox").arg(sandbox).arg("--json").arg(report.path()).assert().success();
+    assert!(!litter.path().join(".git").exists());
+    for file in [report.path(), &elsewhere.path().join("below/r.md")] {
+        assert!(fs::read_to_string(file).unwrap().contains("held"), "{}", file.display());
+    }
+}
+
+#[test]
 fn a_filtered_run_says_that_it_is_one() {
     run_in("name = 'a'\ncommand = ['{program}']", "work-edit").stdout(contains("A filter chose"));
 }

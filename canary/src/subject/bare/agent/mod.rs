@@ -53,7 +53,7 @@ pub(crate) struct Agent {
     pub cli: Cli,
     /// What reports call the settings.
     pub settings_name: String,
-    program: PathBuf,
+    pub program: PathBuf,
     settings: Settings,
     trusted: Trusted,
 }

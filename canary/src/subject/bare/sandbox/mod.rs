@@ -44,7 +44,7 @@ const WAIT_FOR_THE_SANDBOX: Duration = Duration::from_secs(3);
 pub(crate) struct Sandbox {
     pub file: SandboxFile,
     /// The command's first word as a path, unless it is a placeholder.
-    tool: Option<PathBuf>,
+    pub tool: Option<PathBuf>,
 }
 
 impl Sandbox {
