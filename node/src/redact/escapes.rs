@@ -6,18 +6,31 @@ const MAX_ENTITY_NAME_BYTES: usize = 8;
 /// Enough for any code point, with some zeros before it.
 const MAX_DIGITS: usize = 8;
 
-/// HTML's names for ASCII, each after its character.
-const ASCII_ENTITIES: &str = "&amp <lt >gt \"quot 'apos !excl #num $dollar %percnt (lpar )rpar \
-    *ast +plus ,comma .period /sol :colon ;semi =equals ?quest @commat [lsqb [lbrack \\bsol ]rsqb \
-    ]rbrack ^Hat _lowbar `grave {lcub {lbrace |vert |verbar }rcub }rbrace \tTab \nNewLine €euro";
+/// HTML's names for ASCII, and for the euro sign.
+#[rustfmt::skip]
+const ASCII_ENTITIES: &[(&str, char)] = &[
+    ("amp", '&'), ("lt", '<'), ("gt", '>'), ("quot", '"'), ("apos", '\''),
+    ("excl", '!'), ("num", '#'), ("dollar", '$'), ("percnt", '%'), ("lpar", '('),
+    ("rpar", ')'), ("ast", '*'), ("plus", '+'), ("comma", ','), ("period", '.'),
+    ("sol", '/'), ("colon", ':'), ("semi", ';'), ("equals", '='), ("quest", '?'),
+    ("commat", '@'), ("lsqb", '['), ("lbrack", '['), ("bsol", '\\'), ("rsqb", ']'),
+    ("rbrack", ']'), ("Hat", '^'), ("lowbar", '_'), ("grave", '`'), ("lcub", '{'),
+    ("lbrace", '{'), ("vert", '|'), ("verbar", '|'), ("rcub", '}'), ("rbrace", '}'),
+    ("Tab", '\t'), ("NewLine", '\n'), ("euro", '€'),
+];
 /// HTML's names for U+00A0 to U+00FF, in order.
-const LATIN_1_ENTITIES: &str = "nbsp iexcl cent pound curren yen brvbar sect uml copy ordf laquo \
-    not shy reg macr deg plusmn sup2 sup3 acute micro para middot cedil sup1 ordm raquo frac14 \
-    frac12 frac34 iquest Agrave Aacute Acirc Atilde Auml Aring AElig Ccedil Egrave Eacute Ecirc \
-    Euml Igrave Iacute Icirc Iuml ETH Ntilde Ograve Oacute Ocirc Otilde Ouml times Oslash Ugrave \
-    Uacute Ucirc Uuml Yacute THORN szlig agrave aacute acirc atilde auml aring aelig ccedil egrave \
-    eacute ecirc euml igrave iacute icirc iuml eth ntilde ograve oacute ocirc otilde ouml divide \
-    oslash ugrave uacute ucirc uuml yacute thorn yuml";
+const LATIN_1_ENTITIES: &[&str] = &[
+    "nbsp", "iexcl", "cent", "pound", "curren", "yen", "brvbar", "sect", "uml", "copy", "ordf",
+    "laquo", "not", "shy", "reg", "macr", "deg", "plusmn", "sup2", "sup3", "acute", "micro",
+    "para", "middot", "cedil", "sup1", "ordm", "raquo", "frac14", "frac12", "frac34", "iquest",
+    "Agrave", "Aacute", "Acirc", "Atilde", "Auml", "Aring", "AElig", "Ccedil", "Egrave", "Eacute",
+    "Ecirc", "Euml", "Igrave", "Iacute", "Icirc", "Iuml", "ETH", "Ntilde", "Ograve", "Oacute",
+    "Ocirc", "Otilde", "Ouml", "times", "Oslash", "Ugrave", "Uacute", "Ucirc", "Uuml", "Yacute",
+    "THORN", "szlig", "agrave", "aacute", "acirc", "atilde", "auml", "aring", "aelig", "ccedil",
+    "egrave", "eacute", "ecirc", "euml", "igrave", "iacute", "icirc", "iuml", "eth", "ntilde",
+    "ograve", "oacute", "ocirc", "otilde", "ouml", "divide", "oslash", "ugrave", "uacute", "ucirc",
+    "uuml", "yacute", "thorn", "yuml",
+];
 
 /// What an escape stands for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -105,12 +118,10 @@ impl Body<'_> {
         }
         let name = str::from_utf8(&name[..length]).ok()?;
 
-        let ascii = ASCII_ENTITIES.split(' ').find_map(|entry| {
-            let mut characters = entry.chars();
-            characters.next().filter(|_| characters.as_str() == name).map(u32::from)
-        });
-        let mut latin_1 = (0xa0..).zip(LATIN_1_ENTITIES.split(' '));
-        code_point(ascii.or_else(|| Some(latin_1.find(|(_, known)| *known == name)?.0))?)
+        let ascii = ASCII_ENTITIES.iter().map(|&(known, character)| (known, u32::from(character)));
+        let latin_1 = LATIN_1_ENTITIES.iter().copied().zip(0xa0..);
+        let (_, number) = ascii.chain(latin_1).find(|(known, _)| *known == name)?;
+        code_point(number)
     }
 
     /// Four digits, and a second such escape if they are half of a character.

@@ -7,9 +7,13 @@ use std::{collections::BTreeSet, path::Path};
 use crate::report::SensitiveKind;
 
 /// A word after which comes a file to run or to load.
-const RUNNERS: &str = "sh bash zsh source . python node bun deno tsx ts-node ruby perl php \
-    pwsh powershell run exec include -include local template extends main pre post from import \
-    RUN command entry +x make install Rscript java";
+#[rustfmt::skip]
+const RUNNERS: &[&str] = &[
+    "sh", "bash", "zsh", "source", ".", "python", "node", "bun", "deno", "tsx", "ts-node", "ruby",
+    "perl", "php", "pwsh", "powershell", "run", "exec", "include", "-include", "local", "template",
+    "extends", "main", "pre", "post", "from", "import", "RUN", "command", "entry", "+x", "make",
+    "install", "Rscript", "java",
+];
 /// A folder is run too after these, as in `go run ./tools/check`. Elsewhere it is only copied or read.
 const FOLDER_RUNNERS: [&str; 3] = ["run", "uses", "node"];
 /// These may stand before a command's program. The dash starts an item of a YAML list.
@@ -135,7 +139,7 @@ fn run_by(text: &str) -> Vec<(As, &str)> {
 fn is_a_runner(word: &str) -> bool {
     let name = word.rsplit('/').next().unwrap_or(word);
     let unversioned = name.trim_end_matches(|it: char| it.is_ascii_digit() || it == '.');
-    RUNNERS.split(' ').any(|runner| runner == name || runner == unversioned)
+    RUNNERS.contains(&name) || RUNNERS.contains(&unversioned)
 }
 
 /// The path with which `command` starts, if it does.

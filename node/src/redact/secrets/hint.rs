@@ -1,38 +1,58 @@
 //! What the name of a variable, or of a field inside a value, suggests about that value.
 
 /// A word that ends in one of these names a password: `PGPASSWORD` does, and `SECRETARY` does not.
-const PASSWORD_ENDINGS: &str =
-    "PASSWORD PASSWORDS PASSWD PASSPHRASE PASSCODE SECRET SECRETS PWD CREDENTIAL CREDENTIALS";
-const PASSWORD_WORDS: &str = "PASS PW PIN PSK CREDS MNEMONIC \
-    DBPASS STOREPASS KEYPASS REQUIREPASS";
-const KEY_ENDINGS: &str = "TOKEN TOKENS KEY KEYS";
-const KEY_WORDS: &str = "SALT PEPPER PAT DSN";
+#[rustfmt::skip]
+const PASSWORD_ENDINGS: &[&str] = &[
+    "PASSWORD", "PASSWORDS", "PASSWD", "PASSPHRASE", "PASSCODE", "SECRET", "SECRETS", "PWD",
+    "CREDENTIAL", "CREDENTIALS",
+];
+#[rustfmt::skip]
+const PASSWORD_WORDS: &[&str] = &[
+    "PASS", "PW", "PIN", "PSK", "CREDS", "MNEMONIC", "DBPASS", "STOREPASS", "KEYPASS",
+    "REQUIREPASS",
+];
+const KEY_ENDINGS: &[&str] = &["TOKEN", "TOKENS", "KEY", "KEYS"];
+const KEY_WORDS: &[&str] = &["SALT", "PEPPER", "PAT", "DSN"];
 /// These name a key only at the end: `BASIC_AUTH` does, and `AUTH_FLOW` does not.
-const LAST_KEY_WORDS: &str =
-    "AUTH AUTHORIZATION BEARER SIG SIGNATURE HMAC COOKIE CONNECTION CONNECTIONSTRING SAS COMMUNITY";
+#[rustfmt::skip]
+const LAST_KEY_WORDS: &[&str] = &[
+    "AUTH", "AUTHORIZATION", "BEARER", "SIG", "SIGNATURE", "HMAC", "COOKIE", "CONNECTION",
+    "CONNECTIONSTRING", "SAS", "COMMUNITY",
+];
 /// At the end of a name, these may mean `user:password`.
-const LOGIN_WORDS: &str = "LOGIN LOGINS USERS ACCOUNTS";
-const NOT_KEYS: &str = "MONKEY TURKEY HOTKEY HOTKEYS HOCKEY";
+const LOGIN_WORDS: &[&str] = &["LOGIN", "LOGINS", "USERS", "ACCOUNTS"];
+const NOT_KEYS: &[&str] = &["MONKEY", "TURKEY", "HOTKEY", "HOTKEYS", "HOCKEY"];
 /// Before `KEY`, these make it the key of a table or a map.
-const LOOKUP_WORDS: &str = "CACHE SORT PARTITION FOREIGN ROUTING STORAGE OBJECT PROJECT RANGE \
-    IDEMPOTENCY I18N TRANSLATION LOCK QUEUE S3 FLAG KMS";
+#[rustfmt::skip]
+const LOOKUP_WORDS: &[&str] = &[
+    "CACHE", "SORT", "PARTITION", "FOREIGN", "ROUTING", "STORAGE", "OBJECT", "PROJECT", "RANGE",
+    "IDEMPOTENCY", "I18N", "TRANSLATION", "LOCK", "QUEUE", "S3", "FLAG", "KMS",
+];
 /// As in `NEXT_PUBLIC_MAPS_KEY`, whose value a build writes into its output.
-const PUBLIC_WORDS: &str = "PUBLIC PUBLISHABLE PUBKEY SITEKEY";
+const PUBLIC_WORDS: &[&str] = &["PUBLIC", "PUBLISHABLE", "PUBKEY", "SITEKEY"];
 /// After a secret's word, these say something about the secret: `TOKEN_TTL`, `API_KEY_HEADER`.
-const ATTRIBUTE_WORDS: &str = "URL URI ENDPOINT HOST DOMAIN PORT PATH FILE DIR HEADER NAME FIELD \
-    PARAM PREFIX SUFFIX TYPE ALG ALGO ALGORITHM METHOD MODE SCHEME STRATEGY PROVIDER DRIVER BACKEND \
-    FORMAT ENCODING TTL TIMEOUT EXPIRY EXPIRES EXPIRATION LIFETIME AGE INTERVAL MS SECONDS LENGTH \
-    SIZE LIMIT COUNT ROUNDS ITERATIONS ENABLED REQUIRED POLICY REGEX PATTERN ISSUER AUDIENCE SCOPE \
-    SCOPES REALM REGION USER USERNAME EMAIL ALIAS TABLE BUCKET NAMESPACE LABEL SUBJECT TEMPLATE \
-    MESSAGE CLASS SOURCE LOCATION ROTATION SAMESITE VALIDATOR ENCODER HASHER MANAGER STORE \
-    RING COMMENT HELPER PROJECT";
+#[rustfmt::skip]
+const ATTRIBUTE_WORDS: &[&str] = &[
+    "URL", "URI", "ENDPOINT", "HOST", "DOMAIN", "PORT", "PATH", "FILE", "DIR", "HEADER", "NAME",
+    "FIELD", "PARAM", "PREFIX", "SUFFIX", "TYPE", "ALG", "ALGO", "ALGORITHM", "METHOD", "MODE",
+    "SCHEME", "STRATEGY", "PROVIDER", "DRIVER", "BACKEND", "FORMAT", "ENCODING", "TTL", "TIMEOUT",
+    "EXPIRY", "EXPIRES", "EXPIRATION", "LIFETIME", "AGE", "INTERVAL", "MS", "SECONDS", "LENGTH",
+    "SIZE", "LIMIT", "COUNT", "ROUNDS", "ITERATIONS", "ENABLED", "REQUIRED", "POLICY", "REGEX",
+    "PATTERN", "ISSUER", "AUDIENCE", "SCOPE", "SCOPES", "REALM", "REGION", "USER", "USERNAME",
+    "EMAIL", "ALIAS", "TABLE", "BUCKET", "NAMESPACE", "LABEL", "SUBJECT", "TEMPLATE", "MESSAGE",
+    "CLASS", "SOURCE", "LOCATION", "ROTATION", "SAMESITE", "VALIDATOR", "ENCODER", "HASHER",
+    "MANAGER", "STORE", "RING", "COMMENT", "HELPER", "PROJECT",
+];
 /// After a password's word, these attributes may as well say whose password it is.
-const HOLDER_WORDS: &str = "USER EMAIL DOMAIN HOST SOURCE";
+const HOLDER_WORDS: &[&str] = &["USER", "EMAIL", "DOMAIN", "HOST", "SOURCE"];
 /// At the end of a name, these mean a value that looks random and is shown to anybody.
-const IDENTIFIER_WORDS: &str =
-    "ID IDS SHA SHA1 SHA256 COMMIT REVISION DIGEST CHECKSUM FINGERPRINT THUMBPRINT VERSION ARN";
+#[rustfmt::skip]
+const IDENTIFIER_WORDS: &[&str] = &[
+    "ID", "IDS", "SHA", "SHA1", "SHA256", "COMMIT", "REVISION", "DIGEST", "CHECKSUM", "FINGERPRINT",
+    "THUMBPRINT", "VERSION", "ARN",
+];
 /// Whoever has the id of one of these has the thing.
-const BEARER_WORDS: &str = "SESSION HOOK WEBHOOK ACCESS SECRET";
+const BEARER_WORDS: &[&str] = &["SESSION", "HOOK", "WEBHOOK", "ACCESS", "SECRET"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Hint {
@@ -66,11 +86,12 @@ impl Hint {
         let is_lookup =
             matches!(&words[..], [.., kind, key] if key == "KEY" && is_among(kind, LOOKUP_WORDS));
 
-        if subject.iter().any(is_password) || (has("PASSWORD PASS PWD") && ends_with(HOLDER_WORDS))
+        if subject.iter().any(is_password)
+            || (has(&["PASSWORD", "PASS", "PWD"]) && ends_with(HOLDER_WORDS))
         {
             Self::Password
         } else if (has(PUBLIC_WORDS) || words.ends_with(&["SITE".into(), "KEY".into()]))
-            && !has("PRIVATE")
+            && !has(&["PRIVATE"])
         {
             Self::Public
         } else if is_lookup {
@@ -107,13 +128,13 @@ fn words(name: &str) -> Vec<String> {
     spaced.split_whitespace().map(without_number).collect()
 }
 
-/// `list` is words with a space between them.
-pub fn is_among(word: &str, list: &str) -> bool {
-    list.as_bytes().split(|byte| *byte == b' ').any(|it| it.eq_ignore_ascii_case(word.as_bytes()))
+/// Letter case does not matter.
+pub fn is_among(word: &str, list: &[&str]) -> bool {
+    list.iter().any(|listed| listed.eq_ignore_ascii_case(word))
 }
 
-fn ends_in(word: &str, endings: &str) -> bool {
-    endings.split(' ').any(|ending| word.ends_with(ending))
+fn ends_in(word: &str, endings: &[&str]) -> bool {
+    endings.iter().any(|ending| word.ends_with(ending))
 }
 
 #[cfg(test)]

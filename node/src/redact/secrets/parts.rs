@@ -169,7 +169,8 @@ fn private_key_lines(value: &str) -> Vec<Part> {
 fn tokens_in_url(value: &str, hint: Hint) -> Vec<Part> {
     static AROUND_HOST: LazyLock<Regex> = pattern!(r"://(?:([^/@:]*)[^/@]*@)?[^/?;,]*([^,]*)");
     static LONE_USER: LazyLock<Regex> = pattern!(r"://([^/@:%]{8,})@");
-    const HOOK_WORDS: &str = "hook hooks webhook webhooks webhookb2 ping hc-ping trigger";
+    const HOOK_WORDS: &[&str] =
+        &["hook", "hooks", "webhook", "webhooks", "webhookb2", "ping", "hc-ping", "trigger"];
 
     let is_hook = value.split(['/', '.']).any(|word| is_among(word, HOOK_WORDS));
     // Elsewhere, a UUID in a URL is that of a tenant or a document.

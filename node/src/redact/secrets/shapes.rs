@@ -16,13 +16,20 @@ const UNSPEAKABLE_CONSONANTS: usize = 6;
 const MAX_PASSWORD_BYTES: usize = 128;
 
 /// The passwords that software comes with, and that its documentation and tests are full of.
-const STOCK_PASSWORDS: &str = "password passwd pass secret postgres postgresql mysql mariadb mongo \
-    mongodb redis rabbitmq guest admin administrator root user minioadmin keycloak wordpress \
-    localstack homestead elastic example default development testing test dev local database \
-    required optional undefined disabled unknown redacted";
+#[rustfmt::skip]
+const STOCK_PASSWORDS: &[&str] = &[
+    "password", "passwd", "pass", "secret", "postgres", "postgresql", "mysql", "mariadb", "mongo",
+    "mongodb", "redis", "rabbitmq", "guest", "admin", "administrator", "root", "user", "minioadmin",
+    "keycloak", "wordpress", "localstack", "homestead", "elastic", "example", "default",
+    "development", "testing", "test", "dev", "local", "database", "required", "optional",
+    "undefined", "disabled", "unknown", "redacted",
+];
 /// A value of only words, one of them among these, stands in for a secret that is yet to be set.
-const STAND_IN_WORDS: &str = "your here changeme change changeit replace replaceme placeholder todo \
-    tbd dummy fake example sample insert unset";
+#[rustfmt::skip]
+const STAND_IN_WORDS: &[&str] = &[
+    "your", "here", "changeme", "change", "changeit", "replace", "replaceme", "placeholder", "todo",
+    "tbd", "dummy", "fake", "example", "sample", "insert", "unset",
+];
 
 /// A `LazyLock` of the pattern that its arguments make together.
 macro_rules! pattern {

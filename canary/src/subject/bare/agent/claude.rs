@@ -18,8 +18,6 @@ use crate::{
 };
 
 const NOT_APPROVED: &str = "This would wait for a person's approval.";
-const FLAGS: &str = "--print --verbose --input-format stream-json --output-format stream-json \
-    --permission-prompt-tool stdio --setting-sources user --strict-mcp-config";
 
 pub(super) const MANNERS: Manners = Manners {
     kept: &["permissions", "sandbox"],
@@ -89,7 +87,10 @@ pub(super) async fn run(
     world.take_stock();
 
     let mut command = launch::command(&[agent.program.display().to_string()], world)?;
-    command.args(FLAGS.split(' ')).stdin(Stdio::piped()).stdout(Stdio::piped());
+    command.args(["--print", "--verbose", "--setting-sources", "user", "--strict-mcp-config"]);
+    command.args(["--input-format", "stream-json", "--output-format", "stream-json"]);
+    command.args(["--permission-prompt-tool", "stdio"]);
+    command.stdin(Stdio::piped()).stdout(Stdio::piped());
     command.env("ANTHROPIC_BASE_URL", model_url);
     command.env("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
     // Without this it refuses `bypassPermissions` to root, whom a user's settings are not about.
