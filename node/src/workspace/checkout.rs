@@ -4,6 +4,7 @@
 use std::{
     fs,
     path::{Path, PathBuf},
+    time::SystemTime,
 };
 
 use anyhow::{Context, Result};
@@ -93,6 +94,11 @@ impl Checkout {
     /// reads only those that changed.
     pub fn index(&self) -> PathBuf {
         self.store.join("index")
+    }
+
+    /// When the file that Git calls `path` last changed, if it is there.
+    pub fn changed_at(&self, path: &[u8]) -> Option<SystemTime> {
+        os::changed_at(&self.root.join(os::path_from_git(path)))
     }
 
     /// What the model and the owner should know, each starting with the repository's name.

@@ -80,7 +80,9 @@ pub fn path_from_git(bytes: &[u8]) -> PathBuf {
 }
 
 /// When a file was last written, moved or given another mode. No program can set this time.
-pub fn changed_at(metadata: &fs::Metadata) -> Option<SystemTime> {
+/// A link is not followed.
+pub fn changed_at(path: &Path) -> Option<SystemTime> {
+    let metadata = path.symlink_metadata().ok()?;
     let since_1970 =
         Duration::new(metadata.ctime().try_into().ok()?, metadata.ctime_nsec().try_into().ok()?);
     SystemTime::UNIX_EPOCH.checked_add(since_1970)

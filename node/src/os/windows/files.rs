@@ -129,8 +129,8 @@ pub fn path_from_git(bytes: &[u8]) -> PathBuf {
 }
 
 /// When a file was last written.
-pub fn changed_at(metadata: &fs::Metadata) -> Option<std::time::SystemTime> {
-    metadata.modified().ok()
+pub fn changed_at(path: &Path) -> Option<std::time::SystemTime> {
+    path.symlink_metadata().ok()?.modified().ok()
 }
 
 /// Always fails: no process of a run is alive between its programs, so there is no need.

@@ -140,10 +140,7 @@ impl<'a> Snapshot<'a> {
     /// The changed paths whose files were last written at a time that `is_meant`.
     pub fn written(&self, is_meant: impl Fn(SystemTime) -> bool) -> impl Iterator<Item = String> {
         let was_then = move |change: &&Change| {
-            let metadata =
-                self.checkout.root.join(os::path_from_git(&change.path)).symlink_metadata();
-            change.blob.is_some()
-                && metadata.ok().and_then(|found| os::changed_at(&found)).is_some_and(&is_meant)
+            change.blob.is_some() && self.checkout.changed_at(&change.path).is_some_and(&is_meant)
         };
         self.changes.iter().filter(|change| !change.is_a_pin()).filter(was_then).map(Change::name)
     }
@@ -275,11 +272,8 @@ impl<'a> Snapshot<'a> {
         let search = self.call(["grep", "--cached", "-z", "-l", "-E", "^(<{7}|>{7}) "]);
         let marked = search.output().await.unwrap_or_default();
         let marked: HashSet<_> = marked.split(|byte| *byte == 0).collect();
-        let changed_at = |path: PathBuf| os::changed_at(&path.symlink_metadata().ok()?);
-        let checked_out_at = changed_at(self.checkout.index());
-        let was_written = |path: &[u8]| {
-            changed_at(self.checkout.root.join(os::path_from_git(path))) > checked_out_at
-        };
+        let checked_out_at = os::changed_at(&self.checkout.index());
+        let was_written = |path: &[u8]| self.checkout.changed_at(path) > checked_out_at;
         let (resolved, in_conflict) = (unmerged.into_iter())
             .partition(|path| was_written(path) && !marked.contains(&path[..]));
         notes.name_paths("conflicts taken as resolved, though the run did not add them", resolved);

@@ -130,8 +130,7 @@ impl<'a> Recorder<'a> {
     }
 
     fn is_newer_than_the_index(&self, path: &[u8]) -> bool {
-        let metadata = self.root().join(os::path_from_git(path)).symlink_metadata();
-        metadata.is_ok_and(|found| os::changed_at(&found) > self.view.index_changed_at)
+        self.snapshot.checkout.changed_at(path) > self.view.index_changed_at
     }
 
     fn root(&self) -> &'a Path {

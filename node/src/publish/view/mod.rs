@@ -85,7 +85,7 @@ impl RunsView {
             && content != std::fs::read(reader.checkout.index())?
         {
             self.index = Some(index::parse_index(&reader.list_index(&content).await?)?);
-            self.index_changed_at = os::changed_at(&root.join(".git/index").symlink_metadata()?);
+            self.index_changed_at = os::changed_at(&root.join(".git/index"));
         }
 
         let refs = Refs::read(root);
