@@ -131,7 +131,14 @@ impl Marks {
             let pattern = r#"(?::\\?/\\?/(?:[^/\s"']*@)?|git@)([\w.-]+)"#;
             Regex::new(pattern).expect("a literal pattern")
         });
-        let hosts = HOST.captures_iter(if with_hosts { text } else { "" });
+        // In `go.mod` and `go.sum`, a module's path has no scheme, and its version follows it.
+        static GO_HOST: LazyLock<Regex> = LazyLock::new(|| {
+            let before = r#"(?m)(?:^|^require|=>)[ \t]*"?"#;
+            let module = r"([\w-]+\.[\w.-]+)\S*[ \t]+v\d+\.\d+\.\d+";
+            Regex::new(&[before, module].concat()).expect("a literal pattern")
+        });
+        let listing = if with_hosts { text } else { "" };
+        let hosts = HOST.captures_iter(listing).chain(GO_HOST.captures_iter(listing));
         let lines = text.strip_prefix('\u{feff}').unwrap_or(text).lines();
         Self {
             hosts: hosts.map(|found| found[1].to_lowercase()).collect(),
@@ -211,4 +218,23 @@ fn in_turns(mut found: Vec<Sensitive>) -> Vec<Sensitive> {
     }
     numbered.sort();
     numbered.into_iter().map(|(_, sensitive)| sensitive).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    #[rstest]
+    #[case("require mirror.example/a/b v1.2.3", &["mirror.example"])]
+    #[case("require (\r\n\tmirror.example v0.24.0 // indirect\r\n)", &["mirror.example"])]
+    #[case("replace a.example/b => Mirror.example/b v1.0.0-rc.1", &["mirror.example"])]
+    #[case("replace a.example/b v1.0.0 => \"c.example/b\" v1.0.1", &["c.example"])]
+    #[case("mirror.example/a v1.2.3/go.mod h1:AAAA=", &["mirror.example"])]
+    #[case("module shop.example/cart\n\ngo 1.22.1\ntoolchain go1.22.1", &[])]
+    #[case("# Pinned, as socket.io v4.1.0 is broken.", &[])]
+    fn a_go_module_names_its_host_without_a_scheme(#[case] text: &str, #[case] hosts: &[&str]) {
+        assert_eq!(Vec::from_iter(Marks::of(text, true).hosts), hosts);
+    }
 }
