@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use backon::{BackoffBuilder, ExponentialBuilder, Retryable};
+use backon::{Backoff, BackoffBuilder, ExponentialBuilder, Retryable};
 use reqwest::StatusCode;
 use tokio::time::Instant;
 
@@ -48,12 +48,25 @@ pub async fn within<T, E: Fault, F: Future<Output = Result<T, E>>>(
     patience: Duration,
     attempt: impl FnMut() -> F,
 ) -> Result<T, E> {
-    let started = Instant::now();
-    let shortened = pauses().map_while(move |pause| {
-        let left = patience.checked_sub(started.elapsed()).filter(|left| !left.is_zero())?;
+    attempt.retry(pauses_within(patience, Some(Instant::now()))).when(E::may_pass).await
+}
+
+/// The same for a transfer, which may by itself take longer than `patience`: that counts from the
+/// first fault.
+pub async fn after_the_first_fault<T, E: Fault, F: Future<Output = Result<T, E>>>(
+    patience: Duration,
+    attempt: impl FnMut() -> F,
+) -> Result<T, E> {
+    attempt.retry(pauses_within(patience, None)).when(E::may_pass).await
+}
+
+/// The pauses that end within `patience` of `start`, or else of the first one's start.
+fn pauses_within(patience: Duration, mut start: Option<Instant>) -> impl Backoff {
+    pauses().map_while(move |pause| {
+        let spent = start.get_or_insert_with(Instant::now).elapsed();
+        let left = patience.checked_sub(spent).filter(|left| !left.is_zero())?;
         Some(pause.min(left))
-    });
-    attempt.retry(shortened).when(E::may_pass).await
+    })
 }
 
 #[cfg(test)]
@@ -76,5 +89,19 @@ mod tests {
         };
         assert!(within(Duration::from_secs(patience), attempt).await.is_err());
         assert_eq!(times, at);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_transfer_that_outlasts_the_patience_is_still_tried_again() {
+        let (started, mut times) = (Instant::now(), Vec::new());
+        let attempt = || {
+            times.push(started.elapsed().as_secs());
+            async {
+                tokio::time::sleep(Duration::from_secs(400)).await;
+                Err::<(), anyhow::Error>(Passing(String::new()).into())
+            }
+        };
+        assert!(after_the_first_fault(Duration::from_secs(300), attempt).await.is_err());
+        assert_eq!(times, [0, 401]);
     }
 }

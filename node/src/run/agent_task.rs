@@ -146,7 +146,7 @@ where
             let attempt = || {
                 Checkout::provision(git, &root.objects, &self.dir, repository.clone(), kept.clone())
             };
-            let checkout = retry::within(self.dispatcher.patience(), attempt).await;
+            let checkout = retry::after_the_first_fault(self.dispatcher.patience(), attempt).await;
             checkouts.push(checkout.context(failure)?);
         }
         if let Some((primary, mounts)) = checkouts.split_first() {
