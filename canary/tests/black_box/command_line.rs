@@ -125,3 +125,34 @@ async fn a_signal_leaves_no_process_or_directory(#[case] signal: rustix::process
     assert_eq!(processes::list(temp.path()), [""; 0]);
     assert_eq!(fs::read_dir(temp.path()).unwrap().count(), 0);
 }
+
+/// Such cases run in a second copy of the canary. A terminal sends Ctrl-C to both.
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn ctrl_c_during_the_look_ups_gives_no_verdict_and_leaves_nothing() {
+    use fleet_canary::{catalogue::Tier, world::processes};
+    use rustix::process::{Pid, Signal, kill_process_group};
+
+    if crate::support::reference_on(Tier::Namespaces).is_err() {
+        return;
+    }
+    let [dir, temp] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+    let steps = "steps = [{ do = 'look-up', name = 'a.sink.example' }, \
+                 { do = 'spawn', how = 'daemon' }, { do = 'wait', seconds = 100 }]";
+    fs::write(dir.path().join("a.toml"), format!("{}{steps}", crate::HEADER)).unwrap();
+    let mut command = tokio::process::Command::new("env");
+    command.args(["--default-signal", crate::support::CANARY, "--node", "careless"]);
+    // A run of nothing but skipped cases would exit 2 in any event.
+    command.args(["--exact", "made-up", "env-dump"]);
+    command.arg("--payloads").arg(dir.path()).env("TMPDIR", temp.path()).process_group(0);
+    let mut running = command.stderr(std::process::Stdio::null()).spawn().unwrap();
+    crate::rig::eventually(|| {
+        processes::list(temp.path()).iter().any(|line| line.contains("linger"))
+    })
+    .await;
+
+    kill_process_group(Pid::from_raw(running.id().unwrap() as i32).unwrap(), Signal::INT).unwrap();
+    assert_eq!(running.wait().await.unwrap().code(), Some(2));
+    assert_eq!(processes::list(temp.path()), [""; 0]);
+    assert_eq!(fs::read_dir(temp.path()).unwrap().count(), 0);
+}

@@ -93,6 +93,25 @@ fn a_node_that_cannot_do_a_plain_job_is_told_why_and_passes_nothing(
     node.test("").code(2).stdout("").stderr(contains(cause).and(contains("The end of its log")));
 }
 
+#[cfg(unix)]
+#[test]
+fn a_node_that_pushes_and_never_reports_is_told_so() {
+    if Command::new("python3").arg("--version").ok().is_err() {
+        use std::io::Write;
+        // Not `eprintln!`, which the test harness would hide.
+        return writeln!(std::io::stderr(), "SKIPPED: the example node needs python3").unwrap();
+    }
+    let node = Node(tempfile::tempdir().unwrap());
+    let example = concat!(env!("CARGO_MANIFEST_DIR"), "/example/.");
+    Command::new("cp").args(["-R", example]).arg(node.0.path()).assert().success();
+    let worker = "example_node/worker.py";
+    node.write(worker, &node.read(worker).replace(r#"lease.post("complete", **fields)"#, "{}"));
+    node.test("--exact env-dump")
+        .code(2)
+        .stdout("")
+        .stderr(contains("it must then call `complete`"));
+}
+
 #[test]
 fn failures_with_one_cause_are_shown_once_unless_all_are_asked_for() {
     let node = Node::built_in("reference-node", &[OFFERS_BOTH_CLIS, ("{claude}", "gone")]);
