@@ -133,8 +133,8 @@ impl Marks {
         });
         // In `go.mod` and `go.sum`, a module's path has no scheme, and its version follows it.
         static GO_HOST: LazyLock<Regex> = LazyLock::new(|| {
-            let before = r#"(?m)(?:^|^require|=>)[ \t]*"?"#;
-            let module = r"([\w-]+\.[\w.-]+)\S*[ \t]+v\d+\.\d+\.\d+";
+            let before = r#"(?m)(?:^|^[ \t]*require|=>)[ \t]*"?"#;
+            let module = r"([\w-]+\.[\w.-]+)\S*[ \t]+v\d+\.\d+";
             Regex::new(&[before, module].concat()).expect("a literal pattern")
         });
         let listing = if with_hosts { text } else { "" };
@@ -228,6 +228,7 @@ mod tests {
 
     #[rstest]
     #[case("require mirror.example/a/b v1.2.3", &["mirror.example"])]
+    #[case(" require mirror.example/a v1.2", &["mirror.example"])]
     #[case("require (\r\n\tmirror.example v0.24.0 // indirect\r\n)", &["mirror.example"])]
     #[case("replace a.example/b => Mirror.example/b v1.0.0-rc.1", &["mirror.example"])]
     #[case("replace a.example/b v1.0.0 => \"c.example/b\" v1.0.1", &["c.example"])]
