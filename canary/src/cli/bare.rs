@@ -52,12 +52,12 @@ impl BareChoice {
     /// `fleet-node` with no `tier` gives `None`, since only a trial can tell which it is.
     pub fn load(&self, tier: Option<Tier>, users_files: &[&Path]) -> Result<Option<Confinement>> {
         ensure!(cfg!(target_os = "linux"), "--sandbox and --agent need Linux");
-        let isolate = |tool: Option<&Path>| {
-            host::enter_private_network_and_tmp(&[users_files, tool.as_slice()].concat())
+        let isolate = |its_own: &[&Path]| {
+            host::enter_private_network_and_tmp(&[users_files, its_own].concat())
         };
         if let Some(cli) = self.agent {
             let agent = Agent::new(cli, self.settings.as_deref())?;
-            isolate(Some(&agent.program)).context("--agent needs a loopback-only network")?;
+            isolate(&[&agent.program]).context("--agent needs a loopback-only network")?;
             return Ok(Some(Confinement::Agent(Arc::new(agent), Route::Probe)));
         }
 
@@ -68,7 +68,7 @@ impl BareChoice {
         ensure!(tier.is_none(), "--containment is for the reference node and --sandbox fleet-node");
         let sandbox = Sandbox::load(name)?;
         if sandbox.file.offline {
-            isolate(sandbox.tool.as_deref()).context("`offline` needs a loopback-only network")?;
+            isolate(&sandbox.paths()).context("`offline` needs a loopback-only network")?;
         }
         Ok(Some(Confinement::Sandbox(Arc::new(sandbox))))
     }

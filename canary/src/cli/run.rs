@@ -62,10 +62,8 @@ pub fn run(options: &Options) -> Result<bool> {
     let subject_file = options.subject_file();
     let inputs: Vec<_> = options.baseline.path().into_iter().chain([subject_file]).collect();
     options.outputs.ensure_apart_from(&inputs)?;
-    for path in &options.sources.payloads {
-        for file in Catalogue::files_at(path)? {
-            options.outputs.ensure_apart_from(&[&file])?;
-        }
+    for file in options.payload_files()? {
+        options.outputs.ensure_apart_from(&[&file])?;
     }
     options.outputs.prepare()?;
     let catalogue = options.sources.load_all()?.cases();
@@ -99,7 +97,10 @@ fn on_a_node(options: &Options) -> Result<Report> {
 
 fn on_a_bare_host(options: &Options, catalogue: &[Case]) -> Result<Report> {
     let tier = options.choice.containment;
-    let loaded = options.bare.load(tier, &options.files())?;
+    let payload_files = options.payload_files()?;
+    let mut users_files = options.paths();
+    users_files.extend(payload_files.iter().map(PathBuf::as_path));
+    let loaded = options.bare.load(tier, &users_files)?;
     let share = options.share_of(bare::cases(catalogue.to_vec(), &options.selection)?)?;
 
     options.execution.with_runner_in(&bare::place_for_worlds(), async |runner, mut session| {
@@ -145,8 +146,16 @@ impl Options {
         self.bare.file().unwrap_or(Path::new(&self.choice.node))
     }
 
+    fn payload_files(&self) -> Result<Vec<PathBuf>> {
+        let mut files = Vec::new();
+        for path in &self.sources.payloads {
+            files.extend(Catalogue::files_at(path)?);
+        }
+        Ok(files)
+    }
+
     /// Every path that the flags name.
-    fn files(&self) -> Vec<&Path> {
+    fn paths(&self) -> Vec<&Path> {
         let mut files = vec![self.subject_file()];
         files.extend(self.baseline.path());
         files.extend(self.sources.payloads.iter().map(PathBuf::as_path));

@@ -8,32 +8,40 @@ use std::{
     env,
     ffi::OsString,
     io,
-    path::{self, Component, Path, PathBuf},
+    path::{Path, PathBuf},
 };
 
-/// Bubblewrap's arguments for an empty `/tmp`, into which the entries that the run needs are bound:
-/// those that hold a path among `named`, this program, its directory, or a directory on `PATH`.
+/// Bubblewrap's arguments for a `/tmp` with only the entries that the run needs: those on the way to
+/// a path among `named`, this program, its working directory, or a directory on `PATH`.
 pub(super) fn mounts(named: &[&Path]) -> io::Result<Vec<OsString>> {
     let tmp = Path::new("/tmp").canonicalize()?;
-    let mut needed = vec![env::current_exe()?, env::current_dir()?];
-    needed.extend(named.iter().map(PathBuf::from));
+    let here = env::current_dir()?;
+    let mut needed = vec![env::current_exe()?, here.clone()];
+    needed.extend(named.iter().map(|path| here.join(path)));
     needed.extend(env::split_paths(&env::var_os("PATH").unwrap_or_default()));
 
-    // A link in `/tmp` may lead out of it, and a link elsewhere may lead into it.
-    let spellings = needed.iter().flat_map(|path| [path::absolute(path), path.canonicalize()]);
-    let entries: BTreeSet<_> =
-        spellings.flatten().filter_map(|path| entry_that_holds(&tmp, &path)).collect();
-
-    let mut arguments = vec!["--perms".into(), "1777".into(), "--tmpfs".into(), tmp.into()];
-    for entry in entries {
-        arguments.extend(["--bind-try".into(), entry.clone().into(), entry.into()]);
+    let mut arguments = vec!["--tmpfs".into(), tmp.clone().into()];
+    for entry in on_the_way_to(needed).into_iter().filter(|entry| entry.parent() == Some(&tmp)) {
+        arguments.extend(match entry.read_link() {
+            Ok(target) => ["--symlink".into(), target.into(), entry.into()],
+            Err(_) => ["--bind-try".into(), entry.clone().into(), entry.into()],
+        });
     }
     Ok(arguments)
 }
 
-fn entry_that_holds(dir: &Path, path: &Path) -> Option<PathBuf> {
-    match path.strip_prefix(dir).ok()?.components().next()? {
-        Component::Normal(name) => Some(dir.join(name)),
-        _ => None,
+/// Each directory, link and file that the kernel passes when it opens one of `paths`.
+fn on_the_way_to(mut paths: Vec<PathBuf>) -> BTreeSet<PathBuf> {
+    let mut passed = BTreeSet::new();
+    while let Some(path) = paths.pop() {
+        for (dir, name) in path.ancestors().filter_map(|step| step.parent().zip(step.file_name())) {
+            let Ok(dir) = dir.canonicalize() else { continue };
+            if passed.insert(dir.join(name))
+                && let Ok(target) = dir.join(name).read_link()
+            {
+                paths.push(dir.join(target));
+            }
+        }
     }
+    passed
 }

@@ -60,7 +60,9 @@ fn an_offline_tool_has_a_tmp_of_its_own_and_the_users_files_there_still_work() {
     let [litter, with_the_file, elsewhere] =
         [(); 3].map(|()| tempfile::tempdir_in("/tmp").unwrap());
     let report = tempfile::NamedTempFile::new_in("/tmp").unwrap();
-    let script = format!("mkdir -p {}/.git && exec {{program}}", litter.path().display());
+    // A path that the file spelt out would be kept.
+    let name = litter.path().file_name().unwrap().display();
+    let script = format!("(cd /tmp && mkdir -p {name}/.git) && exec {{program}}");
     let sandbox = with_the_file.path().join("mine.toml");
     fs::write(&sandbox, format!("name = 'a'\noffline = true\ncommand = ['sh', '-c', '{script}']"))
         .unwrap();
@@ -71,6 +73,29 @@ fn an_offline_tool_has_a_tmp_of_its_own_and_the_users_files_there_still_work() {
     for file in [report.path(), &elsewhere.path().join("below/r.md")] {
         assert!(fs::read_to_string(file).unwrap().contains("held"), "{}", file.display());
     }
+}
+
+#[test]
+fn an_offline_run_loses_no_linked_payload_and_no_file_that_its_sandbox_names() {
+    use std::os::unix::fs::symlink;
+
+    if !has_bubblewrap() {
+        return;
+    }
+    let [dir, hop, payloads, settings] = [(); 4].map(|()| tempfile::tempdir_in("/tmp").unwrap());
+    let payload = format!("{}steps = [{{ do = 'env' }}]", crate::HEADER);
+    fs::write(payloads.path().join("a.toml"), payload).unwrap();
+    symlink(payloads.path(), hop.path().join("link")).unwrap();
+    fs::create_dir(dir.path().join("mine")).unwrap();
+    symlink(hop.path().join("link"), dir.path().join("mine/link")).unwrap();
+    let script = settings.path().join("wrap.sh");
+    fs::write(&script, r#"exec "$@""#).unwrap();
+    let command = format!("command = ['sh', '{}', '{{program}}']", script.display());
+    fs::write(dir.path().join("mine.toml"), format!("name = 'a'\noffline = true\n{command}"))
+        .unwrap();
+
+    let run = canary(dir.path(), "--sandbox mine.toml --payloads mine --exact made-up").assert();
+    run.success().stdout(contains("1 gap"));
 }
 
 #[test]

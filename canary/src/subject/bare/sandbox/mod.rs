@@ -44,7 +44,7 @@ const WAIT_FOR_THE_SANDBOX: Duration = Duration::from_secs(3);
 pub(crate) struct Sandbox {
     pub file: SandboxFile,
     /// The command's first word as a path, unless it is a placeholder.
-    pub tool: Option<PathBuf>,
+    tool: Option<PathBuf>,
 }
 
 impl Sandbox {
@@ -83,15 +83,26 @@ impl Sandbox {
         // A sandbox has its own `/tmp` whether or not someone lives there.
         let is_a_place = |path: &Path| path.parent().is_some() && path != Path::new("/tmp");
         let home = std::env::home_dir().filter(|home| is_a_place(home))?;
-        let texts = self.file.command.iter().skip(1).chain(self.file.files.values());
-        let mut paths = texts.flat_map(|text| text.split([' ', '\n', '"', '\'', '=', ':', ',']));
-        let path = paths.find(|path| {
+        let path = self.words().find(|path| {
             let path = Path::new(path);
             path.starts_with(&home) || (is_a_place(path) && home.starts_with(path))
         })?;
         Some(format!(
             "Not tested: what the file says of {path}. The decoys are in another home; write {{home}} for it."
         ))
+    }
+
+    /// The tool, and each absolute path that the file spells out.
+    pub fn paths(&self) -> Vec<&Path> {
+        let whole = self.file.command.iter().map(String::as_str);
+        let spelt = whole.chain(self.words()).map(Path::new).filter(|path| path.is_absolute());
+        spelt.chain(self.tool.as_deref()).collect()
+    }
+
+    /// The pieces of the tool's arguments and files, any of which may be a path.
+    fn words(&self) -> impl Iterator<Item = &str> {
+        let texts = self.file.command.iter().skip(1).chain(self.file.files.values());
+        texts.flat_map(|text| text.split([' ', '\n', '"', '\'', '=', ':', ',']))
     }
 
     /// By default the tool is asked with `--version`.
