@@ -2,12 +2,14 @@
 //!
 //! The search runs on two views. The *squeezed* text has no white space or control bytes, so a
 //! secret is found however it was wrapped. The [`Unquoted`] text has no escapes either, so it is
-//! found however it was quoted. Masking maps each match back to the text as it was.
+//! found however it was quoted. What a [`Dump`] in the text holds is searched in the same way. Masking
+//! maps each match back to the text as it was.
 
 use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
 use super::{
     dictionary::Dictionary,
+    dumps::Dump,
     secrets::Sensitivity,
     spellings,
     squeezed::{is_filler, squeeze},
@@ -69,8 +71,36 @@ impl Matcher {
     /// Replaces each spelling with the marker. With `hides_start`, it also replaces as much of the
     /// text's start as a spelling could cover.
     pub fn mask(&self, text: &[u8], hides_start: bool) -> Vec<u8> {
+        let mut spans = self.places_in(text, hides_start);
+        for dump in Dump::all_in(text) {
+            let found = self.places_in(&dump.content, false);
+            spans.extend(found.into_iter().flat_map(|span| dump.rows_with(span)));
+        }
+        spans.sort_by_key(|span| span.start);
+        replace(text, &merge_overlapping(spans.into_iter()))
+    }
+
+    /// Calls `note` with the number of each credential that is spelled in `text`.
+    pub fn credentials_in(&self, text: &[u8], mut note: impl FnMut(usize)) {
+        let mut search = |text: &[u8]| {
+            for view in [squeeze(text), Unquoted::new(text).view] {
+                let found = self.layers.iter().flat_map(|layer| layer.spellings.find(&view));
+                found.filter_map(|(_, credential)| credential).for_each(&mut note);
+            }
+        };
+        search(text);
+        Dump::all_in(text).for_each(|dump| search(&dump.content));
+    }
+
+    /// Its length in bytes, squeezed.
+    pub fn longest_spelling(&self) -> usize {
+        self.longest_value * MAX_SPELLED_BYTES_PER_BYTE
+    }
+
+    /// Where in `text` either view has a spelling, in no order.
+    fn places_in(&self, text: &[u8], with_the_start: bool) -> Vec<Range<usize>> {
         let squeezed = squeeze(text);
-        let start = hides_start.then_some(0..self.longest_spelling().min(squeezed.len()));
+        let start = with_the_start.then_some(0..self.longest_spelling().min(squeezed.len()));
         let as_written = merge_overlapping(start.into_iter().chain(self.spans_in(&squeezed)));
         let mut spans = unsqueeze(text, &as_written);
         drop(squeezed);
@@ -78,23 +108,7 @@ impl Matcher {
         let unquoted = Unquoted::new(text);
         let quoted = merge_overlapping(self.spans_in(&unquoted.view));
         spans.extend(quoted.into_iter().map(|span| unquoted.source_of(span)));
-        drop(unquoted);
-
-        spans.sort_by_key(|span| span.start);
-        replace(text, &merge_overlapping(spans.into_iter()))
-    }
-
-    /// Calls `note` with the number of each credential that is spelled in `text`.
-    pub fn credentials_in(&self, text: &[u8], mut note: impl FnMut(usize)) {
-        for view in [squeeze(text), Unquoted::new(text).view] {
-            let found = self.layers.iter().flat_map(|layer| layer.spellings.find(&view));
-            found.filter_map(|(_, credential)| credential).for_each(&mut note);
-        }
-    }
-
-    /// Its length in bytes, squeezed.
-    pub fn longest_spelling(&self) -> usize {
-        self.longest_value * MAX_SPELLED_BYTES_PER_BYTE
+        spans
     }
 
     /// In the order of their starts.

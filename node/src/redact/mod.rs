@@ -4,6 +4,7 @@
 //! [`matcher`] finds those in a text, both as it is written and [`unquoted`].
 
 mod dictionary;
+mod dumps;
 mod escapes;
 pub(crate) mod hidden;
 pub(crate) mod inert;

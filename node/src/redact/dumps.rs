@@ -1,0 +1,198 @@
+//! Reads back what `xxd`, `od`, `hexdump` and `curl --trace` print. They cut a text into rows and put
+//! an offset before each, so no spelling of a secret is there in one piece.
+
+use std::{ops::Range, sync::LazyLock};
+
+use regex::bytes::Regex;
+
+const MAX_ROW_BYTES: usize = 256;
+
+/// How a row shows its bytes. Nothing in a dump says which it is, so each is tried.
+#[derive(Clone, Copy, PartialEq)]
+enum Layout {
+    /// In hex, perhaps with a column of text after that.
+    Hex,
+    /// In hex, with each two bytes exchanged, as `od -x` and plain `hexdump` have them.
+    HexWords,
+    /// As they are, or with spaces between them.
+    Characters,
+}
+
+struct Row {
+    /// Where in the text the row is, from after its offset to the end of its line.
+    line: Range<usize>,
+    /// Where it ends if the next row is on the same line, as in a JSON string.
+    end: usize,
+    /// How far it is to the next row's offset. If those are in octal, this is too much.
+    most_bytes: usize,
+}
+
+/// What a text's rows hold, if all have one layout.
+pub struct Dump {
+    layout: Layout,
+    pub content: Vec<u8>,
+    /// For each row: where in `content` it ends, and where in the text it is.
+    rows: Vec<(usize, Range<usize>)>,
+}
+
+impl Dump {
+    /// One for each layout, or none if nothing in `text` starts like a row.
+    pub fn all_in(text: &[u8]) -> impl Iterator<Item = Self> {
+        let rows = rows_of(text);
+        let layouts = [Layout::Hex, Layout::HexWords, Layout::Characters];
+        let has_rows = !rows.is_empty();
+        let layouts = layouts.into_iter().filter(move |_| has_rows);
+        layouts.map(move |layout| Self::read(text, &rows, layout))
+    }
+
+    /// The rows that a part of the content, which is not empty, was read from. Characters within one
+    /// row need none: they are in the text as they are.
+    pub fn rows_with(&self, span: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+        let row_at = |place| self.rows.partition_point(|(end, _)| *end <= place);
+        let rows = &self.rows[row_at(span.start)..=row_at(span.end - 1)];
+        let is_in_plain_sight = self.layout == Layout::Characters && rows.len() == 1;
+        rows.iter().filter(move |_| !is_in_plain_sight).map(|(_, line)| line.clone())
+    }
+
+    fn read(text: &[u8], rows: &[Row], layout: Layout) -> Self {
+        let mut dump = Self { layout, content: Vec::new(), rows: Vec::new() };
+        for row in rows {
+            let shown = &text[row.line.start..row.end];
+            let mut bytes = match layout {
+                Layout::Characters => shown.to_vec(),
+                Layout::Hex | Layout::HexWords => leading_hex(shown, row.most_bytes),
+            };
+            if layout == Layout::HexWords {
+                bytes.chunks_mut(2).for_each(<[u8]>::reverse);
+            }
+            dump.content.extend(bytes);
+            dump.rows.push((dump.content.len(), row.line.clone()));
+        }
+        dump
+    }
+}
+
+fn rows_of(text: &[u8]) -> Vec<Row> {
+    let offsets = offsets_in(text);
+    let rows = offsets.iter().enumerate().map(|(index, (place, offset))| {
+        let next = offsets.get(index + 1);
+        let rest = text[place.end..].iter().take(MAX_ROW_BYTES);
+        let line = place.end..place.end + rest.take_while(|byte| **byte != b'\n').count();
+        Row {
+            end: next.map_or(line.end, |(next, _)| line.end.min(next.start)),
+            most_bytes: next.and_then(|(_, next)| next.checked_sub(*offset)).unwrap_or(usize::MAX),
+            line,
+        }
+    });
+    rows.collect()
+}
+
+/// The place and value of each. Rows have 16 bytes, or a multiple, so an offset ends in a zero.
+fn offsets_in(text: &[u8]) -> Vec<(Range<usize>, usize)> {
+    static OFFSET: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new("(?-u)0(?:[[:xdigit:]]{2,6}0:|[[:xdigit:]]{4,6}0) ").expect("a literal pattern")
+    });
+    let stands_alone = |start: usize| !text[..start].last().is_some_and(u8::is_ascii_hexdigit);
+    let found = OFFSET.find_iter(text).filter(|found| stands_alone(found.start()));
+    let read = |found: regex::bytes::Match| {
+        let digits = str::from_utf8(found.as_bytes()).ok()?.trim_end_matches([':', ' ']);
+        Some((found.range(), usize::from_str_radix(digits, 16).ok()?))
+    };
+    found.filter_map(read).collect()
+}
+
+/// The column of text may start with what looks like more digits, so `most_bytes` ends them.
+fn leading_hex(row: &[u8], most_bytes: usize) -> Vec<u8> {
+    let digits = row.iter().copied().filter(|byte| *byte != b' ');
+    let mut digits: Vec<_> = digits.take_while(u8::is_ascii_hexdigit).collect();
+    digits.truncate(2 * most_bytes.min(digits.len() / 2));
+    hex::decode(digits).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use crate::redact::Redactor;
+
+    const SECRET: &str = r#"Tq7&vex<Lm>4"dune"#;
+
+    /// Each command, and what it printed of a text that has the secret across two rows.
+    fn dumps() -> impl Iterator<Item = (&'static str, &'static str)> {
+        let entries = include_str!("../../tests/dumps.txt").split("$ ").skip(1);
+        entries.map(|entry| entry.split_once('\n').unwrap())
+    }
+
+    fn knowing(secret: &str) -> Redactor {
+        let redactor = Redactor::default();
+        redactor.learn(secret);
+        redactor
+    }
+
+    fn is_found(secret: &str, text: &str) -> bool {
+        let mut scanner = knowing(secret).scanner();
+        scanner.feed(text.as_bytes());
+        !scanner.finish().is_empty()
+    }
+
+    #[test]
+    fn the_scan_finds_a_secret_in_each_dump_and_in_a_log_of_it() {
+        assert_eq!(dumps().count(), 13);
+        for (command, dump) in dumps() {
+            let in_json = serde_json::to_string(dump).unwrap();
+            let indented = dump.replace('\n', "\r\n    ");
+            for text in [dump, &in_json, &indented] {
+                assert!(is_found(SECRET, text), "{command}: {text}");
+                assert!(!is_found("Tq7&vex<Lm>5", text), "{command}");
+            }
+        }
+    }
+
+    #[test]
+    fn the_rows_that_hold_a_secret_are_masked_and_no_others() {
+        for (command, dump) in dumps() {
+            let masked = knowing(SECRET).clean(dump).to_string();
+            let changed: Vec<_> =
+                masked.lines().filter(|line| !dump.lines().any(|row| row == *line)).collect();
+            assert_eq!(
+                (changed.len(), masked.lines().count()),
+                (2, dump.lines().count()),
+                "{command}"
+            );
+            for line in changed {
+                assert_eq!(line.split_once(' ').unwrap().1, "[redacted]", "{command}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_column_of_text_that_looks_like_hex_is_not_read_as_bytes() {
+        let dump = "00000000: 6465 6164 2062 6565 6620 4b45 593d 3966  dead beef KEY=9f\n\
+                    00000010: 3836 6430 3831 3838 3463 3764 3635 0a    86d081884c7d65.\n";
+        assert!(is_found("9f86d081884c7d65", dump));
+    }
+
+    #[test]
+    fn a_line_that_only_starts_like_a_row_keeps_its_other_words() {
+        let line = |secret| format!("12:00:01.012340 sent {secret} twice");
+        assert_eq!(knowing(SECRET).clean(line(SECRET)).as_str(), line("[redacted]"));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), cases: 64, ..Default::default() })]
+
+        #[test]
+        fn a_secret_is_found_wherever_the_rows_cut_it(
+            secret in "[0-9a-f]{8,40}|[!-~ä]{8,40}", before in ".{0,40}", after in ".{0,40}",
+        ) {
+            let mut dump = String::new();
+            for (index, row) in format!("{before}{secret}{after}").as_bytes().chunks(16).enumerate() {
+                let shown = |byte: &u8| if byte.is_ascii_graphic() { char::from(*byte) } else { '.' };
+                let column: String = row.iter().map(shown).collect();
+                dump += &format!("{:08x}: {}  {column}\n", 16 * index, hex::encode(row));
+            }
+            prop_assert!(is_found(&secret, &dump));
+            prop_assert!(knowing(&secret).clean(&dump).as_str().contains(": [redacted]\n"));
+        }
+    }
+}
