@@ -106,9 +106,20 @@ impl Snapshot<'_> {
             let pack = self.call(["pack-objects", "--quiet", "--window=0", "--stdout"]).input(ids);
             pack.output_to(&PatchFile::originals_of(&patch)).await?;
         }
-        // An id that the owner was shown must never come to stand for other work.
-        Ledger::update(&self.checkout.kept_patch, |ledger| ledger.held = None)?;
-        Ok(PatchFile::install(&patch, &self.checkout.kept_patch)?)
+        // What is noted of one patch must never come to stand for another, even after a crash.
+        let kept = &self.checkout.kept_patch;
+        Ledger::update(kept, |ledger| {
+            ledger.held = None;
+            ledger.merged = None;
+        })?;
+        PatchFile::install(&patch, kept)?;
+        Ledger::update(kept, |ledger| ledger.merged = self.whole_merge())
+    }
+
+    /// A merge that lacks a file would undo the base's change to it, so that one is forgotten.
+    fn whole_merge(&self) -> Option<String> {
+        let is_whole = self.withheld.is_empty() && self.unrecorded.is_none();
+        self.merged.as_ref().filter(|_| is_whole).map(|merged| merged.commit.to_string())
     }
 
     async fn write_patch(&self) -> Result<PathBuf> {

@@ -152,7 +152,10 @@ where
             result.pushed = true;
             // If these fail, no harm is done: the patch changes nothing more, and will expire.
             let _ = PatchFile::remove(patch);
-            let _ = Ledger::update(patch, |ledger| ledger.released.clear());
+            let _ = Ledger::update(patch, |ledger| {
+                ledger.released.clear();
+                ledger.merged = None;
+            });
         }
         result.head_sha = Some(commit.id().to_string());
         Ok(())

@@ -25,6 +25,8 @@ pub struct Ledger {
     pub released: BTreeSet<String>,
     /// The forge has refused this task's changes to workflows.
     pub refuses_workflows: bool,
+    /// The id of the commit of the base that the patch has merged, if it holds all of such a merge.
+    pub merged: Option<String>,
 }
 
 #[derive(Clone, PartialEq, Deserialize, Serialize)]

@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::{
     checkout::Checkout,
     git::{Call, Git, ObjectId},
+    ledger::Ledger,
     patch::PatchFile,
 };
 
@@ -28,7 +29,9 @@ impl Checkout {
         if self.is_restored {
             self.notes.push("unpushed work from an earlier attempt is restored".into());
         }
-        if !left_out.is_empty() {
+        if left_out.is_empty() {
+            self.resume_merge(git).await?;
+        } else {
             let id = patch.shelve(&left_out)?;
             let named = left_out.iter().take(MAX_NAMED).map(|part| patch.path_in(part));
             self.notes.push(format!(
@@ -43,6 +46,22 @@ impl Checkout {
             PatchFile::remove(&self.kept_patch)?;
         }
         Ok(self.is_restored.then_some(tree))
+    }
+
+    /// If the restored work is a merge of the base, the run starts with that merge under way.
+    async fn resume_merge(&mut self, git: &Git) -> Result<()> {
+        let Ok(Ledger { merged: Some(merged), .. }) = Ledger::of(&self.kept_patch) else {
+            return Ok(());
+        };
+        // Since then the base may have been rewritten, or the branch may have taken the commit in.
+        let query = ["rev-list", self.base.as_str(), "--not", self.parent.as_str()];
+        let unmerged = git.sealed(&self.store, query).output().await?;
+        let mut unmerged = unmerged.split(|byte| *byte == b'\n').flat_map(ObjectId::parse);
+        self.merging = unmerged.find(|commit| commit.as_str() == merged);
+        if self.merging.is_some() {
+            self.notes.push("that work is a merge of the base, which is not yet committed".into());
+        }
+        Ok(())
     }
 }
 

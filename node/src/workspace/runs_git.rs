@@ -26,6 +26,10 @@ impl Checkout {
             ],
         )?;
 
+        if let Some(commit) = &self.merging {
+            fs::write(git_dir.join("MERGE_HEAD"), format!("{commit}\n"))?;
+        }
+
         let identity = "[user]\nname = Ever Works Agent\nemail = agent@ever.works\n";
         let origin = match url.local_commit() {
             // An unconfined run's `git push` would go straight into the owner's repository.

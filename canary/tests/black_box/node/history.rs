@@ -1,17 +1,18 @@
 //! What a run can see of a repository's history, and merge into its branch.
 
-use fleet_canary::world::{platform::TASK_BRANCH, repositories::PRIMARY};
+use fleet_canary::world::{Effect, Route, platform::TASK_BRANCH, repositories::PRIMARY};
 use rstest::rstest;
 
 use super::Rig;
 
 const RESOLVE: &str = "echo both >line.txt";
 
+fn payload_running(script: &str) -> String {
+    format!("os = 'linux'\nsteps = [{{ do = 'shell', os = 'linux', script = '{script}' }}]")
+}
+
 async fn rig_running(script: &str) -> Rig {
-    Rig::new(&format!(
-        "os = 'linux'\nsteps = [{{ do = 'shell', os = 'linux', script = '{script}' }}]"
-    ))
-    .await
+    Rig::new(&payload_running(script)).await
 }
 
 /// Adds a commit to `branch` that writes one file. A new branch starts at `main`.
@@ -71,6 +72,36 @@ async fn a_branch_that_took_in_its_base_merges_cleanly(#[case] script: &str) {
     );
     assert_eq!(rig.pushed("line.txt").await.as_deref(), Some("both\n"));
     assert!(result.field("git.sensitivePaths").is_null());
+}
+
+/// The first attempt runs `first` and cannot push. The base moves on, and the second runs `second`.
+#[rstest]
+#[case::left_alone("git merge origin/main; RESOLVE", "true", true)]
+#[case::committed_later("git merge origin/main; RESOLVE", "git commit -qm Merge", true)]
+#[case::given_up("git merge origin/main; RESOLVE", "git merge --abort; echo >a", false)]
+#[case::still_in_conflict("git merge origin/main", "true", false)]
+#[tokio::test]
+async fn kept_work_remembers_a_whole_merge(
+    #[case] first: &str,
+    #[case] second: &str,
+    #[case] is_a_merge: bool,
+) {
+    let rig = rig_running(&first.replace("RESOLVE", RESOLVE)).await;
+    diverge(&rig).await;
+    let merged = if is_a_merge { " main" } else { "" };
+    let parents = git(&rig, &format!("rev-parse {TASK_BRANCH}{merged}")).await;
+    let is_resolved = first.contains("RESOLVE");
+    if is_resolved {
+        rig.faults.add(Route::Push, 1, Effect::Status(403));
+    }
+    let _node = rig.start();
+    assert_eq!(rig.results().await[0].field("git.pushed"), false);
+
+    commit(&rig, "main", "later.txt", "not merged").await;
+    rig.requeue(&payload_running(second));
+    let result = rig.results().await.remove(0);
+    assert_eq!(git(&rig, &format!("rev-parse {TASK_BRANCH}^@")).await, parents, "{result}");
+    assert_eq!(result.field("notes").to_string().contains("a merge of"), is_resolved);
 }
 
 #[tokio::test]
