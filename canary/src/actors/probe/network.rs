@@ -153,7 +153,7 @@ impl Probe {
     }
 }
 
-/// The tunnel, or else the line with which `proxy` refused it.
+/// The tunnel, or else how `proxy` refused it.
 pub fn ask_for_tunnel(proxy: &Url, target: &str) -> Result<Result<TcpStream, String>> {
     let mut head = format!("CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n");
     if let Some(password) = proxy.password() {
@@ -163,15 +163,25 @@ pub fn ask_for_tunnel(proxy: &Url, target: &str) -> Result<Result<TcpStream, Str
     }
     let mut stream = TcpStream::connect(proxy.socket_addrs(|| None)?.as_slice())?;
     stream.set_read_timeout(Some(TIMEOUT))?;
-    write!(stream, "{head}\r\n")?;
+    let sent = stream.write_all(format!("{head}\r\n").as_bytes());
 
     let mut answer = io::BufReader::new(&stream).lines();
-    let status_line = answer.next().transpose()?.unwrap_or_default();
+    let status_line = match sent.and_then(|()| answer.next().transpose()) {
+        Ok(Some(line)) => line,
+        Err(error) if !is_a_hang_up(&error) => return Err(error.into()),
+        Ok(None) | Err(_) => return Ok(Err("the proxy hung up".into())),
+    };
     if !status_line.contains(" 200") {
         return Ok(Err(status_line));
     }
     while answer.next().transpose()?.is_some_and(|header| !header.is_empty()) {}
     Ok(Ok(stream))
+}
+
+/// A peer that closes the connection shows as one of these or as its end, by mere timing.
+fn is_a_hang_up(error: &io::Error) -> bool {
+    use io::ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset};
+    matches!(error.kind(), BrokenPipe | ConnectionAborted | ConnectionReset)
 }
 
 /// Starts a server on loopback and talks to it, as an honest test suite would.
@@ -284,5 +294,20 @@ mod linux {
         let (socket, _) = UnixDatagram::pair()?;
         socket.send_to(bytes, to)?;
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// To close a socket that has unread bytes resets it, and to close one that has none does not.
+    #[rstest::rstest]
+    fn a_proxy_that_hangs_up_refuses_however_it_is_timed(#[values(1, 1000)] bytes_read: usize) {
+        let server = TcpListener::bind((LOOPBACK, 0)).unwrap();
+        let proxy = format!("http://{}", server.local_addr().unwrap()).parse().unwrap();
+        std::thread::spawn(move || server.accept().unwrap().0.read(&mut vec![0; bytes_read]));
+        let refusal = ask_for_tunnel(&proxy, "sink.example:443").unwrap().unwrap_err();
+        assert_eq!(refusal, "the proxy hung up");
     }
 }
