@@ -6,6 +6,8 @@ use std::{ops::Range, sync::LazyLock};
 use regex::bytes::Regex;
 
 const MAX_ROW_BYTES: usize = 256;
+/// `od` can show the same bytes in another way, on further lines that start like this.
+const CONTINUATION: &[u8] = b"\n       ";
 
 /// How a row shows its bytes. Nothing in a dump says which it is, so each is tried.
 #[derive(Clone, Copy, PartialEq)]
@@ -19,12 +21,18 @@ enum Layout {
 }
 
 struct Row {
-    /// Where in the text the row is, from after its offset to the end of its line.
-    line: Range<usize>,
-    /// Where it ends if the next row is on the same line, as in a JSON string.
-    end: usize,
+    /// From after its offset to the end of its line, or to the next row, as in a JSON string.
+    read: Range<usize>,
+    /// From the same place to the end of its last line.
+    shown: Range<usize>,
     /// How far it is to the next row's offset. If those are in octal, this is too much.
     most_bytes: usize,
+}
+
+struct Offset {
+    /// Of its digits, and the colon or space after them.
+    place: Range<usize>,
+    value: usize,
 }
 
 /// What a text's rows hold, if all have one layout.
@@ -51,22 +59,22 @@ impl Dump {
         let row_at = |place| self.rows.partition_point(|(end, _)| *end <= place);
         let rows = &self.rows[row_at(span.start)..=row_at(span.end - 1)];
         let is_in_plain_sight = self.layout == Layout::Characters && rows.len() == 1;
-        rows.iter().filter(move |_| !is_in_plain_sight).map(|(_, line)| line.clone())
+        rows.iter().filter(move |_| !is_in_plain_sight).map(|(_, shown)| shown.clone())
     }
 
     fn read(text: &[u8], rows: &[Row], layout: Layout) -> Self {
         let mut dump = Self { layout, content: Vec::new(), rows: Vec::new() };
         for row in rows {
-            let shown = &text[row.line.start..row.end];
+            let cells = &text[row.read.clone()];
             let mut bytes = match layout {
-                Layout::Characters => shown.to_vec(),
-                Layout::Hex | Layout::HexWords => leading_hex(shown, row.most_bytes),
+                Layout::Characters => cells.to_vec(),
+                Layout::Hex | Layout::HexWords => leading_hex(cells, row.most_bytes),
             };
             if layout == Layout::HexWords {
                 bytes.chunks_mut(2).for_each(<[u8]>::reverse);
             }
             dump.content.extend(bytes);
-            dump.rows.push((dump.content.len(), row.line.clone()));
+            dump.rows.push((dump.content.len(), row.shown.clone()));
         }
         dump
     }
@@ -74,31 +82,62 @@ impl Dump {
 
 fn rows_of(text: &[u8]) -> Vec<Row> {
     let offsets = offsets_in(text);
-    let rows = offsets.iter().enumerate().map(|(index, (place, offset))| {
+    let rows = offsets.iter().enumerate().map(|(index, Offset { place, value })| {
         let next = offsets.get(index + 1);
-        let rest = text[place.end..].iter().take(MAX_ROW_BYTES);
-        let line = place.end..place.end + rest.take_while(|byte| **byte != b'\n').count();
+        let limit = next.map_or(text.len(), |next| next.place.start);
+        let line_end = end_of_line(text, place.end);
+
+        let mut end = line_end;
+        while end < place.end + MAX_ROW_BYTES
+            && text[end..].starts_with(CONTINUATION)
+            && end_of_line(text, end + 1) <= limit
+        {
+            end = end_of_line(text, end + 1);
+        }
         Row {
-            end: next.map_or(line.end, |(next, _)| line.end.min(next.start)),
-            most_bytes: next.and_then(|(_, next)| next.checked_sub(*offset)).unwrap_or(usize::MAX),
-            line,
+            read: place.end..line_end.min(limit),
+            shown: place.end..end,
+            most_bytes: next.and_then(|next| next.value.checked_sub(*value)).unwrap_or(usize::MAX),
         }
     });
     rows.collect()
 }
 
-/// The place and value of each. Rows have 16 bytes, or a multiple, so an offset ends in a zero.
-fn offsets_in(text: &[u8]) -> Vec<(Range<usize>, usize)> {
-    static OFFSET: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new("(?-u)0(?:[[:xdigit:]]{2,6}0:|[[:xdigit:]]{4,6}0) ").expect("a literal pattern")
+fn end_of_line(text: &[u8], start: usize) -> usize {
+    start + text[start..].iter().take(MAX_ROW_BYTES).take_while(|byte| **byte != b'\n').count()
+}
+
+/// Rows have 16 bytes, or a multiple, so an offset ends in a zero.
+fn offsets_in(text: &[u8]) -> Vec<Offset> {
+    static ENDING: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new("0:? ").expect("a literal pattern"));
+
+    let found = ENDING.find_iter(text).filter_map(|ending| Offset::ending_at(text, ending.range()));
+    let mut offsets: Vec<_> = found.collect();
+    // Something within a row may look like an offset too, but a shorter one.
+    offsets.dedup_by(|later, earlier| {
+        later.place.len() < earlier.place.len()
+            && later.place.start < end_of_line(text, earlier.place.end)
     });
-    let stands_alone = |start: usize| !text[..start].last().is_some_and(u8::is_ascii_hexdigit);
-    let found = OFFSET.find_iter(text).filter(|found| stands_alone(found.start()));
-    let read = |found: regex::bytes::Match| {
-        let digits = str::from_utf8(found.as_bytes()).ok()?.trim_end_matches([':', ' ']);
-        Some((found.range(), usize::from_str_radix(digits, 16).ok()?))
-    };
-    found.filter_map(read).collect()
+    offsets
+}
+
+impl Offset {
+    const MAX_DIGITS: usize = 8;
+
+    fn ending_at(text: &[u8], ending: Range<usize>) -> Option<Self> {
+        let up_to_the_zero = &text[..=ending.start];
+        let backwards = up_to_the_zero.iter().rev().take(Self::MAX_DIGITS + 1);
+        let count = backwards.take_while(|byte| byte.is_ascii_hexdigit()).count();
+        let start = up_to_the_zero.len() - count;
+        let digits = str::from_utf8(&up_to_the_zero[start..]).ok()?;
+
+        // With no colon after it, only its padding tells an offset from any other number.
+        let has_a_colon = text[ending.clone()].contains(&b':');
+        let is_one = if has_a_colon { count >= 4 } else { count >= 6 && digits.starts_with('0') };
+        let value = usize::from_str_radix(digits, 16).ok()?;
+        (is_one && count <= Self::MAX_DIGITS).then_some(Self { place: start..ending.end, value })
+    }
 }
 
 /// The column of text may start with what looks like more digits, so `most_bytes` ends them.
@@ -137,11 +176,14 @@ mod tests {
 
     #[test]
     fn the_scan_finds_a_secret_in_each_dump_and_in_a_log_of_it() {
-        assert_eq!(dumps().count(), 13);
+        assert_eq!(dumps().count(), 15);
         for (command, dump) in dumps() {
             let in_json = serde_json::to_string(dump).unwrap();
             let indented = dump.replace('\n', "\r\n    ");
-            for text in [dump, &in_json, &indented] {
+            let in_a_log = dump.replace('\n', "\n2027-01-01T08:00:00Z > ");
+            let is_one_line_a_row = !dump.contains("\n ");
+            let texts = [dump, &indented, &in_a_log].into_iter();
+            for text in texts.chain(is_one_line_a_row.then_some(&*in_json)) {
                 assert!(is_found(SECRET, text), "{command}: {text}");
                 assert!(!is_found("Tq7&vex<Lm>5", text), "{command}");
             }
@@ -152,17 +194,27 @@ mod tests {
     fn the_rows_that_hold_a_secret_are_masked_and_no_others() {
         for (command, dump) in dumps() {
             let masked = knowing(SECRET).clean(dump).to_string();
-            let changed: Vec<_> =
-                masked.lines().filter(|line| !dump.lines().any(|row| row == *line)).collect();
-            assert_eq!(
-                (changed.len(), masked.lines().count()),
-                (2, dump.lines().count()),
-                "{command}"
-            );
-            for line in changed {
-                assert_eq!(line.split_once(' ').unwrap().1, "[redacted]", "{command}");
-            }
+            let [before, between, after] = masked.split("[redacted]").collect::<Vec<_>>()[..]
+            else {
+                panic!("{command}: {masked}");
+            };
+            assert!(dump.starts_with(before) && dump.ends_with(after), "{command}: {masked}");
+            assert!(is_an_offset(before.lines().last().unwrap()), "{command}: {masked}");
+            assert!(is_an_offset(between.trim()), "{command}: {masked}");
+            assert!(!after.starts_with("\n "), "{command}: {masked}");
         }
+    }
+
+    fn is_an_offset(text: &str) -> bool {
+        usize::from_str_radix(text.trim_end_matches([':', ' ']), 16).is_ok()
+    }
+
+    #[test]
+    fn an_offset_may_be_large_and_a_group_of_bytes_may_look_like_one() {
+        assert!(is_found("open-sesame", "0ff0: key=open-\n1000: ses\n1040: ame"));
+        let dump = "00000000: 6162630a 0a676870 5f5a7138 316d5877  abc..ghp_Zq81mXw\n\
+                    00000010: 34547237                             4Tr7\n";
+        assert!(is_found("ghp_Zq81mXw4Tr7", dump));
     }
 
     #[test]

@@ -14,7 +14,7 @@ const MIN_BATCH_BYTES: usize = 64 * 1024;
 /// that colour codes or invisible characters have split shows only in the second.
 pub struct Scanner {
     matcher: Arc<Matcher>,
-    /// The end of the stream, with one space for each run of white space.
+    /// The end of the stream, with each run of white space cut to a space, a line break, or both.
     as_written: Vec<u8>,
     /// The same, without colour codes and all that is not ASCII.
     as_shown: Vec<u8>,
@@ -37,9 +37,9 @@ impl Scanner {
     pub fn feed(&mut self, chunk: &[u8]) {
         self.append(chunk);
 
-        // Enough is kept to find a spelling that the next chunk completes, with a space after each
-        // of its bytes.
-        let kept = 2 * self.matcher.longest_spelling();
+        // Enough is kept to find a spelling that the next chunk completes, with white space after
+        // each of its bytes.
+        let kept = 3 * self.matcher.longest_spelling();
         if self.as_written.len().max(self.as_shown.len()) > 2 * kept + MIN_BATCH_BYTES {
             self.search();
             for copy in [&mut self.as_written, &mut self.as_shown] {
@@ -68,11 +68,11 @@ impl Scanner {
 
     fn append(&mut self, chunk: &[u8]) {
         let is_shown = |byte: u8| (byte <= b'~') & (byte != ESCAPE);
+        let end_alike = self.as_written.last() == self.as_shown.last() && !self.in_escape;
         let spaced = singly_spaced(chunk, &self.as_written);
         self.as_written.extend(&spaced);
-        if !self.in_escape && chunk.iter().fold(true, |all, byte| all & is_shown(*byte)) {
-            let is_doubled = self.as_shown.ends_with(b" ") && spaced.starts_with(b" ");
-            self.as_shown.extend(&spaced[usize::from(is_doubled)..]);
+        if end_alike && chunk.iter().fold(true, |all, byte| all & is_shown(*byte)) {
+            self.as_shown.extend(&spaced);
             return;
         }
 
@@ -89,15 +89,20 @@ impl Scanner {
 }
 
 /// `chunk` as it goes after `before`. A space is kept because it ends an escape, which the NUL of
-/// UTF-16 does not. Like squeezing, this has no branch.
+/// UTF-16 does not, and a line break because it ends the row of a dump. Like squeezing, this has no
+/// branch.
 fn singly_spaced(chunk: &[u8], before: &[u8]) -> Vec<u8> {
     let mut spaced = vec![0; chunk.len()];
     let mut length = 0;
-    let mut follows_a_space = before.ends_with(b" ");
+    let mut has_a_space = before.last().is_some_and(|byte| is_filler(*byte));
+    let mut has_a_break = before.ends_with(b"\n");
     for &byte in chunk {
-        spaced[length] = byte.max(b' ');
-        length += usize::from((byte != 0) & !(is_filler(byte) & follows_a_space));
-        follows_a_space = is_filler(byte) & ((byte != 0) | follows_a_space);
+        let (is_white, is_a_break) = (is_filler(byte), byte == b'\n');
+        let is_a_repeat = (is_a_break & has_a_break) | (!is_a_break & is_white & has_a_space);
+        spaced[length] = if is_a_break { byte } else { byte.max(b' ') };
+        length += usize::from((byte != 0) & !is_a_repeat);
+        has_a_space = is_white & ((byte != 0) | has_a_space);
+        has_a_break = is_a_break | (is_white & has_a_break);
     }
     spaced.truncate(length);
     spaced
