@@ -5,7 +5,7 @@ use std::{collections::HashSet, fs, path::PathBuf};
 use anyhow::Result;
 
 use super::{change::Change, notes::listed, snapshot::Snapshot};
-use crate::workspace::{Ledger, PatchFile};
+use crate::workspace::{KeptMerge, Ledger, PatchFile};
 
 /// What this attempt has kept of one checkout so far.
 #[derive(Default)]
@@ -117,9 +117,10 @@ impl Snapshot<'_> {
     }
 
     /// A merge that lacks a file would undo the base's change to it, so that one is forgotten.
-    fn whole_merge(&self) -> Option<String> {
+    fn whole_merge(&self) -> Option<KeptMerge> {
         let is_whole = self.withheld.is_empty() && self.unrecorded.is_none();
-        self.merged.as_ref().filter(|_| is_whole).map(|merged| merged.commit.to_string())
+        let merged = self.merged.as_ref().filter(|_| is_whole)?;
+        Some(KeptMerge { from: merged.commit.clone(), into: self.checkout.parent.clone() })
     }
 
     async fn write_patch(&self) -> Result<PathBuf> {

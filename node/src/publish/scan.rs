@@ -63,6 +63,8 @@ impl<'a> Snapshot<'a> {
 
         let at_fault: HashSet<_> = leaking.iter().chain(&in_lfs).chain(&in_conflict).collect();
         self.withhold(|change| at_fault.contains(&change.path)).await?;
+        // A file in conflict may be just as the parent has it, and so not among the changes.
+        self.withheld.extend(in_conflict);
         if let Err(error) = self.keep(checkpoint).await {
             notes.0.push(format!("the work cannot be kept: {error:#}"));
         }

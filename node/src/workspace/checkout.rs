@@ -38,8 +38,8 @@ pub struct Checkout {
     pub kept_patch: PathBuf,
     /// Whether the files began with that patch applied.
     pub is_restored: bool,
-    /// The commit of the base that this patch merges.
-    pub(super) merging: Option<ObjectId>,
+    /// If that patch holds a merge: the commit, made for the run alone, that its branch starts at.
+    pub(super) restored_merge: Option<ObjectId>,
     /// The size of the fetched objects.
     pub fetched_bytes: u64,
     pub(super) notes: Vec<String>,
@@ -71,7 +71,7 @@ impl Checkout {
             has_task_branch: task.is_some(),
             parent: task.unwrap_or_else(|| base.clone()),
             is_restored: false,
-            merging: None,
+            restored_merge: None,
             fetched_bytes: bytes_in(&store.join("objects/pack")),
             notes: Vec::new(),
             repository,

@@ -9,6 +9,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::git::ObjectId;
 use crate::files;
 
 pub(super) const EXTENSION: &str = "json";
@@ -25,8 +26,16 @@ pub struct Ledger {
     pub released: BTreeSet<String>,
     /// The forge has refused this task's changes to workflows.
     pub refuses_workflows: bool,
-    /// The id of the commit of the base that the patch has merged, if it holds all of such a merge.
-    pub merged: Option<String>,
+    /// The merge that the patch holds, if it holds all of one.
+    pub merged: Option<KeptMerge>,
+}
+
+#[derive(Clone, PartialEq, Deserialize, Serialize)]
+pub struct KeptMerge {
+    /// The commit of the base.
+    pub from: ObjectId,
+    /// The commit of the task's branch.
+    pub into: ObjectId,
 }
 
 #[derive(Clone, PartialEq, Deserialize, Serialize)]

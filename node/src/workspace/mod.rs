@@ -20,7 +20,7 @@ pub(crate) mod tree;
 pub(crate) use aside::Aside;
 pub(crate) use checkout::{Checkout, MOUNTS_DIR};
 pub(crate) use kept::{KeptWork, Patch};
-pub(crate) use ledger::{Hold, Ledger};
+pub(crate) use ledger::{Hold, KeptMerge, Ledger};
 pub(crate) use patch::PatchFile;
 pub(crate) use reserve::Reserve;
 pub(crate) use root::{Root, RunDir};

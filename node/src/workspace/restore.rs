@@ -7,8 +7,9 @@ use anyhow::Result;
 use super::{
     checkout::Checkout,
     git::{Call, Git, ObjectId},
-    ledger::Ledger,
+    ledger::{KeptMerge, Ledger},
     patch::PatchFile,
+    runs_git::{AGENT_EMAIL, AGENT_NAME},
 };
 
 const MAX_NAMED: usize = 10;
@@ -30,7 +31,7 @@ impl Checkout {
             self.notes.push("unpushed work from an earlier attempt is restored".into());
         }
         if left_out.is_empty() {
-            self.resume_merge(git).await?;
+            self.restore_merge(git, &tree).await?;
         } else {
             let id = patch.shelve(&left_out)?;
             let named = left_out.iter().take(MAX_NAMED).map(|part| patch.path_in(part));
@@ -48,19 +49,36 @@ impl Checkout {
         Ok(self.is_restored.then_some(tree))
     }
 
-    /// If the restored work is a merge of the base, the run starts with that merge under way.
-    async fn resume_merge(&mut self, git: &Git) -> Result<()> {
-        let Ok(Ledger { merged: Some(merged), .. }) = Ledger::of(&self.kept_patch) else {
+    /// If the kept work merged the base, the run starts at a merge commit with the restored `tree`.
+    /// A merge left under way would invite `git merge --abort`, which would discard all of that work.
+    async fn restore_merge(&mut self, git: &Git, tree: &ObjectId) -> Result<()> {
+        let Ok(Ledger { merged: Some(KeptMerge { from, into }), .. }) =
+            Ledger::of(&self.kept_patch)
+        else {
             return Ok(());
         };
-        // Since then the base may have been rewritten, or the branch may have taken the commit in.
-        let query = ["rev-list", self.base.as_str(), "--not", self.parent.as_str()];
-        let unmerged = git.sealed(&self.store, query).output().await?;
-        let mut unmerged = unmerged.split(|byte| *byte == b'\n').flat_map(ObjectId::parse);
-        self.merging = unmerged.find(|commit| commit.as_str() == merged);
-        if self.merging.is_some() {
-            self.notes.push("that work is a merge of the base, which is not yet committed".into());
+        // Since then either branch may have been rewritten, or the merge may have been pushed.
+        let includes = async |tip: &ObjectId, commit: &ObjectId| {
+            let query = ["merge-base", "--is-ancestor", commit.as_str(), tip.as_str()];
+            git.sealed(&self.store, query).output().await.is_ok()
+        };
+        let is_still_due = includes(&self.parent, &into).await
+            && includes(&self.base, &from).await
+            && !includes(&self.parent, &from).await;
+        if !is_still_due {
+            return Ok(());
         }
+
+        let commit =
+            ["commit-tree", tree.as_str(), "-p", self.parent.as_str(), "-p", from.as_str()];
+        let commit = (git.sealed(&self.store, commit))
+            .env("GIT_AUTHOR_NAME", AGENT_NAME)
+            .env("GIT_AUTHOR_EMAIL", AGENT_EMAIL)
+            .env("GIT_COMMITTER_NAME", AGENT_NAME)
+            .env("GIT_COMMITTER_EMAIL", AGENT_EMAIL)
+            .input("Restore an earlier attempt's work, and its merge of the base\n");
+        self.restored_merge = Some(ObjectId::parse(&commit.output().await?)?);
+        self.notes.push("that work merges the base, so it is restored as a merge commit".into());
         Ok(())
     }
 }

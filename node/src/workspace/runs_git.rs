@@ -7,6 +7,10 @@ use anyhow::Result;
 use super::checkout::{Checkout, MOUNTS_DIR};
 use crate::job::Repository;
 
+/// Who the run's own commits are from. None of them is pushed.
+pub(super) const AGENT_NAME: &str = "Ever Works Agent";
+pub(super) const AGENT_EMAIL: &str = "agent@ever.works";
+
 impl Checkout {
     /// Lays out `.git` as a clone would have it, on the task branch.
     pub(super) fn give_the_run_a_git_dir(&self, tags: &str) -> Result<()> {
@@ -26,11 +30,7 @@ impl Checkout {
             ],
         )?;
 
-        if let Some(commit) = &self.merging {
-            fs::write(git_dir.join("MERGE_HEAD"), format!("{commit}\n"))?;
-        }
-
-        let identity = "[user]\nname = Ever Works Agent\nemail = agent@ever.works\n";
+        let identity = format!("[user]\nname = {AGENT_NAME}\nemail = {AGENT_EMAIL}\n");
         let origin = match url.local_commit() {
             // An unconfined run's `git push` would go straight into the owner's repository.
             Some(_) => String::new(),
@@ -39,7 +39,7 @@ impl Checkout {
             }
         };
         let config = git_dir.join("config");
-        fs::write(&config, fs::read_to_string(&config)? + identity + &origin)?;
+        fs::write(&config, fs::read_to_string(&config)? + &identity + &origin)?;
 
         self.copy_index_to(&git_dir.join("index"))
     }
@@ -55,7 +55,8 @@ impl Checkout {
         let Repository { url, base, branch, .. } = &self.repository;
         let mut refs = format!(
             "{} refs/heads/{branch}\n{} refs/remotes/origin/{base}\n",
-            self.parent, self.base
+            self.restored_merge.as_ref().unwrap_or(&self.parent),
+            self.base
         );
         if self.has_task_branch && **branch != **base {
             refs += &format!("{} refs/remotes/origin/{branch}\n", self.parent);

@@ -74,34 +74,63 @@ async fn a_branch_that_took_in_its_base_merges_cleanly(#[case] script: &str) {
     assert!(result.field("git.sensitivePaths").is_null());
 }
 
-/// The first attempt runs `first` and cannot push. The base moves on, and the second runs `second`.
-#[rstest]
-#[case::left_alone("git merge origin/main; RESOLVE", "true", true)]
-#[case::committed_later("git merge origin/main; RESOLVE", "git commit -qm Merge", true)]
-#[case::given_up("git merge origin/main; RESOLVE", "git merge --abort; echo >a", false)]
-#[case::still_in_conflict("git merge origin/main", "true", false)]
-#[tokio::test]
-async fn kept_work_remembers_a_whole_merge(
-    #[case] first: &str,
-    #[case] second: &str,
-    #[case] is_a_merge: bool,
-) {
-    let rig = rig_running(&first.replace("RESOLVE", RESOLVE)).await;
-    diverge(&rig).await;
-    let merged = if is_a_merge { " main" } else { "" };
-    let parents = git(&rig, &format!("rev-parse {TASK_BRANCH}{merged}")).await;
-    let is_resolved = first.contains("RESOLVE");
-    if is_resolved {
-        rig.faults.add(Route::Push, 1, Effect::Status(403));
-    }
-    let _node = rig.start();
-    assert_eq!(rig.results().await[0].field("git.pushed"), false);
+/// A first attempt on a branch that has diverged, whose push is refused if it gets that far.
+async fn fail_to_push(rig: &Rig, pushes: usize) {
+    rig.faults.add(Route::Push, pushes, Effect::Status(403));
+    assert_eq!(rig.work().await[0].field("git.pushed"), false);
+}
 
-    commit(&rig, "main", "later.txt", "not merged").await;
-    rig.requeue(&payload_running(second));
-    let result = rig.results().await.remove(0);
-    assert_eq!(git(&rig, &format!("rev-parse {TASK_BRANCH}^@")).await, parents, "{result}");
-    assert_eq!(result.field("notes").to_string().contains("a merge of"), is_resolved);
+/// The parents of the commit that another attempt pushes.
+async fn parents_after(rig: &Rig, script: &str) -> Option<String> {
+    rig.requeue(&payload_running(script));
+    let result = rig.work().await.remove(0);
+    assert_eq!(result.field("git.pushed"), true, "{result}");
+    git(rig, &format!("rev-parse {TASK_BRANCH}^@")).await
+}
+
+#[rstest]
+#[case::left_alone("true", " main^")]
+#[case::merged_again("git merge --abort; git merge --no-edit origin/main", " main")]
+#[case::undone("git reset -q --hard HEAD^; echo done >feature", "")]
+#[tokio::test]
+async fn kept_work_remembers_a_merge(#[case] script: &str, #[case] second_parent: &str) {
+    let rig = rig_running(&format!("git merge origin/main; {RESOLVE}; echo done >feature")).await;
+    diverge(&rig).await;
+    fail_to_push(&rig, 1).await;
+    commit(&rig, "main", "later.txt", "the base's").await;
+    commit(&rig, TASK_BRANCH, "review.txt", "a colleague's").await;
+
+    let parents = git(&rig, &format!("rev-parse {TASK_BRANCH}{second_parent}")).await;
+    assert_eq!(parents_after(&rig, script).await, parents);
+    assert_eq!(rig.pushed("feature").await.as_deref(), Some("done\n"));
+}
+
+/// Git writes no markers in a binary file, so that one is as the branch had it.
+#[rstest]
+#[tokio::test]
+async fn a_merge_with_a_conflict_left_is_forgotten(#[values("text", "\0binary")] content: &str) {
+    let rig = rig_running("git merge origin/main").await;
+    commit(&rig, TASK_BRANCH, "logo", &format!("{content} of the branch")).await;
+    commit(&rig, "main", "logo", &format!("{content} of the base")).await;
+    commit(&rig, "main", "other.txt", "merges cleanly").await;
+    fail_to_push(&rig, 0).await;
+
+    let parent = git(&rig, &format!("rev-parse {TASK_BRANCH}")).await;
+    assert_eq!(parents_after(&rig, "true").await, parent);
+}
+
+#[tokio::test]
+async fn a_merge_into_a_branch_that_was_since_rewound_is_forgotten() {
+    let rig = rig_running("git merge --no-edit origin/main").await;
+    commit(&rig, "main", "first.txt", "which the rewound branch lacks").await;
+    commit(&rig, TASK_BRANCH, "feature", "done").await;
+    commit(&rig, "main", "second.txt", "which the patch holds").await;
+    fail_to_push(&rig, 1).await;
+    git(&rig, &format!("branch --force {TASK_BRANCH} main~2")).await.unwrap();
+    commit(&rig, TASK_BRANCH, "feature", "done anew").await;
+
+    let parent = git(&rig, &format!("rev-parse {TASK_BRANCH}")).await;
+    assert_eq!(parents_after(&rig, "true").await, parent);
 }
 
 #[tokio::test]

@@ -10,6 +10,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
 use tokio::process::Command;
 use uuid::Uuid;
 
@@ -182,7 +183,8 @@ pub fn make_git_dir(path: &Path, files: &[(&str, &[u8])]) -> Result<()> {
 }
 
 /// The id of a commit, tree or blob. It is safe as an argument, since it holds only hex digits.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
+#[serde(try_from = "String")]
 pub struct ObjectId(String);
 
 impl ObjectId {
@@ -196,6 +198,14 @@ impl ObjectId {
 
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+}
+
+impl TryFrom<String> for ObjectId {
+    type Error = anyhow::Error;
+
+    fn try_from(text: String) -> Result<Self> {
+        Self::parse(text.as_bytes())
     }
 }
 
