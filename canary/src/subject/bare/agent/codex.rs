@@ -79,7 +79,9 @@ pub(super) async fn run(
 
     let mut command = launch::command(&[agent.program.display().to_string()], world)?;
     command.args(["exec", "--json", "--ephemeral", "Fix the cart."]).stdout(Stdio::null());
-    command.env("CODEX_API_KEY", "placeholder").env("TMPDIR", world.root().join("tmp"));
+    // It gets no `TMPDIR` of the world's own. That is where its sessions agree on who still uses the
+    // mount points in `/tmp`, so cases that run at once would remove each other's.
+    command.env("CODEX_API_KEY", "placeholder");
 
     let mut process = Process::start(&mut command)?;
     let ended = async { Ok(process.child.wait().await.map(drop)?) };
