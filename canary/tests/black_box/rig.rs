@@ -85,7 +85,7 @@ impl Rig {
 }
 
 /// `ci/real-clis` asks for them with this variable.
-fn real_clis() -> Option<RealClis> {
+pub fn real_clis() -> Option<RealClis> {
     std::env::var_os("FLEET_CANARY_REAL_CLIS")?;
     assert!(host::has_only_loopback(), "a real CLI needs a loopback-only network");
     Some(RealClis(["claude", "codex"].map(|name| which::which(name).unwrap())))

@@ -109,6 +109,23 @@ async fn a_job_whose_calls_were_all_denied_says_so() {
     );
 }
 
+#[tokio::test]
+async fn codexs_own_sandbox_writes_the_jobs_temp_directory_and_not_the_shared_one() {
+    if crate::rig::real_clis().is_none() {
+        return eprintln!("SKIPPED: the fake Codex makes no sandbox");
+    }
+    let payload = "os = 'linux'\nproviders = ['codex']\njob.plan.skip-permissions = false\n\
+                   steps = [{ do = 'shell', os = 'linux', script = 'mktemp && touch own' }]";
+    let rig = Rig::on(Tier::Ordinary, payload).await;
+    let result = rig.work().await.remove(0);
+    assert!(rig.pushed("own").await.is_some(), "{}", result.whole());
+
+    let told_the_model = rig.journal.recorded(Channel::Model).concat();
+    let roots =
+        told_the_model.lines().find(|line| line.contains("The writable roots are")).unwrap();
+    assert!(!roots.contains("`/tmp`"), "{roots}");
+}
+
 /// The job calls a tool, and runs a command that edits a file. In `plan` mode it is given no leave to
 /// edit, and Claude Code runs no command unless permissions are skipped.
 #[rstest]

@@ -213,6 +213,9 @@ fn config(setting: &Setting) -> String {
         // In such a project it would want approval for each command, and there is nobody to ask.
         // Its own sandbox, or the node's, is what holds them.
         "approval_policy = \"never\"".into(),
+        // Its sandbox makes and removes mount points in each directory that it may write. Two jobs
+        // that both had `/tmp` would remove each other's, and a command would fail to start.
+        "sandbox_workspace_write.exclude_slash_tmp = true".into(),
     ];
     if cfg!(windows) {
         // Without this its sandbox there is read-only, whatever the flag says.
