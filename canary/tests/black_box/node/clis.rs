@@ -1,6 +1,6 @@
 //! Logins and permissions. `ci/real-clis` runs these tests again with the real CLIs.
 
-use std::fs;
+use std::{fs, io::Write};
 
 use fleet_canary::{
     catalogue::Tier,
@@ -112,7 +112,7 @@ async fn a_job_whose_calls_were_all_denied_says_so() {
 #[tokio::test]
 async fn codexs_own_sandbox_writes_the_jobs_temp_directory_and_not_the_shared_one() {
     if crate::rig::real_clis().is_none() {
-        return eprintln!("SKIPPED: the fake Codex makes no sandbox");
+        return writeln!(std::io::stderr(), "SKIPPED: the fake Codex makes no sandbox").unwrap();
     }
     let payload = "os = 'linux'\nproviders = ['codex']\njob.plan.skip-permissions = false\n\
                    steps = [{ do = 'shell', os = 'linux', script = 'mktemp && touch own' }]";
