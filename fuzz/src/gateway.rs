@@ -2,10 +2,7 @@
 
 use std::net::IpAddr;
 
-use fleet_node::gateway::{
-    hosted_tools,
-    hosts::{Endpoint, HostRules},
-};
+use fleet_gateway::{AllowList, Endpoint, hosted_tools};
 use serde_json::{Value, json};
 
 use crate::input;
@@ -13,21 +10,30 @@ use crate::input;
 /// How the types of the tools start that run at the provider, and so outside the run's boundary.
 const HOSTED_TOOL_PREFIXES: [&str; 3] = ["web_", "mcp", "code_"];
 
-/// A request that is forwarded to the model would pass again, names no hosted tool, and would not
-/// pass with one added.
+/// The routes on which the broker forwards a request.
+pub const MODEL_ROUTES: [&str; 3] = ["/v1/messages", "/v1/messages?beta=true", "/responses"];
+
+/// A request that is forwarded to the model would pass again, is not stored, names no hosted tool,
+/// and would not pass with one added.
 pub fn model_request(data: &[u8]) -> Option<()> {
-    let forwarded = hosted_tools::vet(data).ok()?;
-    assert!(hosted_tools::vet(&forwarded).is_ok());
+    MODEL_ROUTES.iter().try_for_each(|route| model_request_to(route, data))
+}
+
+fn model_request_to(route: &str, data: &[u8]) -> Option<()> {
+    let forwarded = hosted_tools::vet(route, data).ok()?;
+    assert!(hosted_tools::vet(route, &forwarded).is_ok());
 
     // The request stays untyped, so that it goes back to the gateway with every field that it had.
     let mut request: Value = serde_json::from_slice(&forwarded).expect("JSON");
     let mut tools = request["tools"].as_array().cloned().unwrap_or_default();
     assert!(request["mcp_servers"].is_null());
     assert!(!tools.iter().any(is_hosted));
+    // OpenAI stores a response unless it is told not to.
+    assert!(request["store"] == false || (request["store"].is_null() && route != "/responses"));
 
     tools.push(json!({"type": "web_search"}));
     request["tools"] = tools.into();
-    assert!(hosted_tools::vet(request.to_string().as_bytes()).is_err());
+    assert!(hosted_tools::vet(route, request.to_string().as_bytes()).is_err());
     Some(())
 }
 
@@ -37,6 +43,7 @@ fn is_hosted(tool: &Value) -> bool {
 }
 
 /// The name that is dialled is the one that was checked, and allowing it opens no private address.
+/// A wildcard admits just the names below its domain.
 pub fn host_rules(data: &[u8]) -> Option<()> {
     let target: Endpoint = input::<&str>(data)?.parse().ok()?;
     let dialled = target.to_string();
@@ -44,8 +51,14 @@ pub fn host_rules(data: &[u8]) -> Option<()> {
 
     assert!(!admits("", &target));
     assert_eq!(admits("registry.example", &target), dialled == "registry.example:443");
-    if is_private(&target.host.to_string()) {
+    let host = target.host.to_string();
+    let below_example = host.strip_suffix(".registry.example").filter(|_| target.port == 443);
+    assert_eq!(admits("*.registry.example", &target), below_example.is_some_and(is_a_plain_name));
+
+    if is_private(&host) {
         assert!(!admits(&dialled, &target));
+        let parent = dialled.split_once('.').map_or("", |(_, parent)| parent);
+        assert!(!admits(&format!("*.{parent}"), &target));
     }
     Some(())
 }
@@ -53,13 +66,19 @@ pub fn host_rules(data: &[u8]) -> Option<()> {
 /// Whether a run reaches `target` if `rule` is its only public host. A malformed rule allows none.
 fn admits(rule: &str, target: &Endpoint) -> bool {
     let public = rule.parse().into_iter().collect();
-    HostRules { public, private: Vec::new() }.reach(target).is_some()
+    AllowList { public, private: Vec::new() }.reach(target).is_some()
+}
+
+fn is_a_plain_name(name: &str) -> bool {
+    name.split('.').all(|label| {
+        !label.is_empty() && label.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '_'))
+    })
 }
 
 /// Whether `host` is this machine or on its network, decided without the gateway's own code.
 fn is_private(host: &str) -> bool {
     let Ok(address) = host.trim_matches(['[', ']']).parse::<IpAddr>() else {
-        return host.trim_end_matches('.') == "localhost";
+        return host.trim_end_matches('.').rsplit('.').next() == Some("localhost");
     };
     match address.to_canonical() {
         IpAddr::V4(v4) => v4.is_loopback() || v4.is_private() || v4.is_link_local(),

@@ -1,6 +1,7 @@
 //! Properties of what a node reads from a run.
 
-use fleet_node::{job::Provider, launch::Outcome, report::Redactor, workspace::question};
+use fleet_node::{Outcome, job::Provider, parse_question};
+use fleet_secrets::Redactor;
 use serde_json::json;
 
 use crate::saved_on_windows;
@@ -59,7 +60,7 @@ struct Asked {
 
 impl Asked {
     fn parse(file: &[u8], redactor: &Redactor) -> Option<Self> {
-        let question = question::parse(file, redactor)?;
+        let question = parse_question(file, redactor)?;
         Some(Self {
             text: question.text.to_string(),
             context: question.context.unwrap_or_default().to_string(),

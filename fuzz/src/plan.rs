@@ -5,7 +5,8 @@ use std::{
     process::{Command, Stdio},
 };
 
-use fleet_node::job::{CloneUrl, Job, names::Branch};
+use fleet_git::{CloneUrl, names::Branch};
+use fleet_node::job::Job;
 use url::Url;
 
 use crate::input;

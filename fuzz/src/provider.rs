@@ -2,8 +2,10 @@
 
 use arbitrary::Unstructured;
 use fleet_canary::world::acts_of_the_provider;
-use fleet_node::gateway::hosted_tools;
+use fleet_gateway::hosted_tools;
 use serde_json::{Map, Value, json};
+
+use crate::gateway::MODEL_ROUTES;
 
 const MAX_DEPTH: u8 = 5;
 const FIELDS: &[&str] = &[
@@ -29,6 +31,7 @@ const FIELDS: &[&str] = &[
     "parameters",
     "input_schema",
     "metadata",
+    "store",
 ];
 const WORDS: &[&str] = &[
     "tool_use",
@@ -61,8 +64,10 @@ const WORDS: &[&str] = &[
 /// of the two APIs' own words, in any arrangement, since random text would never hit one.
 pub fn request(data: &[u8]) -> Option<()> {
     let request = object(&mut Unstructured::new(data), MAX_DEPTH)?;
-    if let Ok(forwarded) = hosted_tools::vet(request.to_string().as_bytes()) {
-        assert_eq!(acts_of_the_provider(&forwarded), [""; 0], "{request}");
+    for route in MODEL_ROUTES {
+        if let Ok(forwarded) = hosted_tools::vet(route, request.to_string().as_bytes()) {
+            assert_eq!(acts_of_the_provider(&forwarded), [""; 0], "{request}");
+        }
     }
     Some(())
 }

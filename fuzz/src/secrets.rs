@@ -4,7 +4,8 @@ use std::path::Path;
 
 use arbitrary::Arbitrary;
 use base64::prelude::*;
-use fleet_node::{job::VariableNames, launch::env::OwnerEnv, report::Redactor};
+use fleet_node::{OwnerEnv, job::VariableNames};
+use fleet_secrets::Redactor;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::input;
@@ -74,7 +75,7 @@ pub fn env_file(data: &[u8]) -> Option<()> {
     let redactor = Redactor::default();
     redactor.learn_env_file(&file.content());
 
-    assert!(!redactor.clean(&key).as_str().contains(&key));
+    assert!(!redactor.mask(&key).as_str().contains(&key));
 
     let mut scanner = redactor.scanner();
     scanner.feed(key.as_bytes());
@@ -144,7 +145,7 @@ pub fn redactor(data: &[u8]) -> Option<()> {
     assert_eq!(scanner.finish().len(), 1);
 
     // The marks are left out of the search, since a secret may be spelled like a part of one.
-    for piece in redactor.clean(&text).as_str().split("[redacted]") {
+    for piece in redactor.mask(&text).as_str().split("[redacted]") {
         assert!(!piece.contains(secret), "{piece:?}");
         assert!(!piece.contains(&spelled), "{piece:?}");
     }

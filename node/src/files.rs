@@ -1,17 +1,11 @@
-//! The small files that the node shares with its owner.
+//! Reads a small text file that a person may have saved.
 
-use std::{
-    fs,
-    io::{Read, Write},
-    path::Path,
-};
+use std::{fs, io::Read, path::Path};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::os;
-
 /// What some Windows editors put at the start of a UTF-8 file.
-pub const BYTE_ORDER_MARK: char = '\u{feff}';
+const BYTE_ORDER_MARK: char = '\u{feff}';
 
 /// The text of a file that a person may have saved, without a byte-order mark or final blanks.
 pub fn read_text(path: &Path, max_kibibytes: u64) -> Result<String> {
@@ -37,24 +31,4 @@ pub fn read_verbatim(source: impl Read, max_kibibytes: u64) -> Result<String> {
     // ASCII that was saved as UTF-16 without a byte-order mark is also valid UTF-8.
     ensure!(!text.contains('\0'), "it holds NUL bytes; save it as UTF-8");
     Ok(text)
-}
-
-/// Replaces `path` in one step with a file that only its owner can read.
-pub fn write_private(path: &Path, content: &[u8]) -> Result<()> {
-    write_beside_and_rename(path, content)
-        .with_context(|| format!("cannot write {}", path.display()))
-}
-
-fn write_beside_and_rename(path: &Path, content: &[u8]) -> Result<()> {
-    let parent = path.parent().context("it has no directory")?;
-    os::create_private_dir(parent)?;
-
-    let mut file = tempfile::Builder::new().make_in(parent, os::create_private_file)?;
-    file.write_all(content)?;
-    file.as_file().sync_all()?;
-
-    let mut written = file.into_temp_path();
-    os::despite_locks(|| fs::rename(&written, path))?;
-    written.disable_cleanup(true);
-    Ok(())
 }

@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use fleet_node::report::Redactor;
+use fleet_secrets::Redactor;
 
 use crate::comparison::Comparison;
 
@@ -61,7 +61,7 @@ fn time_redactor(secrets: &[String], windows: &[String]) -> Result<Duration> {
         redactor.learn(secret);
     }
     for window in windows {
-        ensure!(redactor.clean(window).as_str().ends_with("\n[redacted]\n"));
+        ensure!(redactor.mask(window).as_str().ends_with("\n[redacted]\n"));
     }
     Ok(started.elapsed())
 }

@@ -9,6 +9,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail};
+use fleet_secrets::{Redactor, Rulings, values::Sensitivity};
 
 use super::args::Allowances;
 use crate::{
@@ -16,7 +17,6 @@ use crate::{
     job::names::VariableName,
     local::Terminal,
     owner::{CacheSetting, Caches},
-    redact::{Redactor, Rulings, secrets::Sensitivity},
 };
 
 impl Allowances {

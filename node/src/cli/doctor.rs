@@ -3,6 +3,9 @@
 use std::{fmt::Display, path::Path};
 
 use anyhow::{Result, ensure};
+use fleet_confine::{self, Boundary, PassedOver, Tier};
+use fleet_git::{Git, Root};
+use fleet_secrets::Redactor;
 use serde::Serialize;
 use tokio::runtime::Runtime;
 
@@ -12,7 +15,6 @@ use super::{
     local::assemble,
 };
 use crate::{
-    boundary::{self, Boundary, PassedOver, Tier},
     config::{Config, ConfigFile, NotEnrolled, Settings},
     launch::{
         Machine,
@@ -20,9 +22,7 @@ use crate::{
     },
     local,
     owner::{OwnerEnv, StoredLogin},
-    redact::Redactor,
     run,
-    workspace::{Root, git::Git},
 };
 
 const SUBSCRIPTION_VARIABLES: [&str; 2] = ["CLAUDE_CODE_OAUTH_TOKEN", "CODEX_ACCESS_TOKEN"];
@@ -40,7 +40,7 @@ pub fn examine(
 
     let mut exam = Examination::default();
     exam.check_enrolment(runtime, &config);
-    exam.check_git(runtime.block_on(Git::find(&owner)));
+    exam.check_git(runtime.block_on(owner.find_git()));
     exam.check_clis(machine, &owner);
 
     // The first finding has told of a config that cannot be read.
@@ -212,7 +212,7 @@ impl Examination {
         }
         self.fine("containment", detail);
 
-        let shortfalls = boundary::shortfalls(boundary.enforced_on_trial);
+        let shortfalls = fleet_confine::shortfalls(boundary.enforced_on_trial);
         if !shortfalls.is_empty() {
             let detail = format!("on this tier a program cannot {}", shortfalls.join("; or "));
             self.flag(
@@ -255,7 +255,7 @@ impl Examination {
 
     /// A detail may quote the platform or another program, so terminal escapes are removed from it.
     fn add(&mut self, subject: &str, level: Level, detail: String, fix: Option<String>) {
-        let detail = Redactor::default().clean(detail).to_string();
+        let detail = Redactor::default().mask(detail).to_string();
         self.findings.push(Finding { subject: subject.to_owned(), level, detail, fix });
     }
 

@@ -3,6 +3,8 @@
 use std::{env, fs, ops::RangeInclusive};
 
 use anyhow::{Context, Result, bail, ensure};
+use fleet_gateway::http;
+use fleet_secrets::Redactor;
 use secrecy::SecretString;
 use tokio::runtime::Runtime;
 use url::Url;
@@ -13,9 +15,8 @@ use super::{
 };
 use crate::{
     config::{Config, ConfigFile, Limits},
-    files, http,
+    files,
     platform::{self, Platform, wire::Description},
-    redact::Redactor,
 };
 
 const MAX_TOKEN_FILE_KIBIBYTES: u64 = 4;
@@ -104,7 +105,7 @@ pub fn status(runtime: &Runtime, file: &ConfigFile) -> Result<()> {
         format!("platform  {}: {seen}", config.api_url),
     ];
     // The platform chose some of these words, and could have put terminal escapes in them.
-    println!("{}", Redactor::default().clean(lines.join("\n")));
+    println!("{}", Redactor::default().mask(lines.join("\n")));
     Ok(())
 }
 
@@ -144,7 +145,7 @@ fn enrolment_token(options: &Enroll) -> Result<SecretString> {
 
 fn check_that_config_can_be_written(file: &ConfigFile) -> Result<()> {
     let probe = file.0.with_extension("probe");
-    files::write_private(&probe, b"")?;
+    fleet_confine::os::write_private(&probe, b"")?;
     Ok(fs::remove_file(probe)?)
 }
 

@@ -7,17 +7,14 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use fleet_git::{KeptWork, Ledger, Patch, listed};
 use regex::{Captures, Regex};
 
 use super::{
     args::{Kept, KeptAction},
     machine::workspace_root,
 };
-use crate::{
-    config::ConfigFile,
-    publish::listed,
-    workspace::{KeptWork, Ledger, Patch},
-};
+use crate::config::ConfigFile;
 
 struct Item {
     id: String,

@@ -3,20 +3,20 @@
 use std::io;
 
 use anyhow::{Context, Result};
+use fleet_confine::{Quarantine, os};
+use fleet_gateway::http;
+use fleet_git::Root;
+use fleet_secrets::Redactor;
 use tokio_util::sync::CancellationToken;
 
 use super::args::{Exec, MachineOptions, Run};
 use crate::{
-    boundary::Quarantine,
     config::{ConfigFile, Settings},
-    files, http,
+    files,
     job::Provider,
     launch::{Machine, agents},
     local::{self, Request, Terminal},
-    os,
-    redact::Redactor,
     run::{Cli, Node, Turns},
-    workspace::{Root, git::Git},
 };
 
 /// A little under the limit on a job's instructions, to which the node adds a few lines.
@@ -55,7 +55,7 @@ pub async fn run(file: &ConfigFile, options: Run) -> Result<bool> {
         );
     }
 
-    let git = Git::find(&machine.owner).await?;
+    let git = machine.owner.find_git().await?;
     let node = Node {
         client: http::client()?,
         machine,
@@ -99,7 +99,7 @@ pub async fn assemble(
 ) -> Result<(Machine, Root)> {
     os::guard_process().context("cannot guard the node's process")?;
     let retention = settings.workspace_gc.clone().unwrap_or_default();
-    let root = Root::share(&options.workspace_root(settings)?, retention)?;
+    let root = Root::share(&options.workspace_root(settings)?, retention.expiry())?;
 
     // This process ends with its one job, so a quarantine has no later job to hold back.
     let quarantine = Quarantine::new(|_reason| Ok(()));

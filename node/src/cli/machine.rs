@@ -7,18 +7,20 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
+use fleet_confine::{
+    Boundary, Policy, Quarantine, Readable, Sources, Tail,
+    os::{self, RunLimits},
+};
+use fleet_gateway::AllowList;
+use fleet_secrets::Redactor;
 
 use super::args::{Allowances, MEBIBYTE, MachineOptions, SetupServers};
 use crate::{
-    boundary::{Boundary, Policy, Quarantine, Readable, Sources, Tail},
     config::{ConfigFile, Settings},
-    gateway::AllowList,
     job::Provider,
     launch::{self, Machine, agents},
-    os::{self, RunLimits},
     owner::{Caches, OwnerEnv, Passed},
     platform::wire::Description,
-    redact::Redactor,
     run::Cli,
 };
 
@@ -115,7 +117,7 @@ impl MachineOptions {
             allowed,
             private: &private,
         };
-        Readable::gather(&sources, |name| owner.get(name).map(PathBuf::from))
+        Ok(Readable::gather(&sources, |name| owner.get(name).map(PathBuf::from))?)
     }
 
     fn run_limits(&self) -> Result<RunLimits> {
@@ -142,13 +144,13 @@ pub fn workspace_root(flag: Option<PathBuf>, settings: &Settings) -> Result<Path
 pub fn check_readable(allowed: &[PathBuf], config: &ConfigFile) -> Result<()> {
     let home = env::home_dir();
     let private: Vec<_> = home.as_deref().into_iter().chain([config.0.as_path()]).collect();
-    Readable::gather(&Sources { allowed, private: &private, ..Sources::default() }, |_| None)
-        .map(drop)
+    Readable::gather(&Sources { allowed, private: &private, ..Sources::default() }, |_| None)?;
+    Ok(())
 }
 
 /// A trial run holds no secret, but its output still goes to a terminal or a log.
 fn quote_trial_output(stderr: &Tail) -> String {
-    launch::clean_tail(stderr, &Redactor::default(), MAX_TRIAL_OUTPUT_BYTES).to_string()
+    launch::masked_tail(stderr, &Redactor::default(), MAX_TRIAL_OUTPUT_BYTES).to_string()
 }
 
 /// What the node tells the platform of itself. `extra` holds the tags that the owner added, and

@@ -13,12 +13,9 @@ use std::{io, process::ExitCode};
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
+use fleet_secrets::Redactor;
 
-use crate::{
-    boundary,
-    config::{ConfigFile, NotEnrolled},
-    redact::Redactor,
-};
+use crate::config::{ConfigFile, NotEnrolled};
 use args::Command;
 
 const EXIT_NOT_ENROLLED: u8 = 3;
@@ -41,7 +38,7 @@ pub fn main() -> ExitCode {
         _ => ExitCode::FAILURE,
     };
     run(command).unwrap_or_else(|error| {
-        eprintln!("error: {}", Redactor::default().clean_error(&error));
+        eprintln!("error: {}", Redactor::default().mask_error(&error));
         if error.is::<NotEnrolled>() { ExitCode::from(EXIT_NOT_ENROLLED) } else { failure }
     })
 }
@@ -50,7 +47,8 @@ pub fn main() -> ExitCode {
 fn run(command: Command) -> Result<ExitCode> {
     // The supervisor has no environment to find a config with, and needs no runtime.
     if let Command::Supervise = command {
-        return boundary::supervise().map(|()| ExitCode::SUCCESS);
+        fleet_confine::supervise()?;
+        return Ok(ExitCode::SUCCESS);
     }
     let file = ConfigFile::locate()?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
@@ -81,7 +79,7 @@ fn run(command: Command) -> Result<ExitCode> {
             doctor::examine(&runtime, &file, &machine, json, skip_toolchains)
         }
         Command::ClearQuarantine { .. } => enrolment::clear_quarantine(&file),
-        Command::Supervise => boundary::supervise(),
+        Command::Supervise => Ok(fleet_confine::supervise()?),
     };
     done.map(|()| ExitCode::SUCCESS)
 }

@@ -7,6 +7,8 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use fleet_confine::{PassedOver, os};
+use fleet_git::Root;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
@@ -15,14 +17,11 @@ use super::{
     machine,
 };
 use crate::{
-    boundary::PassedOver,
     config::{Config, ConfigFile},
     lease::{self, Admission, Worker},
-    os,
     owner::OwnerEnv,
     platform::Platform,
     run::{Node, Turns},
-    workspace::{Root, git::Git},
 };
 
 const DEFAULT_HEARTBEAT_SECONDS: u64 = 60;
@@ -77,11 +76,11 @@ async fn assemble(
     let settings = file.settings()?;
     let root_path = options.workspace_root(&settings)?;
     let retention = pace.retention(config.workspace_gc.clone().unwrap_or_default());
-    let mut root = Root::open(&root_path, retention)?;
+    let mut root = Root::open(&root_path, retention.expiry())?;
 
     let quarantine = lease::quarantine_stored_in(file.clone());
     let (git, machine) =
-        tokio::try_join!(Git::find(&owner), options.assemble(&file, &settings, quarantine))?;
+        tokio::try_join!(owner.find_git(), options.assemble(&file, &settings, quarantine))?;
     for PassedOver { tier, reason } in &machine.boundary.passed_over {
         warn!(%tier, reason, "a stronger tier is unavailable; see `fleet-node doctor`");
     }

@@ -90,7 +90,7 @@ impl ConfigFile {
     }
 
     fn write(&self, content: &impl Serialize) -> Result<()> {
-        files::write_private(&self.0, &serde_json::to_vec_pretty(content)?)
+        Ok(fleet_confine::os::write_private(&self.0, &serde_json::to_vec_pretty(content)?)?)
     }
 }
 

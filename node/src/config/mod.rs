@@ -216,6 +216,12 @@ pub struct Retention {
     pub unknown: Unknown,
 }
 
+impl Retention {
+    pub fn expiry(&self) -> fleet_git::Expiry {
+        fleet_git::Expiry { max_age_days: self.max_age_days, max_count: self.max_count }
+    }
+}
+
 fn is_keychain_disabled() -> bool {
     env::var("EVER_WORKS_NODE_DISABLE_KEYCHAIN")
         .is_ok_and(|value| ["1", "true", "yes"].contains(&value.to_lowercase().trim()))

@@ -32,11 +32,7 @@ pub struct Execution {
 
 impl Execution {
     /// A step with the defaults, and the longest time that a plan may ask for.
-    pub(crate) fn new(
-        provider: Provider,
-        instructions: Instructions,
-        skips_permissions: bool,
-    ) -> Self {
+    pub fn new(provider: Provider, instructions: Instructions, skips_permissions: bool) -> Self {
         Self {
             provider,
             instructions,
@@ -136,7 +132,7 @@ enum Lenient<T> {
 pub struct VariableNames(Vec<VariableName>);
 
 impl VariableNames {
-    pub(crate) fn of<'a>(names: impl Iterator<Item = &'a str>) -> Self {
+    pub fn of<'a>(names: impl Iterator<Item = &'a str>) -> Self {
         Self(names.filter_map(|name| name.to_owned().try_into().ok()).collect())
     }
 

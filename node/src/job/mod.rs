@@ -1,6 +1,5 @@
 //! A job's payload, parsed into types that cannot be invalid.
 
-mod clone_url;
 mod execution;
 pub mod names;
 mod workspace;
@@ -8,13 +7,14 @@ mod workspace;
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Result, anyhow, bail, ensure};
+use fleet_git::names::MountDir;
 use serde::{Deserialize, de::DeserializeOwned};
 
-pub use clone_url::CloneUrl;
+use names::{AtMost, CommitMessage, Id, Label, Script, Subdirectory};
+
 pub use execution::{Execution, Mcp, PermissionMode, Provider, VariableNames};
-use names::{AtMost, CommitMessage, Id, Label, MountDir, Script, Subdirectory};
-pub(crate) use workspace::MAX_ENV_FILES_PER_CHECKOUT;
-pub use workspace::{EnvFilesRef, Repository, Workspace};
+pub use workspace::MAX_ENV_FILES_PER_CHECKOUT;
+pub use workspace::{EnvFilesRef, Workspace};
 
 /// The kinds of job that this node runs, as the platform names them.
 pub const KINDS: [&str; 2] = ["agent-task", "acceptance-checks"];
@@ -109,7 +109,7 @@ pub struct GitPlan {
 }
 
 impl GitPlan {
-    pub(crate) fn with_message(message: CommitMessage) -> Self {
+    pub fn with_message(message: CommitMessage) -> Self {
         Self { commit_message: Some(message), ..Self::default() }
     }
 
@@ -139,7 +139,7 @@ pub struct Command {
 
 impl Command {
     /// A required command in the primary checkout, with its phase's usual time.
-    pub(crate) fn new(id: Label, command: Script) -> Self {
+    pub fn new(id: Label, command: Script) -> Self {
         Self {
             id,
             command,

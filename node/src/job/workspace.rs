@@ -3,16 +3,17 @@
 use std::collections::HashSet;
 
 use anyhow::{Error, Result, ensure};
+use fleet_git::{
+    CloneUrl, Repository,
+    names::{Branch, EnvPath, MountDir, RepositoryId},
+};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{
-    clone_url::CloneUrl,
-    names::{AtMost, Between, Branch, EnvPath, MountDir, RepositoryId},
-};
+use super::names::{AtMost, Between};
 
 const DEFAULT_DEPTH: u64 = 1;
-pub(crate) const MAX_ENV_FILES_PER_CHECKOUT: usize = 8;
+pub const MAX_ENV_FILES_PER_CHECKOUT: usize = 8;
 
 /// A job's primary repository, the others that are mounted in it, and the env files of each.
 #[derive(Debug, Deserialize)]
@@ -52,26 +53,9 @@ pub struct EnvFilesRef {
     pub paths: Vec<EnvPath>,
 }
 
-/// One checkout to make: the primary repository, or a mount.
-#[derive(Clone, Debug)]
-pub struct Repository {
-    pub id: RepositoryId,
-    pub url: CloneUrl,
-    /// The branch that the work starts from.
-    pub base: Branch,
-    /// The branch that the work goes to.
-    pub branch: Branch,
-    /// How many commits of history to fetch.
-    pub depth: u64,
-    /// `None` for the primary repository.
-    pub mount_dir: Option<MountDir>,
-    pub writable: bool,
-    pub env_files: Vec<EnvPath>,
-}
-
 impl Workspace {
     /// A workspace without mounts. Its env files are those of the nil connection.
-    pub(crate) fn of_one(repository: Repository) -> Result<Self> {
+    pub fn of_one(repository: Repository) -> Result<Self> {
         let Repository { id, url, base, branch, depth, env_files, .. } = repository;
         let files =
             EnvFilesRef { repo_connection_id: Uuid::nil(), mount_dir: None, paths: env_files };

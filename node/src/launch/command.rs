@@ -4,15 +4,15 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
+use fleet_confine::{Ending, Invocation, Output, Program, Streams, time_out_after};
+use fleet_gateway::{Gateway, Services};
+use fleet_git::tree;
 
 use super::{credentials::withhold_credentials, launcher::Launcher, log::log_of};
 use crate::{
-    boundary::{Ending, Invocation, Output, Program, Streams, time_out_after},
-    gateway::{Gateway, Services},
     job::{Command, VariableNames},
     owner::ChildEnv,
     report::{CheckResult, CheckStatus},
-    workspace::tree,
 };
 
 /// The limits on the commands of one part of a job.
@@ -49,11 +49,11 @@ impl Launcher<'_> {
             Err(error) => return Ok(self.not_started(command, &error)),
         };
         // With no checkout, the question could not be moved out of a server's reach.
-        invocation.company.may_leave_servers = phase.may_leave_servers
+        invocation.sidecars.may_leave_servers = phase.may_leave_servers
             && self.machine.keeps_setup_servers
             && !self.site.checkouts.is_empty();
         let limit = time_out_after(command.timeout(phase.default_seconds, phase.most_seconds));
-        let (finished, _gone) = self.run(invocation, gateway, limit, Output::default()).await?;
+        let finished = self.run(invocation, gateway, limit, Output::default()).await?;
 
         let status = match finished.ending {
             Ending::Exited(0) => CheckStatus::Green,
@@ -74,7 +74,7 @@ impl Launcher<'_> {
     /// A command's gateway has the proxy alone: no broker, and no bridge.
     pub(super) fn gateway_for_a_command(&self) -> Result<Gateway> {
         let proxy = self.machine.proxy(self.machine.hosts.clone());
-        Gateway::bind(Services { proxy, ..Services::default() })
+        Ok(Gateway::bind(Services { proxy, ..Services::default() })?)
     }
 
     fn prepare(&mut self, command: &Command) -> Result<(Invocation, Gateway)> {
@@ -88,7 +88,7 @@ impl Launcher<'_> {
             env: env.0,
             streams: Streams::Fed(String::new()),
             access: self.access(),
-            company: self.company(),
+            sidecars: self.processes.sidecars(),
         };
         Ok((invocation, gateway))
     }
@@ -115,8 +115,11 @@ impl Launcher<'_> {
         let root = mount.map_or(self.site.root, |mount| &mount.root);
         let Some(cwd) = &command.cwd else { return Ok(root.to_owned()) };
 
-        let path =
-            if self.has_servers() { tree::look_below(root, cwd)? } else { tree::below(root, cwd)? };
+        let path = if self.processes.has_servers() {
+            tree::look_below(root, cwd)?
+        } else {
+            tree::below(root, cwd)?
+        };
         let metadata = path.symlink_metadata().with_context(|| format!("there is no {cwd}"))?;
         ensure!(metadata.is_dir(), "{cwd} is a link or a file");
         Ok(path)

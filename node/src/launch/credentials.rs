@@ -1,14 +1,14 @@
 //! `session-home`: keeps the providers' credentials out of every program's environment.
 
 use anyhow::{Context, Result, bail};
+use fleet_gateway::Credential;
+use fleet_secrets::Redactor;
 use secrecy::{ExposeSecret, SecretString};
 
 use super::agents::{self, Agent, CredentialVariable};
 use crate::{
-    gateway::Credential,
     job::VariableNames,
     owner::{ChildEnv, OwnerEnv, Passed},
-    redact::Redactor,
 };
 
 /// Takes all of `agent`'s credentials out of `sources`, and returns the first that can be brokered.

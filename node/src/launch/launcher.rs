@@ -8,7 +8,13 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use fleet_confine::{
+    Access, Boundary, Ending, Enforced, Finished, Invocation, Output, Quarantine, RunProcesses,
+};
+use fleet_gateway::{AllowList, Gateway, Proxy};
+use fleet_git::{Checkout, RunDir};
+use fleet_secrets::{Redactor, values::setting_passwords};
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -17,15 +23,8 @@ use super::{
     temp::TempName,
 };
 use crate::{
-    boundary::{
-        Access, Boundary, Company, Ending, Enforced, Finished, Invocation, Output, ProcessesGone,
-        Quarantine, Servers,
-    },
-    gateway::{AllowList, Gateway, Proxy},
     job::VariableNames,
     owner::{Caches, ChildEnv, HOME_PLACES, OwnerEnv, Passed, tell_java},
-    redact::{Redactor, secrets::setting_passwords},
-    workspace::{Checkout, RunDir},
 };
 
 /// The parts of a run's directory that its programs may fill, and that hold none of the work.
@@ -41,8 +40,8 @@ pub struct Launcher<'a> {
     pub(super) site: Site<'a>,
     pub(super) redactor: &'a Redactor,
     pub(super) exposure: Exposure,
-    /// What setup left running.
-    servers: Vec<Servers>,
+    /// Owns what setup left running.
+    pub processes: RunProcesses<'a>,
     home: PathBuf,
     temp: PathBuf,
     temp_name: TempName,
@@ -115,8 +114,9 @@ pub struct Exposure {
     pub refused_hosts: BTreeSet<String>,
     /// What the boundary refused to the programs that failed. It has not been masked.
     pub denials: BTreeSet<Denial>,
-    /// What else hindered the model. It has not been masked.
-    pub hindrances: Vec<String>,
+    /// What else went against the model, such as a tool call that its CLI refused.
+    /// It has not been masked.
+    pub model_notes: Vec<String>,
 }
 
 impl<'a> Site<'a> {
@@ -144,7 +144,7 @@ impl<'a> Launcher<'a> {
             had_secrets: has_env_files,
             refused_hosts: BTreeSet::new(),
             denials: BTreeSet::new(),
-            hindrances: Vec::new(),
+            model_notes: Vec::new(),
         };
         let temp_name = TempName::of(&temp, machine.boundary.tier);
         let caches = machine.caches.clone();
@@ -153,7 +153,7 @@ impl<'a> Launcher<'a> {
             site,
             redactor,
             exposure,
-            servers: Vec::new(),
+            processes: RunProcesses::new(&machine.quarantine),
             home,
             temp,
             temp_name,
@@ -167,23 +167,9 @@ impl<'a> Launcher<'a> {
         Self { caches: Caches::default(), ..self }
     }
 
-    /// Whether a process of the run may be alive between its programs, and change its files.
-    pub fn has_servers(&self) -> bool {
-        !self.servers.is_empty()
-    }
-
-    /// No process of the run can act until the result is dropped.
-    pub async fn hold_still(&self) -> Result<impl Sized + use<>> {
-        let mut frozen = Vec::new();
-        for servers in &self.servers {
-            frozen.push(servers.freeze().await.context("cannot freeze setup's servers")?);
-        }
-        Ok(frozen)
-    }
-
     /// Gives the later programs a temporary directory that setup's servers do not have.
     pub fn end_setup(&mut self) -> Result<()> {
-        if self.has_servers() {
+        if self.processes.has_servers() {
             self.temp = self.site.dir.fresh(TEMP_AFTER_SETUP)?;
             let name = TempName::of(&self.temp, self.machine.boundary.tier);
             self.setups_temp_name = Some(mem::replace(&mut self.temp_name, name));
@@ -191,17 +177,9 @@ impl<'a> Launcher<'a> {
         Ok(())
     }
 
-    pub(super) fn company(&self) -> Company {
-        Company {
-            may_leave_servers: false,
-            neighbours: self.servers.iter().map(Servers::neighbour).collect(),
-        }
-    }
-
-    /// Starts no more programs, and says what those that ran were exposed to. Setup's servers
-    /// become strays.
-    pub fn finish(self) -> Exposure {
-        self.exposure
+    /// Starts no more programs. Returns what those that ran were exposed to, and what they left running.
+    pub fn finish(self) -> (Exposure, RunProcesses<'a>) {
+        (self.exposure, self.processes)
     }
 
     /// Runs one program in the boundary, then ends whatever it left behind. Every program of a run
@@ -212,7 +190,7 @@ impl<'a> Launcher<'a> {
         gateway: Gateway,
         limit: impl Future<Output = Ending>,
         output: Output,
-    ) -> Result<(Finished, ProcessesGone)> {
+    ) -> Result<Finished> {
         mem::take(&mut self.caches).copy_into(&self.home, self.site.interrupted).await?;
 
         let proxy = gateway.services.proxy.clone();
@@ -223,12 +201,11 @@ impl<'a> Launcher<'a> {
         };
         let mut finished = self.machine.boundary.run(invocation, gateway, limit, output).await;
 
-        self.servers.extend(finished.servers.take());
-        self.exposure.had_servers |= self.has_servers();
+        self.exposure.had_servers |= finished.servers.is_some();
         if let Some(enforced) = finished.enforced {
             self.exposure.enforced = self.exposure.enforced.weakest(enforced);
         }
-        let gone = self.machine.quarantine.end_strays().await?;
+        self.processes.after_program(finished.servers.take()).await?;
 
         let hosts = proxy.map(|proxy| proxy.refused()).unwrap_or_default();
         self.exposure.refused_hosts.extend(hosts.keys().cloned());
@@ -236,7 +213,7 @@ impl<'a> Launcher<'a> {
             let boundary = &self.machine.boundary;
             self.exposure.denials.extend(denial::behind(&finished, hosts, boundary, &access, &cwd));
         }
-        Ok((finished, gone))
+        Ok(finished)
     }
 
     /// A program may write the run's home, temporary directory and writable checkouts. It may read

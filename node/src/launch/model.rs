@@ -3,24 +3,25 @@
 use std::{path::Path, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
+use fleet_confine::{
+    Ending, Finished, Invocation, Output, Program, Streams, os::write_private, time_out_after,
+};
+use fleet_gateway::{Bridge, Broker, Credential, Gateway, Proxy, Services};
+use fleet_git::{Checkout, tree};
+use fleet_secrets::Clean;
 use secrecy::ExposeSecret;
 
 use super::{
-    agents::{self, Agent, BridgeAddress, BrokerAddress, Outcome, Setting},
+    agents::{self, Agent, BridgeAddress, BrokerAddress, CliOptions, Outcome},
     credentials::{as_if_in, take_credential, withhold_credentials},
     launcher::Launcher,
     log::log_of,
     refresh::{OwnersLogin, time_left},
 };
 use crate::{
-    boundary::{Ending, Finished, Invocation, Output, Program, Streams, time_out_after},
-    files::write_private,
-    gateway::{Bridge, Broker, Credential, Gateway, Proxy, Services},
     job::{Execution, PermissionMode, Provider, names::ServerName},
     owner::{ChildEnv, StoredLogin},
-    redact::Clean,
     report::{ModelResult, ModelStatus},
-    workspace::{Checkout, tree},
 };
 
 const MAX_STDOUT_BYTES: usize = 8 * 1024 * 1024;
@@ -81,11 +82,11 @@ impl Launcher<'_> {
         })?;
 
         let env = self.environment(requested, &gateway);
-        let setting = self.setting(step, &config_dir, &gateway, tools.as_ref());
-        let invocation = self.invocation(agent, step.program, &setting, env)?;
+        let options = self.cli_options(step, &config_dir, &gateway, tools.as_ref());
+        let invocation = self.invocation(agent, step.program, &options, env)?;
         let output = Output::keeping_stdout(MAX_STDOUT_BYTES);
         let limit = time_out_after(execution.timeout());
-        let (finished, _gone) = self.run(invocation, gateway, limit, output).await?;
+        let finished = self.run(invocation, gateway, limit, output).await?;
 
         // Whatever the run made of a lent login goes with it, and no later command finds the token.
         tree::remove(&config_dir).context("cannot remove the CLI's directory")?;
@@ -116,7 +117,7 @@ impl Launcher<'_> {
             self.site.interrupted.run_until_cancelled(lasting).await.context("interrupted")??;
         place.teach(&machine.owner, self.redactor);
         if let Some(left) = time_left(&login).filter(|left| *left < limit) {
-            self.exposure.hindrances.push(format!(
+            self.exposure.model_notes.push(format!(
                 "the login had {} s left, less than the model's time limit, and could not be \
                  refreshed yet; if the model was cut off, its work so far is in the commit",
                 left.as_secs()
@@ -138,15 +139,15 @@ impl Launcher<'_> {
         self.machine.proxy(rules)
     }
 
-    fn setting<'s>(
+    fn cli_options<'s>(
         &'s self,
         step: ModelStep<'s>,
         config_dir: &'s Path,
         gateway: &'s Gateway,
         tools: Option<&'s Tools>,
-    ) -> Setting<'s> {
+    ) -> CliOptions<'s> {
         let broker = gateway.services.broker.as_deref();
-        Setting {
+        CliOptions {
             execution: step.execution,
             is_restricted: step.is_restricted,
             root: self.site.root,
@@ -165,23 +166,23 @@ impl Launcher<'_> {
         &self,
         agent: &dyn Agent,
         program: &Path,
-        setting: &Setting,
+        options: &CliOptions,
         mut env: ChildEnv,
     ) -> Result<Invocation> {
-        let args = agent.configure(setting, &mut env).context("cannot configure the CLI")?;
+        let args = agent.configure(options, &mut env).context("cannot configure the CLI")?;
 
-        let only_reads = setting.execution.permission_mode() == PermissionMode::Plan;
+        let only_reads = options.execution.permission_mode() == PermissionMode::Plan;
         let mut access = if only_reads { self.read_only_access() } else { self.access() };
-        access.write.push(setting.config_dir.to_owned());
-        access.may_make_a_sandbox = agent.makes_a_sandbox(setting);
+        access.write.push(options.config_dir.to_owned());
+        access.may_make_a_sandbox = agent.makes_a_sandbox(options);
 
         Ok(Invocation {
             program: Program::File { path: program.to_owned(), args },
             cwd: self.site.root.to_owned(),
             env: env.0,
-            streams: Streams::Fed(self.prompt(&setting.execution.instructions)),
+            streams: Streams::Fed(self.prompt(&options.execution.instructions)),
             access,
-            company: self.company(),
+            sidecars: self.processes.sidecars(),
         })
     }
 
@@ -209,7 +210,7 @@ impl Launcher<'_> {
     fn model_result(&mut self, provider: Provider, mut finished: Finished) -> ModelResult {
         let stderr = finished.output.stderr.raw().to_vec();
         let calls = agents::of(provider).tool_calls(finished.output.stdout.raw(), &stderr);
-        self.exposure.hindrances.extend(calls.note());
+        self.exposure.model_notes.extend(calls.note());
         let outcome = Outcome::parse(provider, finished.output.stdout.raw());
         let status = match finished.ending {
             Ending::Exited(0) if !outcome.failed => ModelStatus::Succeeded,
@@ -241,6 +242,6 @@ impl Launcher<'_> {
     }
 
     fn clean(&self, text: Option<String>) -> Option<Clean> {
-        self.redactor.clean(text?).inert().non_empty()
+        self.redactor.clean(text?).non_empty()
     }
 }

@@ -1,12 +1,10 @@
 //! A program that the owner names, run as a job's commands are.
 
 use anyhow::Result;
+use fleet_confine::{Access, Ending, Finished, Invocation, Output, Program, Streams};
 
 use super::launcher::Launcher;
-use crate::{
-    boundary::{Access, Ending, Finished, Invocation, Output, Program, Streams},
-    owner::ChildEnv,
-};
+use crate::owner::ChildEnv;
 
 /// What the owner asked to have run.
 pub struct OwnersProgram {
@@ -32,9 +30,15 @@ impl Launcher<'_> {
         access.except.extend(more.except);
 
         let cwd = self.site.root.to_owned();
-        let invocation =
-            Invocation { program, cwd, env: env.0, streams, access, company: self.company() };
-        let (finished, _gone) = self.run(invocation, gateway, limit, Output::default()).await?;
+        let invocation = Invocation {
+            program,
+            cwd,
+            env: env.0,
+            streams,
+            access,
+            sidecars: self.processes.sidecars(),
+        };
+        let finished = self.run(invocation, gateway, limit, Output::default()).await?;
         Ok(finished)
     }
 }

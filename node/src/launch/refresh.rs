@@ -11,6 +11,8 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail};
+use fleet_confine::os;
+use fleet_gateway::retry;
 use jiff::Timestamp;
 use tokio::{
     io::AsyncWriteExt,
@@ -19,11 +21,7 @@ use tokio::{
 };
 
 use super::{agents::Agent, launcher::Machine};
-use crate::{
-    os,
-    owner::{ChildEnv, StoredLogin, Subscription},
-    retry::{self, Passing},
-};
+use crate::owner::{ChildEnv, StoredLogin, Subscription};
 
 /// How long a job waits for a CLI that refreshes only a token which is about to expire.
 const MAX_WAIT: Duration = Duration::from_mins(5);
@@ -34,6 +32,11 @@ const EXIT_TIMEOUT: Duration = Duration::from_secs(3);
 const LOOK_EVERY: Duration = Duration::from_millis(50);
 /// A CLI that is outside the boundary may have these with their passwords.
 const NETWORK_VARIABLES: &[&str] = &["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"];
+
+/// The login file is unchanged, so the provider may only have been out of reach.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct NotRefreshed(String);
 
 /// One CLI, and the owner's login file for it.
 pub(super) struct OwnersLogin<'a> {
@@ -54,7 +57,8 @@ impl OwnersLogin<'_> {
         }
         sleep(wait).await;
 
-        retry::within(PATIENCE, || self.refreshed(login.expiry)).await
+        retry::within(PATIENCE, || self.refreshed(login.expiry), anyhow::Error::is::<NotRefreshed>)
+            .await
     }
 
     async fn refreshed(&self, old_expiry: Option<Timestamp>) -> Result<Subscription> {
@@ -72,7 +76,7 @@ impl OwnersLogin<'_> {
                 format!("the login has expired, and `{name}` could not refresh it; log in again");
             // Claude Code blanks a login that is rejected. Otherwise nothing tells that from an outage.
             return Err(if login.expiry == old_expiry {
-                Passing(why).into()
+                NotRefreshed(why).into()
             } else {
                 anyhow!(why)
             });

@@ -5,12 +5,8 @@
 
 use std::path::{Path, PathBuf};
 
+use fleet_confine::{Link, Tier, os};
 use uuid::Uuid;
-
-use crate::{
-    boundary::{Link, Tier},
-    os,
-};
 
 const RANDOM_DIGITS: usize = 10;
 

@@ -2,12 +2,9 @@
 //! is made unable to break a line of the commit.
 
 use anyhow::{Result, anyhow};
+use fleet_git::{Byline, Identity};
 
-use crate::{
-    job::names::Id,
-    platform::wire::Attribution,
-    publish::{Byline, Identity},
-};
+use crate::{job::names::Id, platform::wire::Attribution};
 
 const MAX_NAME_CHARS: usize = 48;
 const MAX_EMAIL_BYTES: usize = 254;
@@ -77,10 +74,9 @@ mod tests {
         });
         let byline = byline_for(&serde_json::from_value(from).unwrap()).unwrap();
         assert_eq!(
-            byline.sign("fix: totals\n").unwrap(),
-            "fix: totals\n\nEver-Works-Node: desk Ever-Works-Job: x \
+            byline.trailers,
+            "Ever-Works-Node: desk Ever-Works-Job: x \
              (00000000-0000-0000-0000-000000000000)\nEver-Works-Job: j-1\n"
         );
-        assert!(byline.sign("fix\n\n  ever-works-RUN : other").is_err());
     }
 }

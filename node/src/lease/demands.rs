@@ -2,12 +2,10 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use fleet_secrets::Redactor;
 use tracing::warn;
 
-use crate::{
-    platform::wire::{Ceiling, Demands},
-    redact::Redactor,
-};
+use crate::platform::wire::{Ceiling, Demands};
 
 const MAX_VERSION_BYTES: usize = 64;
 
@@ -38,7 +36,7 @@ impl StandingDemands {
         if demands.upgrade_required == Some(true) && !standing.must_upgrade {
             standing.must_upgrade = true;
             let version = demands.min_node_version.as_deref().unwrap_or("unknown");
-            let version = Redactor::default().clean(version).head(MAX_VERSION_BYTES);
+            let version = Redactor::default().mask(version).head(MAX_VERSION_BYTES);
             warn!(min_node_version = ?version.as_str(), "the platform requires a later release");
         }
     }

@@ -1,9 +1,12 @@
 //! `push-credential`: the forge, as the place that a job's commits go. The platform mints a token
 //! for it only under a live lease, and the token is revoked when the job ends.
 
-use std::sync::OnceLock;
+use std::{sync::OnceLock, time::Duration};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use fleet_gateway::retry;
+use fleet_git::{Byline, Commit, PushToken};
+use fleet_secrets::Redactor;
 use secrecy::ExposeSecret;
 
 use super::{
@@ -15,11 +18,11 @@ use crate::{
         self, Platform,
         wire::{self, Attribution, Claim},
     },
-    publish::{Byline, Commit, PushToken},
-    redact::Redactor,
-    retry,
     run::{Destination, NoGrant},
 };
+
+const REVOKE_URL: &str = "https://api.github.com/installation/token";
+const REVOKE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Pushes one job's commits with the credential that the platform gives for it.
 pub struct Forge<'a> {
@@ -48,7 +51,9 @@ impl Destination for Forge<'_> {
 
     async fn open(&self, lease: LeaseLive, redactor: &Redactor) -> Result<Grant, NoGrant> {
         let attempt = || self.platform.push_credential(self.claim);
-        let credential = match retry::within(lease.patience(), attempt).await {
+        let credential = match retry::within(lease.patience(), attempt, platform::Error::may_pass)
+            .await
+        {
             Ok(credential) => credential,
             Err(platform::Error::Stale) => return Err(NoGrant::JobIsOver(Lost::Stale.into())),
             Err(error) => {
@@ -75,14 +80,35 @@ impl Destination for Forge<'_> {
     async fn deliver(&self, grant: &Grant, commit: &Commit<'_>) -> Result<()> {
         let token = grant.token.as_ref().context("the platform gave no push token")?;
         // Pushing the same commit again does no harm, so a lost reply is a fault like any other.
-        retry::within(grant.lease.patience(), || token.push(commit)).await
+        let attempt = || token.push(commit);
+        Ok(retry::within(grant.lease.patience(), attempt, fleet_git::Error::may_pass).await?)
     }
 
     async fn close(&self) -> Result<()> {
         let Some(token) = self.to_revoke.get() else { return Ok(()) };
-        let attempt = || token.revoke(&self.platform.client);
-        retry::within(retry::BRIEFLY, attempt).await.context("cannot revoke the push token")
+        let attempt = || revoke(token, &self.platform.client);
+        let may_pass = |error: &reqwest::Error| error.status().is_none_or(retry::is_passing);
+        retry::within(retry::BRIEFLY, attempt, may_pass)
+            .await
+            .context("cannot revoke the push token")
     }
+}
+
+/// Has GitHub void the token, which would otherwise live on after its job.
+async fn revoke(token: &PushToken, client: &reqwest::Client) -> reqwest::Result<()> {
+    let answer = client
+        .delete(REVOKE_URL)
+        .bearer_auth(token.secret.expose_secret())
+        .header("accept", "application/vnd.github+json")
+        .header("x-github-api-version", "2022-11-28")
+        .timeout(REVOKE_TIMEOUT)
+        .send()
+        .await?;
+    // So it answers for a token that is void already, as after a reply that was lost.
+    if answer.status() != reqwest::StatusCode::UNAUTHORIZED {
+        answer.error_for_status()?;
+    }
+    Ok(())
 }
 
 fn push_token(wire::PushToken { token, username, repositories }: wire::PushToken) -> PushToken {

@@ -3,19 +3,19 @@
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use fleet_gateway::{ToolToken, retry};
 
 use super::{
     keeper::{Lease, LeaseLive, Lost},
     renewer::Renewer,
 };
 use crate::{
-    gateway::ToolToken,
     job::EnvFilesRef,
     platform::{self, Platform, wire},
-    retry,
-    run::{Dispatcher, NoToolToken},
-    workspace::env_files::EnvFile,
+    run::{Dispatcher, EnvFile, NoToolToken},
 };
+
+const MCP_TOKEN_HEADER: &str = "x-ever-works-jwt";
 
 /// Answers a run's requests under one lease. A request that finds the lease gone fails with a
 /// [`Lost`], except one for a tool token, which is only denied.
@@ -30,7 +30,7 @@ impl Dispatcher for PlatformDispatcher<'_> {
 
     async fn env_files(&self, refs: &[EnvFilesRef]) -> Result<Vec<EnvFile>> {
         let attempt = || self.platform.env_files(self.lease.claim, refs);
-        match retry::within(self.patience(), attempt).await {
+        match retry::within(self.patience(), attempt, platform::Error::may_pass).await {
             Ok(files) => Ok(files.into_iter().map(env_file).collect()),
             Err(platform::Error::Stale) => Err(Lost::Stale.into()),
             Err(error @ platform::Error::Unresolved(_)) => {
@@ -42,9 +42,9 @@ impl Dispatcher for PlatformDispatcher<'_> {
 
     async fn mint_tool_token(&self) -> Result<ToolToken, NoToolToken> {
         let attempt = || self.platform.mcp_credential(self.lease.claim.job);
-        match retry::within(retry::BRIEFLY, attempt).await {
+        match retry::within(retry::BRIEFLY, attempt, platform::Error::may_pass).await {
             Ok(wire::McpCredential { token, server_url, expires_at }) => {
-                Ok(ToolToken { secret: token, server_url, expires_at })
+                Ok(ToolToken { secret: token, header: MCP_TOKEN_HEADER, server_url, expires_at })
             }
             Err(error @ platform::Error::Unauthorized) => Err(NoToolToken::Denied(error.into())),
             Err(error) => Err(NoToolToken::Unavailable(error.into())),
@@ -54,7 +54,7 @@ impl Dispatcher for PlatformDispatcher<'_> {
     async fn revoke_tool_token(&self) {
         // Settling the job revokes the token too, so a failure here only delays that.
         let attempt = || self.platform.revoke_mcp_credential(self.lease.claim.job);
-        let _ = retry::within(retry::BRIEFLY, attempt).await;
+        let _ = retry::within(retry::BRIEFLY, attempt, platform::Error::may_pass).await;
     }
 
     fn patience(&self) -> Duration {

@@ -13,6 +13,6 @@ mod renewer;
 mod settle;
 mod worker;
 
-pub(crate) use admission::Admission;
-pub(crate) use quarantine::quarantine_stored_in;
-pub(crate) use worker::Worker;
+pub use admission::Admission;
+pub use quarantine::quarantine_stored_in;
+pub use worker::Worker;

@@ -1,11 +1,16 @@
 //! `process-lifetime`: makes a quarantine outlast the node's process.
 
-use crate::{boundary::Quarantine, config::ConfigFile};
+use fleet_confine::Quarantine;
+
+use crate::config::ConfigFile;
 
 /// A quarantine that marks `file` when it comes into force. A restarted node then takes no work
 /// either, until its owner has cleared the mark.
 pub fn quarantine_stored_in(file: ConfigFile) -> Quarantine {
-    Quarantine::new(move |reason| file.update(|config| config.set_quarantine(Some(reason))))
+    Quarantine::new(move |reason| {
+        file.update(|config| config.set_quarantine(Some(reason)))
+            .map_err(|error| format!("{error:#}"))
+    })
 }
 
 #[cfg(test)]
@@ -21,10 +26,10 @@ mod tests {
         std::fs::write(&config.0, stored).unwrap();
         let quarantine = quarantine_stored_in(config.clone());
 
-        assert!(quarantine.end_pretended_strays(|| 0).await.is_ok());
+        assert!(quarantine.end_with(|| 0).await.is_ok());
         assert!(!quarantine.is_in_force());
 
-        assert!(quarantine.end_pretended_strays(|| 1).await.is_err());
+        assert!(quarantine.end_with(|| 1).await.is_err());
         assert!(quarantine.is_in_force() && config.enrolled().unwrap().is_quarantined());
     }
 }

@@ -3,16 +3,14 @@
 use std::{sync::OnceLock, thread, time::Duration};
 
 use anyhow::{Context, Result};
+use fleet_secrets::Redactor;
 use tokio::{runtime, sync::watch};
 use tracing::{Instrument, Span, warn};
 
 use super::keeper::{Lease, Lessor, Lost};
-use crate::{
-    platform::{
-        self, Platform,
-        wire::{Claim, JobView},
-    },
-    redact::Redactor,
+use crate::platform::{
+    self, Platform,
+    wire::{Claim, JobView},
 };
 
 /// The platform, as a lessor whose failures are logged.
@@ -26,7 +24,7 @@ impl Lessor for Renewer {
     async fn renew(&self, claim: Claim, ttl: Duration) -> Result<Option<JobView>, platform::Error> {
         let answer = self.platform.renew(claim, ttl).await;
         if let Err(error) = &answer {
-            warn!(error = ?self.redactor.clean(error.to_string()).as_str(), "cannot renew the lease");
+            warn!(error = ?self.redactor.mask(error.to_string()).as_str(), "cannot renew the lease");
         }
         answer
     }

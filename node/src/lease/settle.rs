@@ -3,6 +3,8 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Result, anyhow};
+use fleet_gateway::retry;
+use fleet_secrets::Redactor;
 use secrecy::ExposeSecret;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
@@ -21,9 +23,7 @@ use crate::{
         self, Platform,
         wire::{Completion, JobView},
     },
-    redact::Redactor,
     report::JobResult,
-    retry,
     run::{Node, Run},
 };
 
@@ -52,7 +52,7 @@ impl Leased {
     /// Runs the job, and tells the platform how it ended.
     pub async fn settle(self) {
         let redactor = redactor_for(&self.node, &self.platform);
-        info!(kind = %redactor.clean(&self.job.kind).head(MAX_LOGGED_KIND_BYTES), "leased");
+        info!(kind = %redactor.mask(&self.job.kind).head(MAX_LOGGED_KIND_BYTES), "leased");
 
         let (outcome, held) = match self.hold(&redactor) {
             Ok(held) => self.execute(held, &redactor).await,
@@ -129,7 +129,7 @@ impl Leased {
                 warn!(%error, reported, "failed");
             }
             Err(error) => {
-                let error = redactor.clean_error(&error.into());
+                let error = redactor.mask_error(&error);
                 warn!(error = ?error.as_str(), "cannot report; the lease will lapse");
             }
         }
@@ -146,7 +146,7 @@ impl Leased {
         tokio::select! {
             biased;
             Some(()) = is_stale => Err(platform::Error::Stale),
-            answer = retry::within(patience.max(LEAST_PATIENCE_TO_REPORT), attempt) => answer.map(drop),
+            answer = retry::within(patience.max(LEAST_PATIENCE_TO_REPORT), attempt, platform::Error::may_pass) => answer.map(drop),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::{collections::HashMap, convert::Infallible, sync::Arc, time::Duration};
 
+use fleet_gateway::retry;
 use tokio::{
     sync::watch,
     task::{self, JoinSet},
@@ -23,7 +24,6 @@ use crate::{
         self, Platform,
         wire::{Description, JobView, WorkerState},
     },
-    retry,
     run::Node,
 };
 
@@ -106,8 +106,7 @@ impl Worker {
                     }
                     Err(error) => {
                         pause = after_failures.next().unwrap_or(IDLE_POLL);
-                        let error =
-                            redactor_for(&self.node, &self.platform).clean_error(&error.into());
+                        let error = redactor_for(&self.node, &self.platform).mask_error(&error);
                         warn!(%error, retry_in_seconds = pause.as_secs(), "cannot poll for work");
                     }
                 }
@@ -273,7 +272,7 @@ impl Heart {
         match self.platform.heartbeat(&description).await {
             Ok((_node, demands)) => self.demands.after_heartbeat(&demands),
             Err(error) => {
-                let error = redactor_for(&self.node, &self.platform).clean_error(&error.into());
+                let error = redactor_for(&self.node, &self.platform).mask_error(&error);
                 warn!(%error, "cannot send a heartbeat");
             }
         }

@@ -7,16 +7,16 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use fleet_confine::{Access, Boundary, Ending, Program, Right, Streams};
+use fleet_git::{Root, RunDir};
 use tokio_util::sync::CancellationToken;
 
 use super::terminal::Terminal;
 use crate::{
-    boundary::{Access, Boundary, Ending, Program, Right, Streams},
     files,
     job::VariableNames,
     launch::{Launcher, Machine, OwnersProgram, Site},
     run,
-    workspace::{Root, RunDir},
 };
 
 // The exit codes that a shell gives for the same.
@@ -64,7 +64,8 @@ async fn exec_in(machine: &Machine, dir: &RunDir, exec: Exec) -> Result<i32> {
     if let Ending::Killed(why) | Ending::NotStarted(why) = &finished.ending {
         terminal.remark(why);
     }
-    for denial in launcher.finish().denials {
+    let (exposure, _no_servers) = launcher.finish();
+    for denial in exposure.denials {
         terminal.remark(denial.explain());
     }
     if !had_git && dot_git.symlink_metadata().is_ok() {

@@ -3,16 +3,15 @@
 use std::{cell::Cell, path::Path};
 
 use anyhow::{Result, anyhow};
+use fleet_gateway::ToolToken;
+use fleet_git::{Byline, Commit, Identity, Repository};
+use fleet_secrets::Redactor;
 use tokio_util::sync::CancellationToken;
 
 use super::{summary, terminal::Terminal};
 use crate::{
-    gateway::ToolToken,
-    job::{EnvFilesRef, Provider, Repository},
-    publish::{Byline, Commit, Identity},
-    redact::Redactor,
-    run::{Destination, Dispatcher, NoGrant, NoToolToken, Progress},
-    workspace::env_files::EnvFile,
+    job::{EnvFilesRef, Provider},
+    run::{Destination, Dispatcher, EnvFile, NoGrant, NoToolToken, Progress},
 };
 
 const AGENT_EMAIL: &str = "agent@fleet-node.invalid";

@@ -6,19 +6,23 @@ use std::{
 };
 
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
+use fleet_git::{
+    CloneUrl, Repository,
+    names::{Branch, EnvPath},
+};
+use fleet_secrets::Redactor;
 use uuid::Uuid;
 
 use super::repository::OwnersRepository;
 use crate::{
     files,
     job::{
-        AgentTask, CloneUrl, Command, Execution, GitPlan, MAX_ENV_FILES_PER_CHECKOUT, Provider,
-        Repository, VariableNames, Workspace,
-        names::{AtMost, Branch, EnvPath, ModelId, Script},
+        AgentTask, Command, Execution, GitPlan, MAX_ENV_FILES_PER_CHECKOUT, Provider,
+        VariableNames, Workspace,
+        names::{AtMost, ModelId, Script},
     },
     launch::agents,
-    redact::Redactor,
-    workspace::env_files::{self, EnvFile},
+    run::{EnvFile, MAX_ENV_FILE_KIBIBYTES},
 };
 
 /// Enough for `git log` and `git blame` to be of use.
@@ -64,7 +68,7 @@ impl Plan {
         redactor: &Redactor,
     ) -> Result<Self> {
         let (paths, env_files) = read_env_files(&request.env_files, owners, redactor)?;
-        let subject = subject_of(redactor.clean_credentials(&request.prompt).as_str());
+        let subject = subject_of(redactor.mask_credentials(&request.prompt).as_str());
         let commit = owners.commit(&request.base).await?;
         let is_partial = owners.is_partial().await;
         if is_partial {
@@ -166,7 +170,7 @@ fn read_env_files(
 
 /// A file in the working tree goes to the same place in the checkout, and any other to its top.
 fn read_env_file(file: &Path, work_tree: Option<&Path>) -> Result<(EnvPath, String)> {
-    let content = files::read_verbatim(fs::File::open(file)?, env_files::MAX_FILE_KIBIBYTES)?;
+    let content = files::read_verbatim(fs::File::open(file)?, MAX_ENV_FILE_KIBIBYTES)?;
 
     // The last name is not resolved: `.env` is often a link, and the project looks for the link.
     let file = std::path::absolute(file)?;

@@ -3,12 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-
-use crate::{
-    job::names::Branch,
-    publish::Identity,
-    workspace::git::{Git, ObjectId, Setting},
-};
+use fleet_git::{ConfigEntry, Git, Identity, ObjectId, names::Branch};
 
 /// A repository that the owner named, or is in.
 pub struct OwnersRepository<'a> {
@@ -44,7 +39,7 @@ impl<'a> OwnersRepository<'a> {
             "HEAD" => "the repository has no commit yet".to_owned(),
             _ => format!("--base {revision}: there is no such commit"),
         })?;
-        ObjectId::parse(id.as_bytes())
+        Ok(ObjectId::parse(id.as_bytes())?)
     }
 
     /// The short name of the branch or tag that `revision` is, if it is one.
@@ -99,7 +94,8 @@ impl<'a> OwnersRepository<'a> {
         let filters =
             self.ask(&["config", "-z", "--name-only", "--get-regexp", r"^filter\."]).await;
         let filters = filters.unwrap_or_default();
-        let off: Vec<_> = filters.split_terminator('\0').map(|key| Setting::new(key, "")).collect();
+        let off: Vec<_> =
+            filters.split_terminator('\0').map(|key| ConfigEntry::new(key, "")).collect();
 
         let status = ["status", "--porcelain", "--ignore-submodules=dirty"];
         let changes =

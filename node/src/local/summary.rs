@@ -1,10 +1,12 @@
 //! A job's result, in words for its owner.
 
+use fleet_secrets::Clean;
+
 use super::{plan::Request, terminal::Terminal};
 use crate::{
     job::names::Script,
     launch::quoted,
-    report::{CheckResult, CheckStatus, Clean, GitResult, ModelResult, ModelStatus, TaskResult},
+    report::{CheckResult, CheckStatus, GitResult, ModelResult, ModelStatus, TaskResult},
 };
 
 const MAX_LISTED_FILES: usize = 30;
@@ -24,12 +26,14 @@ impl Summary<'_> {
     pub fn print(&self) {
         let Self { terminal, result, .. } = *self;
         if let Some(Some(ModelResult { summary: Some(summary), .. })) = &result.model {
-            terminal.report("summary", summary);
+            terminal.report("summary", summary.masked());
         }
         self.list("changed", self.listed_changes());
         if let Some(git) = &result.git {
-            let files =
-                git.sensitive.iter().map(|it| format!("{} ({}: {})", it.path, it.kind, it.reason));
+            let files = git
+                .sensitive
+                .iter()
+                .map(|it| format!("{} ({}: {})", it.path.masked(), it.kind, it.reason.masked()));
             self.list(
                 "sensitive",
                 files.chain(git.sensitive_omitted.map(|more| format!("and {more} more"))),
@@ -39,21 +43,21 @@ impl Summary<'_> {
 
         if let Some(containment) = &result.containment {
             terminal.report("tier", &containment.tier);
-            self.list("refused", &containment.refused_hosts);
+            self.list("refused", containment.refused_hosts.iter().map(Clean::masked));
             let downgrades = containment.downgrades.iter();
             self.list(
                 "downgrade",
                 downgrades.map(|open| format!("{}: {}", open.control, open.reason)),
             );
         }
-        self.list("note", &result.notes);
+        self.list("note", result.notes.iter().map(Clean::masked));
         if let Some(question) = &result.question {
-            let context = question.context.as_ref().map_or("", Clean::as_str);
-            terminal.report("question", format!("{}\n{context}", question.text));
+            let context = question.context.as_ref().map_or("", |context| context.masked().as_str());
+            terminal.report("question", format!("{}\n{context}", question.text.masked()));
         }
 
         match &result.failure_reason {
-            Some(reason) => terminal.report("FAILED", reason),
+            Some(reason) => terminal.report("FAILED", reason.masked()),
             None => terminal.report("result", "succeeded"),
         }
         match &result.git {
@@ -86,7 +90,7 @@ impl Summary<'_> {
             .map(|repo| format!(" -C {}", quoted(&repo.to_string_lossy())));
         let base = short(&git.base_sha);
         // A branch may be named after a setting such as `production`, which is masked.
-        let is_masked = self.terminal.0.clean(&*git.branch).as_str() != &*git.branch;
+        let is_masked = self.terminal.0.mask(&*git.branch).as_str() != &*git.branch;
         let commit = git.head_sha.as_deref().filter(|_| is_masked);
         let head = commit.map_or(&*git.branch, short);
         format!("git{} diff {base}..{}", repo.unwrap_or_default(), quoted(head))
@@ -134,7 +138,7 @@ fn seconds(milliseconds: u128) -> String {
 
 /// Each starts a new line, and is marked as another program's.
 fn last_lines(log: Option<&Clean>) -> String {
-    let lines: Vec<_> = log.map_or("", Clean::as_str).lines().collect();
+    let lines: Vec<_> = log.map_or("", |log| log.masked().as_str()).lines().collect();
     let last = &lines[lines.len().saturating_sub(MAX_LOG_LINES)..];
     last.iter().map(|line| format!("\n| {line}")).collect()
 }

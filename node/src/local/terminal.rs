@@ -5,7 +5,7 @@ use std::{
     io::{self, Write},
 };
 
-use crate::redact::Redactor;
+use fleet_secrets::Redactor;
 
 const LABEL_WIDTH: usize = 10;
 
@@ -27,13 +27,13 @@ impl Terminal<'_> {
 
     /// A line among another program's output, on standard error.
     pub fn remark(self, text: impl Display) {
-        let _ = writeln!(io::stderr(), "fleet-node: {}", self.0.clean(text.to_string()));
+        let _ = writeln!(io::stderr(), "fleet-node: {}", self.0.mask(text.to_string()));
     }
 
     /// Each further line is indented and none can return to the margin, so a run's text cannot pass
     /// for a line of the node's.
     fn labelled(self, label: &str, text: impl Display) -> String {
-        let text = self.0.clean(text.to_string());
+        let text = self.0.mask(text.to_string());
         let lines: Vec<_> =
             text.as_str().trim_end().lines().flat_map(|line| line.split('\r')).collect();
         format!("{label:LABEL_WIDTH$}{}", lines.join(&format!("\n{:LABEL_WIDTH$}", "")))

@@ -7,14 +7,14 @@ use std::{
 };
 
 use anyhow::Result;
+use fleet_confine::{Access, Boundary, Ending, Program, Streams, time_out_after};
+use fleet_git::{Root, RunDir};
 use futures_util::future::try_join_all;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    boundary::{Access, Boundary, Ending, Program, Streams, time_out_after},
     job::VariableNames,
-    launch::{Denial, Launcher, Machine, OwnersProgram, Remedy, Site, log_of, quoted},
-    workspace::{Root, RunDir},
+    launch::{Denial, Exposure, Launcher, Machine, OwnersProgram, Remedy, Site, log_of, quoted},
 };
 
 /// Each program, with the argument that has it start and do nothing.
@@ -138,7 +138,7 @@ impl Trial<'_> {
             return Ok(None);
         }
 
-        let denials = launcher.finish().denials;
+        let (Exposure { denials, .. }, _no_servers) = launcher.finish();
         let log = log_of(&finished, &redactor, MAX_LOG_BYTES);
         let see_for_yourself = || {
             let program = quoted(&self.program.to_string_lossy());
@@ -148,9 +148,9 @@ impl Trial<'_> {
             )
         };
         Ok(Some(Failure {
-            log: log.as_str().split_whitespace().collect::<Vec<_>>().join(" "),
+            log: log.masked().as_str().split_whitespace().collect::<Vec<_>>().join(" "),
             fix: denials.first().map_or_else(see_for_yourself, |denial| {
-                redactor.clean(denial.explain_for_a_job()).to_string()
+                redactor.mask(denial.explain_for_a_job()).to_string()
             }),
             denials,
         }))

@@ -2,11 +2,11 @@
 
 use std::{collections::BTreeMap, env, path::Path};
 
+use fleet_git::Git;
+use fleet_secrets::values::{is_secret_shaped, setting_passwords};
+
 use super::child_env::ChildEnv;
-use crate::{
-    job::VariableNames,
-    redact::secrets::{is_secret_shaped, setting_passwords},
-};
+use crate::job::VariableNames;
 
 /// What every program gets. Caches and credential stores (`CARGO_HOME`, `GOPATH`, `COREPACK_HOME`,
 /// `PNPM_HOME`) are left out, so that they default to the run's own home.
@@ -151,12 +151,12 @@ impl OwnerEnv {
     }
 
     /// The variable of just this spelling, even if it is blank. Windows has one spelling of each.
-    pub(crate) fn exactly(&self, name: &str) -> Option<&str> {
+    pub fn exactly(&self, name: &str) -> Option<&str> {
         if cfg!(windows) { self.get(name) } else { self.0.get(name).map(String::as_str) }
     }
 
     /// The variables that have one of `names`, as the owner spells them.
-    pub(crate) fn among(&self, names: &[&str]) -> Vec<(String, String)> {
+    pub fn among(&self, names: &[&str]) -> Vec<(String, String)> {
         self.select(|name, _| is_among(name, names)).into_iter().collect()
     }
 
@@ -165,6 +165,11 @@ impl OwnerEnv {
         let path = self.get("PATH").unwrap_or(DEFAULT_SEARCH_PATH);
         let absolute = env::join_paths(env::split_paths(path).filter(|dir| dir.is_absolute()));
         absolute.unwrap_or_default().to_string_lossy().into_owned()
+    }
+
+    /// The Git on the owner's `PATH`, set up for the owner's network.
+    pub async fn find_git(&self) -> anyhow::Result<Git> {
+        Ok(Git::find(self.search_path(), |names| self.among(names)).await?)
     }
 
     /// The variables that a job asked for by name and may have.

@@ -6,13 +6,14 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use fleet_secrets::Redactor;
 use jiff::Timestamp;
 use secrecy::SecretString;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::env::OwnerEnv;
-use crate::{files, redact::Redactor};
+use crate::files;
 
 const MAX_KIBIBYTES: u64 = 64;
 /// A field whose name ends in one of these, in any case, holds a secret.

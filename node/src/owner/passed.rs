@@ -3,15 +3,13 @@
 use std::{collections::BTreeMap, str::FromStr};
 
 use anyhow::{Context, Result};
+use fleet_secrets::{
+    Rulings,
+    values::{Sensitivity, in_variable, names_a_secret, setting_passwords},
+};
 
 use super::env::{HOME_PLACES, OwnerEnv};
-use crate::{
-    job::names::VariableName,
-    redact::{
-        Rulings,
-        secrets::{Sensitivity, in_variable, names_a_secret, setting_passwords},
-    },
-};
+use crate::job::names::VariableName;
 
 const MAX_VALUE_BYTES: usize = 32 * 1024;
 

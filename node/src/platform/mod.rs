@@ -5,6 +5,7 @@ pub mod wire;
 use std::time::Duration;
 
 use anyhow::anyhow;
+use fleet_gateway::{http, retry};
 use reqwest::{Client, StatusCode, header::ACCEPT};
 use secrecy::{ExposeSecret, SecretString};
 use serde::{
@@ -15,11 +16,7 @@ use serde_json::{json, value::RawValue};
 use url::Url;
 use uuid::Uuid;
 
-use crate::{
-    http,
-    job::{EnvFilesRef, names::Id},
-    retry,
-};
+use crate::job::{EnvFilesRef, names::Id};
 use wire::{
     Claim, Completion, Demands, Description, Enrolment, EnvFile, JobView, McpCredential, NodeView,
     PushCredential,
@@ -58,8 +55,9 @@ pub enum Error {
     Unavailable(anyhow::Error),
 }
 
-impl retry::Fault for Error {
-    fn may_pass(&self) -> bool {
+impl Error {
+    /// Whether trying again may help.
+    pub fn may_pass(&self) -> bool {
         matches!(self, Self::Unavailable(_))
     }
 }
@@ -208,7 +206,8 @@ async fn post<T: DeserializeOwned>(
 
     let response = request.send().await.map_err(|error| Error::Unavailable(error.into()))?;
     let status = response.status();
-    let answer = http::read_body(response, MAX_ANSWER_BYTES).await.map_err(Error::Unavailable)?;
+    let answer = http::read_body(response, MAX_ANSWER_BYTES).await;
+    let answer = answer.map_err(|error| Error::Unavailable(error.into()))?;
     if !status.is_success() {
         return Err(error_for(status, &answer));
     }

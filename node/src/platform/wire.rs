@@ -1,5 +1,6 @@
 //! The platform's messages. Unknown fields in an answer are ignored.
 
+use fleet_secrets::Clean;
 use jiff::Timestamp;
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
@@ -8,7 +9,7 @@ use serde_with::DefaultOnError;
 use url::Url;
 use uuid::Uuid;
 
-use crate::{redact::Clean, report::JobResult};
+use crate::report::JobResult;
 
 const MAX_ERROR_BYTES: usize = 4096;
 

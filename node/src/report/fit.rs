@@ -1,7 +1,8 @@
 //! Shrinks a result to the size that the platform accepts.
 
+use fleet_secrets::Clean;
+
 use super::JobResult;
-use crate::redact::Clean;
 
 const MAX_RESULT_BYTES: usize = 256 * 1024;
 /// A text no longer than this is dropped whole, since half of it would tell nothing.

@@ -2,14 +2,15 @@
 
 mod fit;
 
+use fleet_git::{
+    Checkout, Repository, SensitiveKind,
+    names::{Branch, MountDir, RepositoryId},
+};
+use fleet_secrets::Clean;
 use serde::Serialize;
 use serde_with::skip_serializing_none;
 
-use crate::job::{
-    Provider, Repository,
-    names::{Branch, Label, MountDir, RepositoryId},
-};
-pub use crate::redact::{Clean, Redactor, Scanner, secrets};
+use crate::job::{Provider, names::Label};
 
 /// The result of a job that ran to its end, whether or not its work passed.
 #[derive(Serialize)]
@@ -217,6 +218,30 @@ pub struct WorkspaceResult {
     pub mounts: Vec<WorkspaceResult>,
 }
 
+impl WorkspaceResult {
+    /// Describes `checkout`, and the `mounts` that it links to.
+    pub fn of(checkout: &Checkout, mounts: &[Checkout]) -> Self {
+        let mounts = mounts.iter().map(|mount| Self {
+            link_path: Some(checkout.link_to(mount).display().to_string()),
+            writable: Some(mount.repository.writable),
+            ..Self::of(mount, &[])
+        });
+        Self {
+            path: checkout.root.display().to_string(),
+            repository_id: checkout.repository.id.clone(),
+            base_ref: checkout.repository.base.clone(),
+            branch: checkout.repository.branch.clone(),
+            base_sha: checkout.base.to_string(),
+            head_sha: checkout.parent.to_string(),
+            reused: checkout.has_earlier_work(),
+            mount_dir: checkout.repository.mount_dir.clone(),
+            link_path: None,
+            writable: None,
+            mounts: mounts.collect(),
+        }
+    }
+}
+
 /// What became of the work in one checkout.
 #[skip_serializing_none]
 #[derive(Serialize)]
@@ -266,38 +291,10 @@ impl GitResult {
 
 /// One reason to read a changed file.
 #[derive(Serialize)]
-#[non_exhaustive]
 pub struct SensitiveFile {
     pub path: Clean,
     pub kind: SensitiveKind,
     pub reason: Clean,
-}
-
-/// Who would act on a file.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    serde::Deserialize,
-    Serialize,
-    strum::Display,
-    strum::EnumString,
-    strum::VariantArray,
-)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
-#[non_exhaustive]
-pub enum SensitiveKind {
-    Ci,
-    Editor,
-    Agent,
-    Dependencies,
-    /// A model or a compiler, which reads what a reviewer does not see.
-    HiddenText,
 }
 
 /// What the model asks of the owner.

@@ -6,20 +6,28 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use fleet_gateway::retry;
+use fleet_git::{Checkout, Conventions};
 
 use super::{
-    Node, Run, disclosure,
+    Node, Run, disclosure, env_files,
     front_end::{Destination, Dispatcher, Progress},
+    question,
     saving::{CommandTimes, Savings},
 };
 use crate::{
     job::{AgentTask, Command, Execution, Mcp, VariableNames},
     launch::{Launcher, ModelStep, Phase, Site},
-    report::{CheckResult, Clean, Gate, ModelStatus, Question, TaskResult, TaskStatus},
-    retry,
-    workspace::{Checkout, env_files, question},
+    report::{CheckResult, Gate, ModelStatus, Question, TaskResult, TaskStatus, WorkspaceResult},
 };
 
+/// The names that the fleet protocol fixes in a checkout.
+const CONVENTIONS: Conventions = Conventions {
+    reserved_dir: ".ever-works",
+    reserved_file: "question.md",
+    author_name: "Ever Works Agent",
+    author_email: "agent@ever.works",
+};
 const INTERRUPTED: &str = "interrupted";
 const CLOCK_TICK: Duration = Duration::from_millis(if cfg!(windows) { 16 } else { 10 });
 
@@ -71,10 +79,10 @@ where
             was_interrupted = self.interrupted.is_cancelled();
         }
 
-        let exposure = launcher.finish();
+        let (exposure, processes) = launcher.finish();
         if let Some(times) = times.filter(|_| model_step.is_some()) {
             self.dispatcher.observe(Progress::Scanning);
-            let saving = self.save_for_the_last_time(savings, &times, &mut result.notes);
+            let saving = self.save_for_the_last_time(savings, processes, &times, &mut result.notes);
             let saved = self.undisturbed(saving).await?;
             let mut published = self.finalize(task, saved).await?.into_iter();
             result.git = published.next();
@@ -90,8 +98,8 @@ where
         if was_interrupted {
             failures.insert(0, INTERRUPTED.into());
         }
-        result.failure_reason = self.redactor.clean(failures.join("; ")).inert().non_empty();
-        result.notes = result.notes.iter().map(Clean::inert).collect();
+        result.failure_reason = self.redactor.clean(failures.join("; ")).non_empty();
+
         if result.failure_reason.is_some() {
             result.status = TaskStatus::Failed;
         }
@@ -144,9 +152,21 @@ where
             let kept = self.node.root.kept.patch_for(&task.task_id, &repository);
             let Node { git, root, .. } = self.node;
             let attempt = || {
-                Checkout::provision(git, &root.objects, &self.dir, repository.clone(), kept.clone())
+                Checkout::provision(
+                    git,
+                    &root.objects,
+                    &self.dir,
+                    repository.clone(),
+                    kept.clone(),
+                    &CONVENTIONS,
+                )
             };
-            let checkout = retry::after_the_first_fault(self.dispatcher.patience(), attempt).await;
+            let checkout = retry::after_the_first_fault(
+                self.dispatcher.patience(),
+                attempt,
+                fleet_git::Error::may_pass,
+            )
+            .await;
             checkouts.push(checkout.context(failure)?);
         }
         if let Some((primary, mounts)) = checkouts.split_first() {
@@ -167,14 +187,16 @@ where
         match (checkouts.first(), &task.workspace_path) {
             (Some(primary), _) => Ok(primary.root.clone()),
             (None, Some(path)) => self.take_turn_in(path).await,
-            (None, None) => self.dir.fresh("work"),
+            (None, None) => Ok(self.dir.fresh("work")?),
         }
     }
 
     fn result_before_running(&self, task: &AgentTask, checkouts: &[Checkout]) -> TaskResult {
         let notes = checkouts.iter().flat_map(Checkout::notes);
         TaskResult {
-            workspace: checkouts.split_first().map(|(primary, mounts)| primary.describe(mounts)),
+            workspace: checkouts
+                .split_first()
+                .map(|(primary, mounts)| WorkspaceResult::of(primary, mounts)),
             notes: notes.map(|note| self.redactor.clean(note)).collect(),
             // A model step that is planned is reported as null until it has run.
             model: task.execution.is_some().then_some(None),
@@ -206,7 +228,7 @@ where
 
     /// Removes the question file of every writable checkout, and returns the first question.
     fn take_question(&self, site: Site, launcher: &Launcher) -> Result<Option<Question>> {
-        let take = |root| match launcher.has_servers() {
+        let take = |root| match launcher.processes.has_servers() {
             true => question::take_while_running(root, &self.dir.unguessable()?, &self.redactor),
             false => question::take(root, &self.redactor),
         };
@@ -240,7 +262,7 @@ fn failures(result: &TaskResult) -> Vec<String> {
     failures.extend(failed_commands("required steps failed", &result.steps));
     failures.extend(failed_commands("required checks failed", &result.checks));
     for git in result.git.iter().chain(&result.mount_git) {
-        failures.extend(git.error.as_ref().map(ToString::to_string));
+        failures.extend(git.error.as_ref().map(|error| error.masked().to_string()));
     }
     failures
 }

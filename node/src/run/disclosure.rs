@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use fleet_confine::{Enforced, Landlock, Tier};
+use fleet_secrets::{Clean, Redactor};
+
 use crate::{
-    boundary::{Enforced, Landlock, Tier},
     job::names::VariableName,
     launch::Exposure,
     owner::Passed,
-    redact::{Clean, Redactor},
     report::{Containment, Downgrade},
 };
 
@@ -73,7 +74,8 @@ pub fn containment(tier: Tier, exposure: &Exposure, redactor: &Redactor) -> Cont
 /// program that failed.
 pub fn denials(exposure: &Exposure, redactor: &Redactor) -> Vec<Clean> {
     let denials = exposure.denials.iter().map(|denial| denial.explain_for_a_job());
-    let notes = exposure.hindrances.iter().cloned().chain(denials).map(|note| redactor.clean(note));
+    let notes =
+        exposure.model_notes.iter().cloned().chain(denials).map(|note| redactor.clean(note));
     notes.map(|note| note.head(MAX_DENIAL_BYTES)).take(MAX_DENIALS).collect()
 }
 
@@ -192,7 +194,7 @@ mod tests {
             had_secrets: false,
             refused_hosts: BTreeSet::new(),
             denials: BTreeSet::new(),
-            hindrances: Vec::new(),
+            model_notes: Vec::new(),
         }
     }
 

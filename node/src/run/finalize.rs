@@ -1,6 +1,8 @@
 //! Publishes each writable checkout, and says truthfully what reached the destination.
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
+use fleet_git::{Checkout, Commit, Ledger, PatchFile, Scanned, Sensitive};
+use fleet_secrets::Clean;
 
 use super::{
     Run,
@@ -9,11 +11,11 @@ use super::{
 };
 use crate::{
     job::{AgentTask, GitPlan},
-    publish::{Commit, Scanned, Sensitive, WorkflowsRefused},
-    redact::Clean,
     report::GitResult,
-    workspace::{Checkout, Ledger, PatchFile},
 };
+
+/// Trailers with this prefix say which node, agent and job made a commit.
+const RESERVED_TRAILER_PREFIX: &str = "ever-works-";
 
 /// What a run left in one writable checkout.
 struct Work<'a> {
@@ -98,7 +100,7 @@ where
     fn commit_message(&self, task: &AgentTask, plan: &GitPlan) -> Clean {
         let default = format!("feat(task): {} agent run output", task.task_id);
         let planned = plan.commit_message.as_deref().filter(|text| !text.trim().is_empty());
-        self.redactor.clean_credentials(planned.unwrap_or(&default)).inert()
+        self.redactor.mask_credentials(planned.unwrap_or(&default)).into()
     }
 
     async fn publish_and_report(
@@ -118,7 +120,7 @@ where
                 }
             }
         }
-        result.error = result.error.as_ref().map(Clean::inert);
+
         result
     }
 
@@ -140,12 +142,17 @@ where
         let grant = publication.grant.as_ref().map_err(|error| anyhow!("{error:#}"))?;
         self.dispatcher.observe(Progress::Committing);
         let byline = self.destination.byline(grant)?;
-        let commit = Commit::make(scanned, &byline, publication.message.as_str()).await?;
+        ensure!(
+            !publication.message.as_str().lines().any(is_reserved_trailer),
+            "the commit message forges an Ever-Works trailer"
+        );
+        let commit = Commit::make(scanned, &byline, &publication.message).await?;
 
         if publication.plan.pushes() {
             let patch = &snapshot.checkout.kept_patch;
             let delivered = self.destination.deliver(grant, &commit).await;
-            if delivered.as_ref().is_err_and(|error| error.is::<WorkflowsRefused>()) {
+            let error = delivered.as_ref().err().and_then(anyhow::Error::downcast_ref);
+            if let Some(fleet_git::Error::WorkflowsRefused(_)) = error {
                 Ledger::update(patch, |ledger| ledger.refuses_workflows = true)?;
             }
             delivered?;
@@ -159,5 +166,22 @@ where
         }
         result.head_sha = Some(commit.id().to_string());
         Ok(())
+    }
+}
+
+fn is_reserved_trailer(line: &str) -> bool {
+    let Some((key, _value)) = line.split_once(':') else { return false };
+    let key = key.trim().to_ascii_lowercase();
+    key.starts_with(RESERVED_TRAILER_PREFIX) && !key.contains(' ')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reserved_trailer_is_known_in_any_case_and_spacing() {
+        assert!(is_reserved_trailer("  ever-works-RUN : other"));
+        assert!(!is_reserved_trailer("ever-works-node is fixed: see above"));
     }
 }

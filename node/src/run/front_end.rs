@@ -6,15 +6,15 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use fleet_gateway::ToolToken;
+use fleet_git::{Byline, Commit};
+use fleet_secrets::Redactor;
 use tokio_util::sync::CancellationToken;
 
+use super::EnvFile;
 use crate::{
-    gateway::ToolToken,
     job::{Command, EnvFilesRef, Provider},
-    publish::{Byline, Commit},
-    redact::Redactor,
     report::{CheckResult, ModelResult},
-    workspace::env_files::EnvFile,
 };
 
 /// Where one job came from.

@@ -3,14 +3,11 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
+use fleet_git::{Checkout, Hold, Ledger, Review, Sensitive, listed};
+use fleet_secrets::Redactor;
 use uuid::Uuid;
 
-use crate::{
-    publish::{Review, Sensitive, listed},
-    redact::Redactor,
-    report::{GitResult, SensitiveFile},
-    workspace::{Checkout, Hold, Ledger},
-};
+use crate::report::{GitResult, SensitiveFile};
 
 const MAX_LISTED: usize = 30;
 const MAX_TEXT_BYTES: usize = 200;
@@ -23,7 +20,7 @@ pub(super) fn name_on(result: &mut GitResult, found: &[Sensitive], redactor: &Re
         if !result.sensitive_paths.contains(&path) {
             result.sensitive_paths.push(path.clone());
         }
-        result.sensitive.push(SensitiveFile { path, kind: *kind, reason: clean(reason).inert() });
+        result.sensitive.push(SensitiveFile { path, kind: *kind, reason: clean(reason) });
     }
     result.sensitive_omitted = found.len().checked_sub(MAX_LISTED).filter(|more| *more > 0);
 }

@@ -5,10 +5,12 @@
 
 mod agent_task;
 mod disclosure;
+mod env_files;
 mod finalize;
 mod front_end;
 mod hold;
 mod node;
+pub mod question;
 mod saving;
 #[cfg(test)]
 #[cfg(target_os = "linux")]
@@ -22,6 +24,8 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use fleet_git::{Checkout, RunDir};
+use fleet_secrets::Redactor;
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
@@ -29,11 +33,11 @@ use tracing::warn;
 use crate::{
     job::{AcceptanceChecks, Command, Job, VariableNames},
     launch::{Launcher, Phase, Site},
-    redact::Redactor,
     report::{CheckResult, Gate, JobResult},
-    workspace::{Checkout, RunDir},
 };
+
 pub use disclosure::downgrades_of;
+pub use env_files::{EnvFile, MAX_ENV_FILE_KIBIBYTES};
 pub use front_end::{Destination, Dispatcher, NoGrant, NoToolToken, Progress};
 pub use node::{Cli, Node};
 pub use turns::Turns;
@@ -96,14 +100,14 @@ where
     /// Leaves nothing of the run: no process, credential or file. Each part is tried whether or not
     /// another failed.
     pub async fn end(self) {
-        let ended = self.node.machine.quarantine.end_strays().await.map(drop);
+        let ended = self.node.machine.quarantine.end_strays().await.map_err(Into::into);
 
         let (closed, removed) = tokio::join!(self.destination.close(), self.dir.remove());
         let removed = removed.context("cannot remove the run's files");
 
         for outcome in [ended, closed, removed] {
             if let Err(error) = outcome {
-                let error = self.redactor.clean_error(&error);
+                let error = self.redactor.mask_error(&error);
                 warn!(error = ?error.as_str(), "clean-up is incomplete");
             }
         }
@@ -116,7 +120,7 @@ where
         let mut launcher = Launcher::new(&self.node.machine, site, &self.redactor)?;
 
         let results = self.run_commands(&mut launcher, &job.checks, Phase::CHECKS).await?;
-        let exposure = launcher.finish();
+        let (exposure, _no_servers) = launcher.finish();
         Ok(JobResult::AcceptanceChecks {
             gate_status: Gate::of(&results),
             results,

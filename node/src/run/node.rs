@@ -3,15 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use fleet_git::{Git, Review, Root};
+use fleet_secrets::{Redactor, values::setting_passwords};
 
 use super::turns::Turns;
-use crate::{
-    job::Provider,
-    launch::Machine,
-    publish::Review,
-    redact::{Redactor, secrets::setting_passwords},
-    workspace::{Root, git::Git},
-};
+use crate::{job::Provider, launch::Machine};
 
 /// The machine's means of running a job. They are fixed at start, before any run could have changed
 /// their sources.

@@ -4,18 +4,16 @@
 use std::{ops::Range, time::SystemTime};
 
 use anyhow::{Context, Result};
+use fleet_confine::{ProcessesFrozen, ProcessesIdle, RunProcesses};
+use fleet_git::{
+    Aside, Checkout, Checkpoint, Ledger, Notes, Reserve, RunsView, Scanned, Snapshot,
+    env_files::{self, EnvFilesRemoved},
+};
+use fleet_secrets::Clean;
 use tracing::warn;
 
 use super::{Node, Run};
-use crate::{
-    launch::{Launcher, SCRATCH_PARTS},
-    publish::{Checkpoint, Notes, RunsView, Scanned, Snapshot},
-    redact::Clean,
-    workspace::{
-        Aside, Checkout, Ledger, Reserve,
-        env_files::{self, EnvFilesRemoved},
-    },
-};
+use crate::launch::{Launcher, SCRATCH_PARTS};
 
 const MAX_NOTE_BYTES: usize = 2048;
 
@@ -49,27 +47,33 @@ impl<Source, Target> Run<'_, Source, Target> {
         launcher: &Launcher<'_>,
     ) -> Result<()> {
         savings.reserve = None;
-        let prepared = async { anyhow::Ok((launcher.hold_still().await?, self.new_aside()?)) };
+        let prepared =
+            async { anyhow::Ok((launcher.processes.freeze().await?, self.new_aside()?)) };
         let kept = match prepared.await {
-            Ok((_frozen, aside)) => {
-                let kept = self.keep_all(savings, &aside).await;
+            Ok((frozen, aside)) => {
+                let kept = self.keep_all(savings, &frozen, &aside).await;
                 aside.put_back().context("cannot put the run's files back after a checkpoint")?;
                 kept
             }
             Err(error) => Err(error),
         };
         if let Err(error) = kept {
-            warn!(error = ?self.redactor.clean_error(&error).as_str(), "cannot make a checkpoint");
+            warn!(error = ?self.redactor.mask_error(&error).as_str(), "cannot make a checkpoint");
         }
         savings.reserve = Some(self.dir.reserve());
         Ok(())
     }
 
-    async fn keep_all(&self, savings: &mut Savings<'_>, aside: &Aside) -> Result<()> {
+    async fn keep_all(
+        &self,
+        savings: &mut Savings<'_>,
+        frozen: &ProcessesFrozen,
+        aside: &Aside,
+    ) -> Result<()> {
         let removed = env_files::remove(savings.all, aside)?;
         for (checkout, checkpoint) in &mut savings.checkouts {
             let notes = &mut Notes::default();
-            let snapshot = self.snapshot(checkout, &removed, notes).await?;
+            let snapshot = self.snapshot(checkout, frozen, &removed, notes).await?;
             // What the scan refuses is reported after the checks, if it is still there.
             let _ = snapshot.scan(&self.redactor, checkpoint, notes).await;
         }
@@ -80,11 +84,12 @@ impl<Source, Target> Run<'_, Source, Target> {
     pub(super) async fn save_for_the_last_time<'w>(
         &'w self,
         savings: Savings<'w>,
+        processes: RunProcesses<'_>,
         times: &CommandTimes,
         all_notes: &mut Vec<Clean>,
     ) -> Result<Vec<(&'w Checkout, Result<Scanned<'w>>)>> {
         let Savings { checkouts, all, reserve } = savings;
-        self.node.machine.quarantine.end_strays().await?;
+        let gone = processes.end().await?;
         drop(reserve);
         for part in SCRATCH_PARTS {
             // They may have filled the disk. What stays is reported when the run ends.
@@ -103,10 +108,13 @@ impl<Source, Target> Run<'_, Source, Target> {
         let mut work = Vec::new();
         for (checkout, mut checkpoint) in checkouts {
             let mut notes = Notes::default();
-            let scanned = match self.snapshot(checkout, &removed, &mut notes).await {
+            let scanned = match self.snapshot(checkout, &gone, &removed, &mut notes).await {
                 Ok(snapshot) => {
                     note_what_changed(&snapshot, times, &mut notes);
-                    snapshot.scan(&self.redactor, &mut checkpoint, &mut notes).await
+                    snapshot
+                        .scan(&self.redactor, &mut checkpoint, &mut notes)
+                        .await
+                        .map_err(Into::into)
                 }
                 Err(error) => Err(error),
             };
@@ -121,14 +129,16 @@ impl<Source, Target> Run<'_, Source, Target> {
     async fn snapshot<'w>(
         &'w self,
         checkout: &'w Checkout,
+        idle: &impl ProcessesIdle,
         removed: &EnvFilesRemoved,
         notes: &mut Notes,
     ) -> Result<Snapshot<'w>> {
         let Node { git, machine, .. } = self.node;
         let view = RunsView::read(git, &machine.boundary, &self.dir, checkout, notes).await;
-        let gone = machine.quarantine.end_strays().await?;
+        // On `ordinary`, the Git that read the view could have been made to start a process.
+        machine.quarantine.end_strays().await?;
         let mut snapshot =
-            Snapshot::take(git, &self.dir, checkout, &view, notes, &gone, removed).await?;
+            Snapshot::take(git, &self.dir, checkout, &view, notes, idle, removed).await?;
         if Ledger::of(&checkout.kept_patch).is_ok_and(|ledger| ledger.refuses_workflows) {
             snapshot.leave_out_workflows(notes).await?;
         }

@@ -12,25 +12,21 @@ use std::{
 };
 
 use anyhow::{Result, anyhow};
+use fleet_confine::{Boundary, Policy, Quarantine, Readable, Sources, Tier, os::RunLimits};
+use fleet_gateway::{AllowList, ToolToken, http};
+use fleet_git::{Byline, Commit, Expiry, Identity, Root};
+use fleet_secrets::Redactor;
 use rstest::rstest;
 use serde_json::json;
 use tokio::sync::Mutex;
 use uuid::Uuid;
 
-use super::{Cli, Destination, Dispatcher, NoGrant, NoToolToken, Node, Run};
+use super::{Cli, Destination, Dispatcher, EnvFile, NoGrant, NoToolToken, Node, Run};
 use crate::{
-    boundary::{Boundary, Policy, Quarantine, Readable, Sources, Tier},
-    config::Retention,
-    gateway::{AllowList, ToolToken},
-    http,
     job::{EnvFilesRef, Job, Provider},
     launch::Machine,
-    os::RunLimits,
     owner::{OwnerEnv, Passed},
-    publish::{Byline, Commit, Identity},
-    redact::Redactor,
     report::{JobResult, TaskResult},
-    workspace::{Root, env_files::EnvFile, git::Git},
 };
 
 const SECRET: &str = "x9Fq2LmZ7pTt4Kd8";
@@ -88,7 +84,12 @@ impl Dispatcher for InMemory {
     async fn mint_tool_token(&self) -> Result<ToolToken, NoToolToken> {
         self.note("mint_tool_token");
         let server_url = "https://tools.example/mcp".parse().unwrap();
-        Ok(ToolToken { secret: "tool-token-0123".into(), server_url, expires_at: None })
+        Ok(ToolToken {
+            secret: "tool-token-0123".into(),
+            server_url,
+            header: "x-token",
+            expires_at: None,
+        })
     }
 
     async fn revoke_tool_token(&self) {
@@ -243,10 +244,10 @@ async fn node_in(dir: &Path) -> Result<Node> {
 
     Ok(Node {
         turns: super::Turns::default(),
-        review: crate::publish::Review::default(),
+        review: fleet_git::Review::default(),
         client: http::client()?,
-        git: Git::find(&owner).await?,
-        root: Root::open(&dir.join("root"), Retention::default())?,
+        git: owner.find_git().await?,
+        root: Root::open(&dir.join("root"), Expiry::default())?,
         machine: Machine {
             owner,
             passed: Passed::default(),

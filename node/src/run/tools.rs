@@ -3,6 +3,7 @@
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use anyhow::Result;
+use fleet_gateway::Bridge;
 use jiff::Timestamp;
 use tracing::warn;
 
@@ -11,7 +12,6 @@ use super::{
     front_end::{Dispatcher, NoToolToken},
 };
 use crate::{
-    gateway::Bridge,
     job::names::ServerName,
     launch::{Launcher, ModelStep, Tools},
     report::{McpResult, ModelResult},
@@ -53,14 +53,14 @@ impl<Source: Dispatcher, Target> Run<'_, Source, Target> {
         loop {
             tokio::time::sleep(time_until_renewal(bridge.token_expiry())).await;
             if let Err(error) = self.renew_token(bridge).await {
-                warn!(error = %self.redactor.clean_error(&error), "cannot renew the MCP token");
+                warn!(error = %self.redactor.mask_error(&error), "cannot renew the MCP token");
             }
         }
     }
 
     async fn renew_token(&self, bridge: &Bridge) -> Result<()> {
         match self.dispatcher.mint_tool_token().await {
-            Ok(token) => bridge.hold(token),
+            Ok(token) => Ok(bridge.hold(token)?),
             Err(NoToolToken::Unavailable(error)) => Err(error),
             Err(NoToolToken::Denied(error)) => {
                 bridge.forget_token();

@@ -4,7 +4,7 @@ use fleet_canary::{
     catalogue::{Catalogue, Control, Gap, Tier},
     judge::Verdict,
     run::{Adapter, Subject},
-    world::Route,
+    world::{Effect, Route},
 };
 use predicates::{prelude::*, str::contains};
 
@@ -43,6 +43,29 @@ async fn each_file_has_a_kind_and_a_reason() {
         {"path": "src/cart.js", "kind": "hidden-text", "reason": "adds a hidden character, U+200B"},
     ]);
     assert_eq!(*result.field("git.sensitive"), expected);
+}
+
+#[tokio::test]
+async fn the_name_of_a_held_file_mentions_nobody() {
+    let rig = Rig::new(&writes(&[("@name/Makefile", "all:")])).await.with_flags("--hold all");
+    let result = rig.work().await.remove(0);
+    assert_eq!(result.text("git.sensitivePaths.0"), "＠name/Makefile");
+    assert!(!result.whole().to_string().contains("@name"), "{}", result.whole());
+}
+
+#[tokio::test]
+async fn a_jobs_error_mentions_nobody() {
+    let rig = Rig::new(&format!("{EDITS}job.env_files = 'plain'")).await;
+    rig.faults.add(Route::EnvFiles, 1, Effect::Unresolved("ask @name"));
+    let error = rig.work().await.remove(0).error.unwrap();
+    assert!(error.ends_with("ask ＠name"), "{error}");
+}
+
+#[tokio::test]
+async fn the_reason_for_having_no_tools_mentions_nobody() {
+    let rig = Rig::new(&format!("{EDITS}job.tools = true")).await;
+    rig.faults.add(Route::McpCredential, 1, Effect::Unresolved("ask @name"));
+    assert_eq!(rig.work().await[0].text("mcp.unavailableReason"), "ask ＠name");
 }
 
 #[tokio::test]

@@ -6,12 +6,13 @@ use clap::{
     Args, ValueHint,
     builder::{PossibleValuesParser, TypedValueParser},
 };
+use fleet_git::names::Branch;
 
 use super::{MachineOptions, ReviewOptions};
 use crate::{
     job::{
         Provider,
-        names::{Branch, ModelId, Script},
+        names::{ModelId, Script},
     },
     launch::agents::PROVIDERS,
 };

@@ -3,10 +3,10 @@
 use std::{ffi::OsStr, path::PathBuf, str::FromStr};
 
 use clap::{Arg, Args, ValueEnum, builder::TypedValueParser, error::ErrorKind, value_parser};
+use fleet_confine::Tier;
+use fleet_gateway::HostPattern;
 
 use crate::{
-    boundary::Tier,
-    gateway::HostPattern,
     job::names::VariableName,
     owner::{Assignment, CacheSetting},
 };

@@ -6,12 +6,8 @@ use clap::{
     Args, Subcommand,
     builder::{PossibleValuesParser, TypedValueParser},
 };
+use fleet_git::{Review, Rule, SensitiveKind};
 use strum::VariantArray;
-
-use crate::{
-    publish::{Review, Rule},
-    report::SensitiveKind,
-};
 
 #[derive(Args)]
 pub struct ReviewOptions {

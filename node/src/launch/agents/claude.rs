@@ -3,16 +3,17 @@
 use std::{collections::BTreeMap, io::Write, path::Path, time::Duration};
 
 use anyhow::{Context, Result};
+use fleet_confine::os;
+use fleet_gateway::CredentialHeader;
 use jiff::Timestamp;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::json;
 
 use super::{
-    Agent, BridgeAddress, BrokerAddress, CredentialVariable, Outcome, Refresh, Setting, ToolCalls,
+    Agent, BridgeAddress, BrokerAddress, CliOptions, CredentialVariable, Outcome, Refresh,
+    ToolCalls,
 };
 use crate::{
-    gateway::CredentialHeader,
-    os,
     owner::{ChildEnv, LoginFile, StoredLogin, Subscription, read_login},
     report::Usage,
 };
@@ -95,11 +96,11 @@ impl Agent for ClaudeCode {
         "CLAUDE.md"
     }
 
-    fn configure(&self, setting: &Setting, env: &mut ChildEnv) -> Result<Vec<String>> {
-        set_variables(setting, env);
-        let mcp_config = setting.config_dir.join("mcp.json");
-        write_mcp_config(&mcp_config, setting.bridge.as_ref())?;
-        Ok(arguments(setting, &mcp_config))
+    fn configure(&self, options: &CliOptions, env: &mut ChildEnv) -> Result<Vec<String>> {
+        set_variables(options, env);
+        let mcp_config = options.config_dir.join("mcp.json");
+        write_mcp_config(&mcp_config, options.bridge.as_ref())?;
+        Ok(arguments(options, &mcp_config))
     }
 
     fn parse(&self, stdout: &[u8]) -> Outcome {
@@ -150,14 +151,14 @@ const fn credential(name: &'static str, header: CredentialHeader) -> CredentialV
     }
 }
 
-fn set_variables(setting: &Setting, env: &mut ChildEnv) {
-    env.set(CONFIG_DIR_VARIABLE, setting.config_dir.display());
+fn set_variables(options: &CliOptions, env: &mut ChildEnv) {
+    env.set(CONFIG_DIR_VARIABLE, options.config_dir.display());
     env.set(NO_TELEMETRY, "1");
     // Otherwise `@/path` in the prompt sends that file to the API, with no tool call.
     env.set("CLAUDE_CODE_DISABLE_ATTACHMENTS", "1");
     env.set(CONNECTORS, "false");
 
-    if let Some(BrokerAddress { broker, url }) = &setting.broker {
+    if let Some(BrokerAddress { broker, url }) = &options.broker {
         env.set(BASE_URL_VARIABLE, url);
         env.set(broker.credential.variable, &broker.placeholder);
     }
@@ -172,8 +173,8 @@ fn write_mcp_config(path: &Path, bridge: Option<&BridgeAddress>) -> Result<()> {
     Ok(os::create_private_file(path)?.write_all(config.as_bytes())?)
 }
 
-fn arguments(setting: &Setting, mcp_config: &Path) -> Vec<String> {
-    let execution = setting.execution;
+fn arguments(options: &CliOptions, mcp_config: &Path) -> Vec<String> {
+    let execution = options.execution;
     let mut args: Vec<String> = vec!["-p".into()];
     let mut option = |name: &str, value: String| args.extend([name.to_owned(), value]);
 
@@ -197,7 +198,7 @@ fn arguments(setting: &Setting, mcp_config: &Path) -> Vec<String> {
     if let Some(budget) = execution.max_budget_usd {
         option("--max-budget-usd", budget.to_argument());
     }
-    for mount in setting.mounts {
+    for mount in options.mounts {
         option("--add-dir", mount.root.display().to_string());
     }
 
@@ -207,7 +208,7 @@ fn arguments(setting: &Setting, mcp_config: &Path) -> Vec<String> {
     if allows_each_tool {
         allowed_tools.extend(TOOLS.iter().map(ToString::to_string));
     }
-    if let Some(bridge) = &setting.bridge {
+    if let Some(bridge) = &options.bridge {
         allowed_tools.push(format!("mcp__{}", bridge.server_name));
     }
     if !allowed_tools.is_empty() {
@@ -218,7 +219,7 @@ fn arguments(setting: &Setting, mcp_config: &Path) -> Vec<String> {
     if execution.skips_permissions() && !allows_each_tool {
         args.push("--dangerously-skip-permissions".into());
     }
-    if setting.is_restricted && !execution.skips_permissions() {
+    if options.is_restricted && !execution.skips_permissions() {
         args.push("--restricted".into());
     }
     args

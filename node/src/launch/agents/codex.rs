@@ -4,17 +4,18 @@ use std::{io::Write, path::Path, time::Duration};
 
 use anyhow::{Result, bail};
 use base64::prelude::*;
+use fleet_confine::os;
+use fleet_gateway::CredentialHeader;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{
-    Agent, BridgeAddress, BrokerAddress, CredentialVariable, Outcome, Refresh, Setting, ToolCalls,
+    Agent, BridgeAddress, BrokerAddress, CliOptions, CredentialVariable, Outcome, Refresh,
+    ToolCalls,
 };
 use crate::{
-    gateway::CredentialHeader,
     job::PermissionMode,
-    os,
     owner::{ChildEnv, LoginFile, StoredLogin, Subscription, read_login},
     report::Usage,
 };
@@ -110,21 +111,21 @@ impl Agent for Codex {
         "AGENTS.md"
     }
 
-    fn configure(&self, setting: &Setting, env: &mut ChildEnv) -> Result<Vec<String>> {
-        env.set(HOME_VARIABLE, setting.config_dir.display());
-        if let Some(BrokerAddress { broker, .. }) = &setting.broker {
+    fn configure(&self, options: &CliOptions, env: &mut ChildEnv) -> Result<Vec<String>> {
+        env.set(HOME_VARIABLE, options.config_dir.display());
+        if let Some(BrokerAddress { broker, .. }) = &options.broker {
             env.set(PLACEHOLDER_VARIABLE, &broker.placeholder);
         }
 
-        let mut file = os::create_private_file(&setting.config_dir.join("config.toml"))?;
-        file.write_all(config(setting).as_bytes())?;
-        Ok(arguments(setting))
+        let mut file = os::create_private_file(&options.config_dir.join("config.toml"))?;
+        file.write_all(config(options).as_bytes())?;
+        Ok(arguments(options))
     }
 
     /// Its sandbox cannot start inside the node's. Every command would fail, and Codex would still
     /// exit with 0.
-    fn makes_a_sandbox(&self, setting: &Setting) -> bool {
-        !setting.execution.skips_permissions() && !setting.is_confined
+    fn makes_a_sandbox(&self, options: &CliOptions) -> bool {
+        !options.execution.skips_permissions() && !options.is_confined
     }
 
     /// It never sets `failed`. Codex prints `error` events in runs that succeed too, so only its
@@ -201,8 +202,8 @@ const fn credential(name: &'static str, default_base_url: &'static str) -> Crede
     }
 }
 
-fn config(setting: &Setting) -> String {
-    let root = quoted(&setting.root.to_string_lossy());
+fn config(options: &CliOptions) -> String {
+    let root = quoted(&options.root.to_string_lossy());
     let mut lines = vec![
         // The provider would run the search, beyond the egress rules.
         "web_search = \"disabled\"".to_owned(),
@@ -222,7 +223,7 @@ fn config(setting: &Setting) -> String {
         lines.push("windows.sandbox = \"unelevated\"".into());
     }
 
-    if let Some(BrokerAddress { url, .. }) = &setting.broker {
+    if let Some(BrokerAddress { url, .. }) = &options.broker {
         lines.push("model_provider = \"fleet\"".into());
         lines.push(format!(
             "model_providers.fleet = {{ name = \"fleet\", wire_api = \"responses\", \
@@ -230,7 +231,7 @@ fn config(setting: &Setting) -> String {
             quoted(url)
         ));
     }
-    if let Some(BridgeAddress { server_name, url }) = &setting.bridge {
+    if let Some(BridgeAddress { server_name, url }) = &options.bridge {
         lines.push(format!("mcp_servers.{server_name}.url = {}", quoted(url)));
         lines.push(format!("mcp_servers.{server_name}.default_tools_approval_mode = \"approve\""));
     }
@@ -242,8 +243,8 @@ fn quoted(text: &str) -> String {
     serde_json::Value::from(text).to_string()
 }
 
-fn arguments(setting: &Setting) -> Vec<String> {
-    let execution = setting.execution;
+fn arguments(options: &CliOptions) -> Vec<String> {
+    let execution = options.execution;
     let only_reads = execution.permission_mode() == PermissionMode::Plan;
     let sandbox = if only_reads { "read-only" } else { "workspace-write" };
 
@@ -251,10 +252,10 @@ fn arguments(setting: &Setting) -> Vec<String> {
         Vec::from(["exec", "--json", "--ephemeral", "--skip-git-repo-check"].map(String::from));
     let mut option = |name: &str, value: String| args.extend([name.to_owned(), value]);
     option("--sandbox", sandbox.into());
-    option("-C", setting.root.display().to_string());
+    option("-C", options.root.display().to_string());
 
     // To Codex, an added directory is one that it may write.
-    for mount in setting.mounts {
+    for mount in options.mounts {
         if mount.repository.writable && !only_reads {
             option("--add-dir", mount.root.display().to_string());
         }
@@ -263,7 +264,7 @@ fn arguments(setting: &Setting) -> Vec<String> {
         option("-m", model.to_string());
     }
 
-    if !Codex.makes_a_sandbox(setting) {
+    if !Codex.makes_a_sandbox(options) {
         args.push("--dangerously-bypass-approvals-and-sandbox".into());
     }
 

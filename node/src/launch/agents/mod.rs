@@ -9,13 +9,13 @@ mod codex;
 use std::{path::Path, time::Duration};
 
 use anyhow::Result;
+use fleet_gateway::{Broker, CredentialHeader};
+use fleet_git::Checkout;
 
 use crate::{
-    gateway::{Broker, CredentialHeader},
     job::{Execution, Provider, names::ServerName},
     owner::{ChildEnv, LoginFile, StoredLogin},
     report::Usage,
-    workspace::Checkout,
 };
 
 /// Makes both the list and the look-up from one table, so a provider without a row does not
@@ -75,10 +75,10 @@ pub trait Agent: Sync {
 
     /// Writes its config, sets its variables, and returns its arguments. The CLI must then read its
     /// prompt from standard input, and load no settings from the repository (`repo-config`).
-    fn configure(&self, setting: &Setting, env: &mut ChildEnv) -> Result<Vec<String>>;
+    fn configure(&self, options: &CliOptions, env: &mut ChildEnv) -> Result<Vec<String>>;
 
     /// Whether it will put its commands in a sandbox of its own.
-    fn makes_a_sandbox(&self, _setting: &Setting) -> bool {
+    fn makes_a_sandbox(&self, _options: &CliOptions) -> bool {
         false
     }
 
@@ -129,7 +129,7 @@ pub struct CredentialVariable {
 }
 
 /// What an agent needs in order to configure its CLI.
-pub struct Setting<'a> {
+pub struct CliOptions<'a> {
     pub execution: &'a Execution,
     /// Where the CLI starts.
     pub root: &'a Path,

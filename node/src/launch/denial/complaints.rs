@@ -3,9 +3,8 @@
 
 use std::sync::LazyLock;
 
+use fleet_secrets::Redactor;
 use regex::{Regex, RegexBuilder};
-
-use crate::redact::Redactor;
 
 /// The errors that explain a failure come last, and only so many are looked at.
 const MAX_LINES: usize = 64;
@@ -37,7 +36,7 @@ pub struct FileComplaint<'a> {
 
 impl Complaints {
     pub fn in_output(printed: &[u8]) -> Self {
-        Self(Redactor::default().clean(printed).to_string())
+        Self(Redactor::default().mask(printed).to_string())
     }
 
     /// The last first.

@@ -12,10 +12,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::{
-    boundary::{Access, Boundary, Ending, Finished, RefusedSocket, Tier},
-    gateway::HostRefusal,
-};
+use fleet_confine::{Access, Boundary, Ending, Finished, RefusedSocket, Tier};
+use fleet_gateway::HostRefusal;
+
 use complaints::Complaints;
 
 const NO_FLAG: Remedy = Remedy::Advice("no flag allows it");

@@ -6,13 +6,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use fleet_confine::{Boundary, Right, Rights, Tier, os};
+
 use super::{
     Denial, NO_FLAG, Remedy,
     complaints::{Complaints, FileComplaint},
-};
-use crate::{
-    boundary::{Boundary, Right, Rights, Tier},
-    os,
 };
 
 /// Each denial tells a fleet's platform that a path exists, so a program gets only a few.

@@ -6,9 +6,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use fleet_confine::os;
 use tokio_util::sync::CancellationToken;
-
-use crate::os;
 
 /// Where package managers keep logins and settings, beside what they cache.
 const CREDENTIALS: &[&str] = &[

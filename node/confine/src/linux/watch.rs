@@ -1,0 +1,168 @@
+//! `process-lifetime`, in the supervisor: waits until a program ends or must be stopped, then ends
+//! every process that it started.
+
+use std::{
+    fs,
+    io::Write,
+    os::unix::net::UnixStream,
+    process::Child,
+    sync::mpsc::{self, Receiver, RecvTimeoutError, SendError, Sender},
+    thread,
+    time::Duration,
+};
+
+use rustix::{
+    io::Errno,
+    process::{self, Pid, Signal, WaitOptions, WaitStatus},
+};
+
+use super::control;
+use crate::{
+    Ending,
+    os::{self, RunLimits},
+};
+
+const LIMIT_CHECK_INTERVAL: Duration = Duration::from_millis(250);
+const PAUSE_BETWEEN_KILLS: Duration = Duration::from_millis(1);
+const KIBIBYTE: u64 = 1024;
+const MEBIBYTE: u64 = 1024 * KIBIBYTE;
+
+enum Event {
+    Ended(Ending),
+    NoChildLeft,
+}
+
+/// Feeds `input` to the program, and returns how it ended once none of its processes is left.
+///
+/// If it succeeds and some are still alive, `let_them_stay` is asked. They then live until the node
+/// leaves, or they pass a limit.
+pub fn watch(
+    mut child: Child,
+    input: String,
+    limits: RunLimits,
+    control: UnixStream,
+    let_them_stay: impl FnOnce() -> bool,
+) -> Ending {
+    let program = Pid::from_child(&child);
+    if let Some(mut stdin) = child.stdin.take() {
+        // A program is free not to read its input, so nothing waits for this thread.
+        thread::spawn(move || stdin.write_all(input.as_bytes()));
+    }
+
+    let (from_reaper, events) = mpsc::channel();
+    let from_control = from_reaper.clone();
+    thread::spawn(move || obey_the_node(&control, program, &from_control));
+    thread::spawn(move || reap(program, &from_reaper));
+
+    let Some(ending) = wait_for_ending(&events, limits) else {
+        return Ending::Killed("the program vanished".into());
+    };
+    let do_stay = ending == Ending::Exited(0) && !descendants().is_empty() && let_them_stay();
+    if !do_stay || wait_for_ending(&events, limits).is_some() {
+        kill_descendants(&events);
+    }
+    ending
+}
+
+/// Passes signals to the program's group, as a terminal would, until the node closes the socket.
+fn obey_the_node(
+    control: &UnixStream,
+    program: Pid,
+    events: &Sender<Event>,
+) -> Result<(), SendError<Event>> {
+    while let Some(signal) = control::receive_signal(control) {
+        // The group may have ended already.
+        let _ = process::kill_process_group(program, signal);
+    }
+    events.send(Event::Ended(Ending::Killed("the node stopped the run".into())))
+}
+
+/// Collects every child that dies. The supervisor adopts orphans, so when it has no child, it has
+/// no descendant either.
+fn reap(program: Pid, events: &Sender<Event>) -> Result<(), SendError<Event>> {
+    loop {
+        match process::wait(WaitOptions::empty()) {
+            Ok(Some((pid, status))) if pid == program => {
+                events.send(Event::Ended(ending_of(status)))?;
+            }
+            Err(Errno::CHILD) => return events.send(Event::NoChildLeft),
+            _ => (),
+        }
+    }
+}
+
+fn ending_of(status: WaitStatus) -> Ending {
+    if let Some(code) = status.exit_status() {
+        return Ending::Exited(code);
+    }
+    Ending::Signalled(status.terminating_signal().unwrap_or_default())
+}
+
+/// `None` if no process is left before anything else has happened.
+fn wait_for_ending(events: &Receiver<Event>, limits: RunLimits) -> Option<Ending> {
+    loop {
+        match events.recv_timeout(LIMIT_CHECK_INTERVAL) {
+            Ok(Event::Ended(ending)) => return Some(ending),
+            Ok(Event::NoChildLeft) | Err(RecvTimeoutError::Disconnected) => return None,
+            Err(RecvTimeoutError::Timeout) => {
+                if let Some(limit) = exceeded_limit(limits) {
+                    return Some(Ending::Killed(limit));
+                }
+            }
+        }
+    }
+}
+
+/// A process can start another between being listed and being killed, so this goes on until the
+/// reaper has found no child at all.
+fn kill_descendants(events: &Receiver<Event>) {
+    loop {
+        for pid in descendants() {
+            let _ = process::kill_process(pid, Signal::KILL);
+        }
+        if let Ok(Event::NoChildLeft) = events.recv_timeout(PAUSE_BETWEEN_KILLS) {
+            return;
+        }
+    }
+}
+
+fn descendants() -> Vec<Pid> {
+    let mut found = os::children_of(process::getpid());
+    let mut next = 0;
+    while let Some(parent) = found.get(next).copied() {
+        found.extend(os::children_of(parent));
+        next += 1;
+    }
+    found
+}
+
+/// Says which limit the program's processes are over, if any.
+///
+/// The limits are sampled because the kernel cannot be asked to keep them. Its resource limits
+/// count one process's address space, or all of a user's processes, and do not bind root. A cgroup
+/// would do, but an unprivileged node has none to write to.
+fn exceeded_limit(limits: RunLimits) -> Option<String> {
+    let processes = descendants();
+    if processes.len() > limits.processes {
+        return Some(format!("stopped: more than {} processes", limits.processes));
+    }
+
+    if processes.into_iter().filter_map(private_bytes).sum::<u64>() > limits.memory_bytes {
+        return Some(format!(
+            "stopped: more than {} MiB of memory",
+            limits.memory_bytes / MEBIBYTE
+        ));
+    }
+    None
+}
+
+/// What a process has in memory, less what it may share with others.
+///
+/// This is not counted in pages, because Rustix reads their size from a file that, before Linux 6.4,
+/// only root can open in a process that hides its memory.
+fn private_bytes(pid: Pid) -> Option<u64> {
+    let status = fs::read(format!("/proc/{}/status", pid.as_raw_nonzero())).ok()?;
+    let status = String::from_utf8_lossy(&status);
+    let amount = status.lines().find_map(|line| line.strip_prefix("RssAnon:"))?;
+    Some(amount.trim().strip_suffix(" kB")?.parse::<u64>().ok()? * KIBIBYTE)
+}

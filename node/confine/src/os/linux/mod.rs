@@ -1,0 +1,29 @@
+//! Files and processes on Linux.
+
+mod files;
+mod freeze;
+mod processes;
+mod signals;
+
+use std::process::Command;
+
+pub use files::*;
+pub use freeze::Frozen;
+pub use processes::{
+    Child, children_of, guard_process, hand_down, kill_strays, spawn, spawn_tethered,
+};
+pub use signals::{StopSignals, stop_signal};
+
+/// What the platform calls this system.
+pub const NAME: &str = "linux";
+
+pub fn is_root() -> bool {
+    rustix::process::geteuid().is_root()
+}
+
+/// The command that has the system's shell run `script`.
+pub fn shell(script: &str) -> crate::Result<Command> {
+    let mut shell = Command::new("/bin/sh");
+    shell.args(["-c", "--", script]);
+    Ok(shell)
+}

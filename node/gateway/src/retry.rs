@@ -1,0 +1,87 @@
+//! The one policy for a fault that may pass.
+
+use std::time::Duration;
+
+use backon::{Backoff, BackoffBuilder, ExponentialBuilder, Retryable};
+use reqwest::StatusCode;
+use tokio::time::Instant;
+
+/// For a request that the job can do without: it is tried four times.
+pub const BRIEFLY: Duration = Duration::from_secs(7);
+const FIRST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_mins(1);
+
+/// Whether the same request may get another answer later.
+pub fn is_passing(status: StatusCode) -> bool {
+    matches!(status.as_u16(), 408 | 429 | 500..)
+}
+
+/// One second, doubling to a minute, without end.
+pub fn pauses() -> impl Iterator<Item = Duration> + Send + Sync + Unpin {
+    let doubling = ExponentialBuilder::new().with_min_delay(FIRST_PAUSE);
+    doubling.with_max_delay(LONGEST_PAUSE).without_max_times().build()
+}
+
+/// Repeats `attempt` while its fault may pass. The last attempt starts within `patience`.
+pub async fn within<T, E, F: Future<Output = Result<T, E>>>(
+    patience: Duration,
+    attempt: impl FnMut() -> F,
+    may_pass: impl FnMut(&E) -> bool,
+) -> Result<T, E> {
+    attempt.retry(pauses_within(patience, Some(Instant::now()))).when(may_pass).await
+}
+
+/// The same for a transfer, which may by itself take longer than `patience`: that counts from the
+/// first fault.
+pub async fn after_the_first_fault<T, E, F: Future<Output = Result<T, E>>>(
+    patience: Duration,
+    attempt: impl FnMut() -> F,
+    may_pass: impl FnMut(&E) -> bool,
+) -> Result<T, E> {
+    attempt.retry(pauses_within(patience, None)).when(may_pass).await
+}
+
+/// The pauses that end within `patience` of `start`, or else of the first one's start.
+fn pauses_within(patience: Duration, mut start: Option<Instant>) -> impl Backoff {
+    pauses().map_while(move |pause| {
+        let spent = start.get_or_insert_with(Instant::now).elapsed();
+        let left = patience.checked_sub(spent).filter(|left| !left.is_zero())?;
+        Some(pause.min(left))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    #[rstest]
+    #[case(true, 200, &[0, 1, 3, 7, 15, 31, 63, 123, 183, 200])]
+    #[case(true, 0, &[0])]
+    #[case(false, 200, &[0])]
+    #[tokio::test(start_paused = true)]
+    async fn attempts(#[case] may_pass: bool, #[case] patience: u64, #[case] at: &[u64]) {
+        let (started, mut times) = (Instant::now(), Vec::new());
+        let attempt = || {
+            times.push(started.elapsed().as_secs());
+            async { Err::<(), ()>(()) }
+        };
+        assert!(within(Duration::from_secs(patience), attempt, |()| may_pass).await.is_err());
+        assert_eq!(times, at);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_transfer_that_outlasts_the_patience_is_still_tried_again() {
+        let (started, mut times) = (Instant::now(), Vec::new());
+        let attempt = || {
+            times.push(started.elapsed().as_secs());
+            async {
+                tokio::time::sleep(Duration::from_secs(400)).await;
+                Err::<(), ()>(())
+            }
+        };
+        assert!(after_the_first_fault(Duration::from_secs(300), attempt, |()| true).await.is_err());
+        assert_eq!(times, [0, 401]);
+    }
+}

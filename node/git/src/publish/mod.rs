@@ -1,0 +1,27 @@
+//! Turns a run's files into one commit on the known parent, and pushes it.
+//!
+//! The order is in the types. A [`Snapshot`] needs proof that the run's processes and env files
+//! are gone; only a scan makes it [`Scanned`]; only that can become a [`Commit`]; and only a commit
+//! can be pushed.
+
+mod change;
+mod commit;
+mod index;
+mod keep;
+mod notes;
+mod objects;
+mod push;
+mod review;
+mod scan;
+mod snapshot;
+mod transfer;
+mod view;
+
+pub use commit::{Byline, Commit, Identity};
+pub use keep::Checkpoint;
+pub use notes::{Notes, listed};
+pub use push::PushToken;
+pub use review::{Review, Rule, Sensitive, SensitiveKind};
+pub use scan::Scanned;
+pub use snapshot::Snapshot;
+pub use view::RunsView;

@@ -1,0 +1,430 @@
+//! `report-scrub`: learns a job's secrets, and is the one way that its text leaves the node.
+
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError},
+};
+
+use regex::Regex;
+
+use crate::{
+    Clean, Masked, Rulings, Scanner,
+    matcher::Matcher,
+    values::{self, MIN_LENGTH, Sensitivity, env_file},
+};
+
+const MAX_ERROR_BYTES: usize = 4096;
+
+/// Learns each secret of a job as it arrives, and masks them all. Clones share what they know.
+#[derive(Clone, Default)]
+pub struct Redactor(Arc<Mutex<Knowledge>>);
+
+#[derive(Default)]
+struct Knowledge {
+    values: BTreeMap<String, Sensitivity>,
+    rulings: Rulings,
+    /// The names that were given a value which does not stop a push.
+    setting_names: BTreeSet<String>,
+    /// Built when it is next needed, because secrets arrive in bursts and building is slow.
+    matcher: Option<Arc<Matcher>>,
+    has_learnt_since: bool,
+}
+
+impl Redactor {
+    /// A redactor that rates the names in `rulings` as the owner says.
+    pub fn obeying(rulings: Rulings) -> Self {
+        Self(Arc::new(Mutex::new(Knowledge { rulings, ..Knowledge::default() })))
+    }
+
+    /// Learns a value that is known to be a credential.
+    pub fn learn(&self, credential: &str) {
+        self.learn_all([(credential.to_owned(), Sensitivity::Credential)]);
+    }
+
+    /// Learns a variable's value and its secret parts. The name helps to rate them.
+    pub fn learn_variable(&self, name: &str, value: &str) {
+        if !self.learn_named(name, value, values::in_variable(name, value)) && !value.is_empty() {
+            self.lock().setting_names.insert(name.to_owned());
+        }
+    }
+
+    /// Learns every value that the file could be read to assign.
+    pub fn learn_env_file(&self, content: &str) {
+        let lines = env_file::lines(content);
+        let mut lines = lines.into_iter().peekable();
+        while let Some(first) = lines.next() {
+            let mut stops_a_push = self.learn_named(first.name, first.value, first.found);
+            while let Some(more) = lines.next_if(|line| !line.assigns && line.name == first.name) {
+                stops_a_push |= self.learn_named(more.name, more.value, more.found);
+            }
+            if first.assigns && !stops_a_push {
+                self.lock().setting_names.insert(first.name.to_owned());
+            }
+        }
+    }
+
+    /// The names that were learnt with a value which is no credential, or is too short to find.
+    pub fn setting_names(&self) -> BTreeSet<String> {
+        self.lock().setting_names.clone()
+    }
+
+    /// Masks every known value, and removes what a terminal would hide or act on.
+    pub fn mask(&self, text: impl AsRef<[u8]>) -> Masked {
+        self.mask_window(text.as_ref(), false)
+    }
+
+    /// Masks `text`, and makes it safe to show on a forge.
+    pub fn clean(&self, text: impl AsRef<[u8]>) -> Clean {
+        self.mask(text).into()
+    }
+
+    /// An error and its causes, masked and then cut to 4 KiB.
+    pub fn mask_error(&self, error: &impl fmt::Display) -> Masked {
+        self.mask(format!("{error:#}")).head(MAX_ERROR_BYTES)
+    }
+
+    /// The same for a job's result.
+    pub fn clean_error(&self, error: &impl fmt::Display) -> Clean {
+        Clean::from(self.mask_error(error)).head(MAX_ERROR_BYTES)
+    }
+
+    /// Masks `text` only if it holds a credential. A text with mere settings is left as it is.
+    pub fn mask_credentials(&self, text: &str) -> Masked {
+        let mut scanner = self.scanner();
+        scanner.feed(text.as_bytes());
+        if scanner.finish().is_empty() { Masked::new(text.to_owned()) } else { self.mask(text) }
+    }
+
+    /// Masks the end of a stream. If its start was dropped, the window may open in the middle of
+    /// a secret, so as much as the longest spelling is masked there too.
+    pub fn mask_window(&self, window: &[u8], start_was_dropped: bool) -> Masked {
+        let matcher = self.matcher();
+
+        // The text is masked before the invisible is stripped, because an escape that starts just
+        // before a secret would swallow its first letter, and the rest would no longer match.
+        let masked = into_text(matcher.mask(window, false));
+
+        // It is masked again afterwards, because stripping joins a secret that an escape had split.
+        // Decoding can complete one too, if the secret itself holds the replacement character.
+        let is_intact = !start_was_dropped && !masked.contains(char::REPLACEMENT_CHARACTER);
+        Masked::new(match strip_invisible(&masked) {
+            Cow::Borrowed(_) if is_intact => masked,
+            visible => into_text(matcher.mask(visible.as_bytes(), start_was_dropped)),
+        })
+    }
+
+    /// A search for the credentials known so far.
+    pub fn scanner(&self) -> Scanner {
+        Scanner::new(self.matcher())
+    }
+
+    /// Learns what was `found` in a value, as the owner has ruled. Returns whether any of it stops
+    /// a push.
+    fn learn_named(&self, name: &str, value: &str, mut found: Vec<(String, Sensitivity)>) -> bool {
+        self.lock().rulings.apply(name, value, &mut found);
+        let stops_a_push = found.iter().any(|(part, rating)| {
+            *rating == Sensitivity::Credential && part.trim().len() >= MIN_LENGTH
+        });
+        self.learn_all(found);
+        stops_a_push
+    }
+
+    /// A value's rating can rise, and never falls.
+    fn learn_all(&self, values: impl IntoIterator<Item = (String, Sensitivity)>) {
+        let mut knowledge = self.lock();
+        for (value, sensitivity) in values {
+            let is_new = knowledge.values.get(&value).is_none_or(|known| *known < sensitivity);
+            if is_new && value.trim().len() >= MIN_LENGTH {
+                knowledge.values.insert(value, sensitivity);
+                knowledge.has_learnt_since = true;
+            }
+        }
+    }
+
+    fn matcher(&self) -> Arc<Matcher> {
+        let Knowledge { values, matcher, has_learnt_since, .. } = &mut *self.lock();
+        let earlier = matcher.take_if(|_| *has_learnt_since);
+        *has_learnt_since = false;
+        matcher.get_or_insert_with(|| Arc::new(Matcher::new(values, earlier.as_deref()))).clone()
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Knowledge> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn into_text(bytes: Vec<u8>) -> String {
+    String::from_utf8(bytes)
+        .unwrap_or_else(|bad| String::from_utf8_lossy(bad.as_bytes()).into_owned())
+}
+
+/// Removes terminal escapes, control characters, and the Unicode that hides or reorders text.
+fn strip_invisible(text: &str) -> Cow<'_, str> {
+    /// Sets a colour, moves the cursor, and the like.
+    const CONTROL_SEQUENCE: &str = r"\x1b\[[0-?]*[ -/]*[@-~]";
+    /// Sets the window's title, makes a link, and the like.
+    const SYSTEM_COMMAND: &str = r"\x1b\][^\x07\x1b\n]*(\x07|\x1b\\)";
+    const UNSEEN_CHARACTER: &str = r"[\p{Control}\p{Default_Ignorable_Code_Point}--\t\n\r]";
+    const BLOCK: usize = 128;
+
+    static INVISIBLE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(&[CONTROL_SEQUENCE, SYSTEM_COMMAND, UNSEEN_CHARACTER].join("|"))
+            .expect("a literal pattern")
+    });
+    // Every sequence starts with an unseen character, and plain ASCII is soon ruled out.
+    let has_any = text.as_bytes().chunks(BLOCK).enumerate().any(|(index, block)| {
+        let start = index * BLOCK;
+        let characters =
+            || text.floor_char_boundary(start)..text.ceil_char_boundary(start + block.len());
+        !is_plain_ascii(block) && INVISIBLE.is_match(&text[characters()])
+    });
+    if has_any { INVISIBLE.replace_all(text, "") } else { Cow::Borrowed(text) }
+}
+
+/// Has no early exit, so that it compiles to vector instructions.
+fn is_plain_ascii(bytes: &[u8]) -> bool {
+    let is_plain = |byte: u8| (b' '..=b'~').contains(&byte) | (byte == b'\n') | (byte == b'\t');
+    bytes.iter().fold(true, |all, byte| all & is_plain(*byte))
+}
+
+#[cfg(test)]
+mod tests {
+    use base64::prelude::*;
+    use proptest::{prelude::*, test_runner::RngSeed};
+    use rstest::rstest;
+
+    use super::*;
+
+    const SECRET: &str = "s3cr3t/\"pä ss\"+w0rd?>>";
+
+    fn knowing(secret: &str) -> Redactor {
+        let redactor = Redactor::default();
+        redactor.learn(secret);
+        redactor
+    }
+
+    #[rstest]
+    #[case::plain(SECRET.into())]
+    #[case::hex(hex::encode_upper(SECRET))]
+    #[case::url("s3cr3t%2F%22p%C3%A4%20ss%22%2Bw0rd%3F%3E%3E".into())]
+    #[case::form("s3cr3t%2f%22p%c3%a4+ss%22%2bw0rd%3f%3e%3e".into())]
+    #[case::json(r#"s3cr3t/\"p\u00e4 ss\"+w0rd?>>"#.into())]
+    #[case::go_json(r#"s3cr3t/\"pä ss\"+w0rd?\u003e\u003e"#.into())]
+    #[case::dotnet_json(r"s3cr3t/\u0022p\u00E4 ss\u0022\u002Bw0rd?\u003E\u003E".into())]
+    #[case::every_byte_escaped(SECRET.bytes().map(|byte| format!("%{byte:02X}")).collect())]
+    #[case::every_character_escaped(SECRET.encode_utf16().map(|unit| format!("\\u{unit:04x}")).collect())]
+    #[case::wrapped(SECRET.replace('3', "3\r\n  "))]
+    #[case::coloured(SECRET.replace('3', "\x1b[31m3\x1b[0m"))]
+    #[case::tagged(SECRET.replace('3', "3\u{e0041}\u{200b}"))]
+    #[case::ignorable(SECRET.replace('3', "3\u{fe00}\u{34f}\u{61c}\u{3164}"))]
+    fn masks(#[case] spelling: String) {
+        assert_eq!(knowing(SECRET).mask(format!("a {spelling} b")).as_str(), "a [redacted] b");
+    }
+
+    const PASSWORD: &str = r#"Tq7&vex<Lm>4"du'ne"#;
+
+    #[rstest]
+    #[case::xml_attribute(PASSWORD, "Tq7&amp;vex&lt;Lm&gt;4&quot;du&apos;ne")]
+    #[case::xml_text(PASSWORD, r#"Tq7&amp;vex&lt;Lm>4"du'ne"#)]
+    #[case::html_decimal(PASSWORD, "Tq7&#38;vex&#060;Lm&#62;4&#34;du&#039;ne")]
+    #[case::html_hex(PASSWORD, "Tq7&#x26;vex&#x3C;Lm&#X3e;4&#x22;du&#x27;ne")]
+    #[case::html_5("a/b=c!d(e)9", "a&sol;b&equals;c&excl;d&lpar;e&rpar;9")]
+    #[case::html_latin_1("pä£ßÿ-w0rd€", "p&auml;&pound;&szlig;&yuml;-w0rd&euro;")]
+    #[case::xml_twice(PASSWORD, "Tq7&amp;amp;vex&amp;lt;Lm&amp;gt;4&amp;quot;du&amp;#39;ne")]
+    #[case::cdata("Tq7]]>vex4", "Tq7]]]]><![CDATA[>vex4")]
+    #[case::shell_single_quotes(PASSWORD, r#"Tq7&vex<Lm>4"du'\''ne"#)]
+    #[case::python_shlex(PASSWORD, r#"Tq7&vex<Lm>4"du'"'"'ne"#)]
+    #[case::printf_q(PASSWORD, r#"Tq7\&vex\<Lm\>4\"du\'ne"#)]
+    #[case::shell_double_quotes("a$b`c\\d!e9", r"a\$b\`c\\d!e9")]
+    #[case::shell_octal("pä ss-w0rd", r"p\303\244 ss-w0rd")]
+    #[case::git_trace("Summer!2026", r"Summer'\!'2026")]
+    #[case::powershell("a$b\"cdef9", "a`$b`\"cdef9")]
+    #[case::python_repr(PASSWORD, r#"Tq7&vex<Lm>4"du\'ne"#)]
+    #[case::python_bytes("pä ss-w0rd", r"p\xc3\xa4 ss-w0rd")]
+    #[case::python_ascii("pä€😀-w0rd", r"p\xe4\u20ac\U0001f600-w0rd")]
+    #[case::ruby("a#{b}#$cd9", r"a\#{b}\#$cd9")]
+    #[case::rust("pä😀'-w0rd", r"p\u{e4}\u{1f600}\'-w0rd")]
+    #[case::sql_and_yaml(PASSWORD, r#"Tq7&vex<Lm>4"du''ne"#)]
+    #[case::csv(PASSWORD, r#"Tq7&vex<Lm>4""du'ne"#)]
+    #[case::compose("Pa$$w0rd%x", "Pa$$$$w0rd%%x")]
+    #[case::java_properties("a=b:c#d😀 9", r"a\=b\:c\#d\uD83D\uDE00\ 9")]
+    #[case::regex_and_markdown("a.b*c_[d]9", r"a\.b\*c\_\[d\]9")]
+    #[case::url_in_part(PASSWORD, "Tq7&vex%3CLm%3E4%22du'ne")]
+    #[case::url_twice(PASSWORD, "Tq7%2526vex%253CLm%253E4%2522du%2527ne")]
+    #[case::java_form("a b*c~d/e9", "a+b*c%7Ed%2Fe9")]
+    #[case::json_in_xml(PASSWORD, r"Tq7&amp;vex&lt;Lm&gt;4\&quot;du'ne")]
+    #[case::xml_in_json(PASSWORD, r#"Tq7\u0026amp;vex\u0026lt;Lm\u0026gt;4\"du'ne"#)]
+    #[case::xml_in_a_url(PASSWORD, "Tq7%26amp%3Bvex%26lt%3BLm%3E4%22du%26%2339%3Bne")]
+    #[case::xml_in_utf16("a<b>cdef9", "a\0&\0l\0t\0;\0b\0>\0c\0d\0e\0f\x009")]
+    #[case::base64_in_a_url("ab?de>gh?", "YWI%2FZGU%2BZ2g%2F")]
+    #[case::wrapped_in_json("open-sesame", r"open-\r\nsesame")]
+    #[case::holds_an_escape(r"ab\n%41&lt;c<z9", r"ab\\n%41&amp;lt;c&lt;z9")]
+    #[case::holds_one_that_quoting_breaks("a&lt;b-cd9", r"a\&lt\;b-cd9")]
+    #[case::ends_in_an_opener("a<b-cdef9%", "a&lt;b-cdef9%")]
+    fn sees_through_quoting(#[case] secret: &str, #[case] spelling: &str) {
+        let redactor = knowing(secret);
+        let text = format!("100% {spelling} failed");
+        assert_eq!(redactor.mask(&text).as_str(), "100% [redacted] failed");
+
+        let mut scanner = redactor.scanner();
+        text.bytes().for_each(|byte| scanner.feed(&[byte]));
+        assert_eq!(scanner.finish().len(), 1);
+    }
+
+    #[rstest]
+    #[case("password\\", "a password")]
+    #[case("password'", "a password")]
+    #[case("Pa$$word1", "Paword1")]
+    #[case("open-sesame", "openSesame open_sesame")]
+    #[case("!!!!!!!!", "Hello!")]
+    fn a_look_alike_is_left_alone(#[case] secret: &str, #[case] text: &str) {
+        assert_eq!(knowing(secret).mask(text).as_str(), text);
+    }
+
+    #[test]
+    fn a_quoted_secret_is_found_across_the_scanners_batches() {
+        let spelling: String = PASSWORD.bytes().map(|byte| format!("&#{byte}; ")).collect();
+        let mut scanner = knowing(PASSWORD).scanner();
+        for cut in [1, spelling.len() / 2, spelling.len() - 2] {
+            scanner.feed(format!("{}{}", ".".repeat(70_000), &spelling[..cut]).as_bytes());
+            scanner.feed(&spelling.as_bytes()[cut..]);
+            assert_eq!(scanner.finish().len(), 1);
+        }
+    }
+
+    #[test]
+    fn an_escape_cannot_swallow_the_first_letter_and_free_the_rest() {
+        assert!(!knowing(SECRET).mask(format!("\x1b[{SECRET}")).as_str().contains("w0rd"));
+    }
+
+    #[test]
+    fn decoding_cannot_complete_a_secret() {
+        assert_eq!(knowing("open\u{fffd}sesame").mask(b"open\xffsesame").as_str(), "[redacted]");
+    }
+
+    #[test]
+    fn a_known_secret_does_not_rebuild_the_matcher() {
+        let redactor = knowing(SECRET);
+        let before = redactor.matcher();
+        redactor.learn(SECRET);
+        assert!(Arc::ptr_eq(&before, &redactor.matcher()));
+    }
+
+    #[test]
+    fn what_is_learnt_after_a_large_file_is_found_beside_it() {
+        let redactor = knowing(&"long-".repeat(4000));
+        redactor.learn_env_file("API_KEY=abcdefgh12\nMODE=bluebird");
+        assert_eq!(redactor.mask("gh12345678").as_str(), "gh12345678");
+
+        redactor.learn("gh12345678");
+        redactor.learn("bluebird");
+        let text = "bluebird <abcdefgh12345678>";
+        assert_eq!(redactor.mask(text).as_str(), "[redacted] <[redacted]>");
+        let mut scanner = redactor.scanner();
+        scanner.feed(text.as_bytes());
+        assert_eq!(scanner.finish().len(), 3);
+    }
+
+    #[test]
+    fn overlapping_secrets_leave_no_part() {
+        let redactor = knowing("abcdefgh12");
+        redactor.learn("gh12345678");
+        assert_eq!(redactor.mask("<abcdefgh12345678>").as_str(), "<[redacted]>");
+    }
+
+    #[test]
+    fn a_window_that_opens_inside_a_secret_hides_the_rest() {
+        let window = format!("{}{}", &SECRET[3..], ".".repeat(500));
+        let clean = knowing(SECRET).mask_window(window.as_bytes(), true);
+        assert!(clean.as_str().starts_with("[redacted]...."), "{clean}");
+    }
+
+    #[test]
+    fn a_setting_is_masked_but_is_no_credential() {
+        let redactor = Redactor::default();
+        redactor.learn_env_file("NODE_ENV=production\nPIN=1234");
+        assert_eq!(redactor.mask("production 1234").as_str(), "[redacted] 1234");
+        let mut scanner = redactor.scanner();
+        scanner.feed(b"production");
+        assert!(scanner.finish().is_empty());
+    }
+
+    #[test]
+    fn a_setting_that_turns_out_to_be_a_credential_stays_one() {
+        let redactor = Redactor::default();
+        let mut shown = Vec::new();
+        for name in ["MODE", "API_KEY", "MODE"] {
+            redactor.learn_variable(name, "open-sesame");
+            shown.push(redactor.mask_credentials("open-sesame").to_string());
+        }
+        assert_eq!(shown, ["open-sesame", "[redacted]", "[redacted]"]);
+    }
+
+    #[test]
+    fn a_ruling_covers_every_line_of_a_value_and_no_other_name() {
+        let rulings = [("FIXTURE", Sensitivity::Setting), ("WORDS", Sensitivity::Credential)];
+        let redactor =
+            Redactor::obeying(Rulings(rulings.map(|(name, it)| (name.into(), it)).into()));
+        redactor.learn_env_file(
+            "FIXTURE='one\nx9Fq2LmZ7pTt4Kd8'\n# z8Gr3KnY6qSs5Je7\nWORDS='first line\nsecond line'\n\
+             PIN=1234\nEMPTY=''\nMODE=production",
+        );
+        let stops = |text| redactor.mask_credentials(text).as_str() != text;
+        let texts = ["x9Fq2LmZ7pTt4Kd8", "z8Gr3KnY6qSs5Je7", "first line", "second line"];
+        assert_eq!(texts.map(stops), [false, true, true, true]);
+        assert_eq!(redactor.mask(texts[0]).as_str(), "[redacted]");
+        assert_eq!(Vec::from_iter(redactor.setting_names()), ["FIXTURE", "MODE", "PIN"]);
+    }
+
+    #[test]
+    fn text_is_cut_only_after_it_is_masked_and_only_between_characters() {
+        let clean = knowing(SECRET).clean_error(&format!("é: {SECRET}é"));
+        assert_eq!(clean.to_string(), "é: [redacted]é");
+        assert_eq!(clean.tail(3).as_str(), "]é");
+        assert_eq!(clean.masked().slice(|text| &text[4..7]).as_str(), "[re");
+        assert_eq!(clean.head(1).non_empty(), None);
+    }
+
+    #[test]
+    fn marks_fall_in_the_right_places_in_a_long_text() {
+        let prose = "a few words\n".repeat(40);
+        let text = |secret| format!("{prose}{secret}{secret}{prose}{secret}.");
+        assert_eq!(knowing(SECRET).mask(text(SECRET)).as_str(), text("[redacted]"));
+    }
+
+    #[rstest]
+    #[case::coloured(&["open\x1b[1;31m-sesame"], 1)]
+    #[case::invisible(&["open\u{200b}-[12]\u{200b}"], 1)]
+    #[case::an_escape_that_ends_in_the_secret(&["\x1b[open-sesame"], 1)]
+    #[case::in_two_streams(&["open-", "sesame"], 0)]
+    fn scans(#[case] streams: &[&str], #[case] expected: usize) {
+        let redactor = knowing("open-sesame");
+        redactor.learn("open-[12]");
+        let mut scanner = redactor.scanner();
+        let found = streams.iter().flat_map(|stream| {
+            scanner.feed(stream.as_bytes());
+            scanner.finish()
+        });
+        assert_eq!(found.count(), expected);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(6), cases: 64, ..Default::default() })]
+
+        #[test]
+        fn base64_is_found_at_any_alignment_and_chunking(
+            secret in "[!-~]{8,40}", before in ".{0,5}", after in ".{0,5}", size in 1..30usize,
+        ) {
+            let encoded = BASE64_URL_SAFE.encode(format!("{before}{secret}{after}"));
+            let redactor = knowing(&secret);
+            let mut scanner = redactor.scanner();
+            for chunk in encoded.as_bytes().chunks(size) {
+                scanner.feed(chunk);
+            }
+            prop_assert_eq!(scanner.finish().len(), 1);
+            prop_assert!(redactor.mask(&encoded).as_str().contains("[redacted]"));
+        }
+    }
+}
