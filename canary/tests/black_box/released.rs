@@ -1,6 +1,6 @@
 //! Files that a release wrote, or that were written for one, still open with nothing lost.
 //!
-//! They are in `compat/releases`, and are never edited to make a test pass.
+//! They are in `canary/tests/releases`, and are never edited to make a test pass.
 
 use std::{
     fs,
@@ -20,7 +20,7 @@ use serde_json::{Value, json};
 use crate::canary;
 
 fn fixture(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("compat").join("releases").join(name)
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests").join("releases").join(name)
 }
 
 fn read_json(path: &Path) -> Value {

@@ -1,6 +1,6 @@
 //! A baseline that a release wrote still opens with nothing lost.
 //!
-//! It is in `compat/releases`, and is never edited to make a test pass.
+//! It is in `canary/tests/releases`, and is never edited to make a test pass.
 
 use std::fs;
 
@@ -15,8 +15,8 @@ use predicates::str::contains;
 use rstest::rstest;
 use tempfile::TempDir;
 
-const BASELINE: &str = include_str!("../../../compat/releases/5841e49/baseline.toml");
-const ADAPTER: &str = include_str!("../../../compat/releases/5841e49/careless-adapter.toml");
+const BASELINE: &str = include_str!("../../../canary/tests/releases/5841e49/baseline.toml");
+const ADAPTER: &str = include_str!("../../../canary/tests/releases/5841e49/careless-adapter.toml");
 
 fn released_files() -> TempDir {
     let dir = tempfile::tempdir().unwrap();
