@@ -1,6 +1,10 @@
-//! A baseline that a release wrote still opens with nothing lost.
+//! A baseline that a release wrote still opens with nothing lost, and the suite's commands are still
+//! accepted.
 //!
-//! It is in `canary/tests/releases`, and is never edited to make a test pass.
+//! The fixtures are in `canary/tests/releases`, and are never edited to make a test pass.
+
+#[path = "../../../canary/tests/support/command_lists.rs"]
+mod command_lists;
 
 use std::fs;
 
@@ -63,4 +67,10 @@ fn the_program_obeys_it_and_an_update_loses_nothing() {
     run(&["--baseline", "known.toml", "--update-baseline"]).success();
     let updated = fs::read_to_string(dir.path().join("known.toml")).unwrap();
     assert_eq!(updated.parse::<toml::Table>().unwrap(), BASELINE.parse().unwrap());
+}
+
+#[test]
+fn the_program_accepts_every_released_command() {
+    let program = env!("CARGO_BIN_EXE_fleet-conformance");
+    command_lists::assert_all_are_accepted("fleet-conformance", program.as_ref());
 }
