@@ -8,7 +8,6 @@ mod evidence;
 mod exploring;
 mod harmless;
 mod released;
-mod released_items;
 mod reports;
 mod rig;
 #[path = "../support/mod.rs"]
