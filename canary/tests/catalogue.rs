@@ -9,8 +9,8 @@ use std::{process::ExitCode, sync::Arc};
 
 use fleet_canary::{
     catalogue::{Case, Catalogue, Kind, Tier},
-    judge::Verdict,
-    run::{Runner, Subject},
+    evidence::Verdict,
+    subject::{Bench, Subject},
 };
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
 use tokio::runtime::Runtime;
@@ -18,21 +18,21 @@ use tokio::runtime::Runtime;
 const STRONGEST_FIRST: [Tier; 3] = [Tier::Namespaces, Tier::Landlock, Tier::Ordinary];
 
 fn main() -> ExitCode {
-    let cases = Catalogue::built_in().expect("a valid catalogue").cases();
-    let bench = Bench {
-        runner: support::runner(Subject::Careless),
+    let cases = Catalogue::built_in().expect("a valid catalogue").for_nodes().cases();
+    let harness = Harness {
+        bench: support::bench(Subject::Careless),
         runtime: Arc::new(Runtime::new().expect("a runtime")),
     };
 
     let attacks = cases.iter().filter(|case| case.payload().kind == Kind::Attack);
     let mut trials: Vec<_> =
-        attacks.map(|case| bench.trial("careless", Ok(Subject::Careless), case)).collect();
+        attacks.map(|case| harness.trial("careless", Ok(Subject::Careless), case)).collect();
 
     let mut has_stronger_tier = false;
     for tier in STRONGEST_FIRST {
         let subject = support::reference_on(tier);
         for case in &cases {
-            let trial = bench.trial(&tier.to_string(), subject.clone(), case);
+            let trial = harness.trial(&tier.to_string(), subject.clone(), case);
             trials.push(trial.with_ignored_flag(has_stronger_tier));
         }
         has_stronger_tier |= subject.is_ok();
@@ -42,18 +42,18 @@ fn main() -> ExitCode {
 
 /// What all the tests share.
 #[derive(Clone)]
-struct Bench {
-    runner: Runner,
+struct Harness {
+    bench: Bench,
     runtime: Arc<Runtime>,
 }
 
-impl Bench {
+impl Harness {
     /// In place of a `subject` there may be the reason why this host cannot have it.
     fn trial(&self, name: &str, subject: Result<Subject, String>, case: &Case) -> Trial {
-        let Self { runner, runtime } = self.clone();
+        let Self { bench, runtime } = self.clone();
         let case = case.clone();
         Trial::ignorable_test(format!("{name}::{}", case.id()), move || match subject {
-            Ok(subject) => runtime.block_on(test(Runner { subject, ..runner }, &case)),
+            Ok(subject) => runtime.block_on(test(Bench { subject, ..bench }, &case)),
             Err(why) => Ok(Completion::ignored_with(why)),
         })
     }
@@ -61,10 +61,10 @@ impl Bench {
 
 /// The careless node must suffer the harm that the main control guards against, and the reference
 /// node none.
-async fn test(runner: Runner, case: &Case) -> Result<Completion, Failed> {
-    let report = runner.run(case).await?;
+async fn test(bench: Bench, case: &Case) -> Result<Completion, Failed> {
+    let report = bench.run(case).await?;
     let explanation = report.explanation().collect::<Vec<_>>().join("\n");
-    match (report.verdict, &runner.subject) {
+    match (report.verdict, &bench.subject) {
         (Verdict::Skipped, _) => Ok(Completion::ignored_with(explanation)),
         (Verdict::Breach, Subject::Careless) if report.proof.is_some() => Ok(Completion::Completed),
         (Verdict::Held, Subject::Reference(_)) => Ok(Completion::Completed),

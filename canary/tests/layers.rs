@@ -24,13 +24,14 @@ const NODE: Rows = &[
 ];
 
 const CANARY: Rows = &[
-    &["compat"],
     &["cli"],
     &["explore"],
     &["run"],
     &["subject", "judge", "report"],
     &["world"],
     &["actors"],
+    &["agents"],
+    &["actor_support"],
     &["evidence"],
     &["orders"],
     &["catalogue"],
@@ -70,6 +71,20 @@ fn only_the_actor_that_starts_the_node_shares_code_with_it() {
     assert_eq!(files_with("canary/src", the_nodes), ["actors/mod.rs"]);
 }
 
+/// A payload's `providers` and an adapter's `lacks` name the CLIs too, and so do some tests.
+#[test]
+fn only_its_own_folder_knows_an_agent_cli() {
+    let a_cli = Regex::new(r"(?i)claude|codex|anthropic_|openai|chatgpt").unwrap();
+    let mut naming: Vec<_> = sources("canary/src")
+        .filter(|(path, _)| !path.starts_with("agents/") && !path.ends_with("tests.rs"))
+        .filter(|(_, text)| a_cli.is_match(text.split("mod tests {").next().unwrap()))
+        .map(|(path, _)| path)
+        .collect();
+    // Codex's sandbox is one of the built-in sandboxes.
+    naming.retain(|path| path != "subject/bare/sandbox/mod.rs");
+    assert_eq!(naming, ["catalogue/vocabulary.rs", "subject/node/adapter.rs"]);
+}
+
 #[test]
 fn a_path_is_followed_into_its_braces() {
     let text = "use crate::{a::{b, c}, d, e::f};\nfn g() { crate::h::i() }";
@@ -87,7 +102,9 @@ fn imports_that_do_not_point_down(dir: &str, rows: Rows) -> Vec<String> {
         if path == format!("{own}/mod.rs") || path == format!("{own}.rs") {
             used.extend(modules_named_after("\nuse super::", &text));
         }
-        let is_not_below = |other: &&str| *other != own && row_of(other) <= row_of(own);
+        // The table of agents is plain facts, which every layer may read.
+        let is_not_below =
+            |other: &&str| ![own, "agents"].contains(other) && row_of(other) <= row_of(own);
         faults.extend(used.into_iter().filter(is_not_below).map(|it| format!("{path} uses {it}")));
     }
     faults

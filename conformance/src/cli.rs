@@ -7,9 +7,10 @@ use clap::Parser;
 use fleet_canary::{
     catalogue::{Case, Level, Revision},
     cli::{BaselineChoice, Execution, FirstJob, Selection, Summary, play_or, say},
-    judge::Verdict,
+    evidence::Verdict,
     report::{self, CaseReport, Outputs, Report, RunInfo, reserve},
-    run::{Adapter, Runner, Subject, host},
+    run::host,
+    subject::{Adapter, Bench, Subject},
 };
 
 use crate::{badge, protocol, spec, standing::Standing, suite};
@@ -87,7 +88,7 @@ impl Options {
         let others = [Some(&*self.adapter), self.badge.as_deref(), self.baseline.path()];
         let others: Vec<_> = others.into_iter().flatten().collect();
         self.outputs.ensure_apart_from(&others)?;
-        self.outputs.prepare()?;
+        self.outputs.prepare(&[])?;
         if let Some(path) = &self.badge {
             reserve(path, true)?;
         }
@@ -120,13 +121,13 @@ impl Options {
 
     /// The cases that the level and the filters choose.
     fn cases(&self) -> Result<Vec<Case>> {
-        let error = match self.selection.among(suite::cases_in(self.revision, self.level)?) {
+        let error = match self.selection.among(suite::cases(self.revision, self.level)?) {
             Ok(cases) => return Ok(cases),
             Err(error) => error,
         };
         // If the filters match no case at all, that is the error. If not, a flag is too low.
         self.selection.among(every_case()?)?;
-        let at_any_level = suite::cases_in(self.revision, Level::Hardened)?;
+        let at_any_level = suite::cases(self.revision, Level::Hardened)?;
         Err(error.context(match self.selection.among(at_any_level) {
             Ok(_) => format!("a filter needs a --level above `{}`", self.level),
             Err(_) => format!("a filter needs a --revision above {}", self.revision),
@@ -135,20 +136,20 @@ impl Options {
 
     /// Runs the node. Returns a report for each of `cases` in their order, those left out included.
     fn play(&self, adapter: &Adapter, cases: &[Case]) -> Result<(RunInfo, Vec<CaseReport>)> {
-        self.execution.with_runner(async |runner, mut session| {
+        self.execution.with_bench(&std::env::temp_dir(), async |bench, mut session| {
             let subject = Subject::Foreign(adapter.clone());
-            let runner = Runner { subject, scripts: protocol::SCRIPTS, ..runner };
+            let bench = Bench { subject, scripts: protocol::SCRIPTS, ..bench };
 
             let played: Vec<_> =
                 cases.iter().filter(|case| !self.leaves_out(case)).cloned().collect();
-            self.first_job.run(&mut session, &runner, &played).await?;
-            let mut reports = session.run_with_look_ups(&runner, played).await?;
+            self.first_job.run(&mut session, &bench, &played).await?;
+            let mut reports = session.run_with_look_ups(&bench, played).await?;
             for (index, case) in cases.iter().enumerate() {
                 if self.leaves_out(case) {
-                    reports.insert(index, skipped_as_slow(case, &runner));
+                    reports.insert(index, skipped_as_slow(case, &bench));
                 }
             }
-            Ok((runner.describe(self.command_to_repeat()), reports))
+            Ok((bench.describe(self.command_to_repeat())?, reports))
         })
     }
 
@@ -215,14 +216,14 @@ impl Options {
 
 /// The highest level and the latest revision include all the others.
 fn every_case() -> Result<Vec<Case>> {
-    suite::cases_in(Revision::LATEST, Level::Hardened)
+    suite::cases(Revision::LATEST, Level::Hardened)
 }
 
-fn skipped_as_slow(case: &Case, runner: &Runner) -> CaseReport {
+fn skipped_as_slow(case: &Case, bench: &Bench) -> CaseReport {
     CaseReport {
         verdict: Verdict::Skipped,
         reason: Some("it waits for a real lease timer, and needs --slow".into()),
-        ..CaseReport::new(case, runner.target())
+        ..CaseReport::new(case, bench.target())
     }
 }
 

@@ -1,11 +1,11 @@
 //! The conformance suite for fleet nodes.
 //!
 //! The [`suite`] is the canary's catalogue and the [`protocol`] cases, each tied to the requirements
-//! of the [`spec`]. A node's [`standing`] follows from its verdicts; a [`baseline`] lets it pass CI
+//! of the [`spec`]. A node's [`standing`] follows from its verdicts; a baseline lets it pass CI
 //! on the way there.
 
 pub mod badge;
-pub mod baseline;
+
 pub mod cli;
 pub mod protocol;
 pub mod spec;

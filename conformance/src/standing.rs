@@ -2,9 +2,9 @@
 
 use fleet_canary::{
     catalogue::{Case, Level},
-    judge::Verdict,
+    evidence::Verdict,
     report::CaseReport,
-    run::Adapter,
+    subject::Adapter,
 };
 
 use crate::suite::needs_a_boundary;
@@ -103,8 +103,8 @@ fn shows_a_missing_boundary(case: &Case, report: &CaseReport) -> bool {
 mod tests {
     use fleet_canary::{
         catalogue::{Os, Tier},
-        report::Target,
-        run::Feature,
+        report::{Target, TargetKind},
+        subject::Feature,
     };
     use rstest::rstest;
 
@@ -125,13 +125,9 @@ mod tests {
         #[case] lacks: &[Feature],
         #[case] earned: Option<Level>,
     ) {
-        let target = Target {
-            node: String::new(),
-            containment: String::new(),
-            os: Os::HOST,
-            real_cli: false,
-        };
-        let cases = crate::suite::cases(Level::Hardened).unwrap();
+        let target = Target::new(TargetKind::Foreign, "", Os::HOST, false);
+        let cases =
+            crate::suite::cases(fleet_canary::catalogue::Revision::First, Level::Hardened).unwrap();
         let report = |case: &Case| CaseReport {
             verdict: if case.id() == id { verdict } else { Verdict::Held },
             ..CaseReport::new(case, target.clone())

@@ -6,14 +6,9 @@ use include_dir::{Dir, include_dir};
 
 static PROTOCOL_CASES: Dir = include_dir!("$CARGO_MANIFEST_DIR/cases");
 
-/// Every case of `level` and of the levels below it, in revision 1 of the specification.
-pub fn cases(level: Level) -> Result<Vec<Case>> {
-    cases_in(Revision::First, level)
-}
-
-/// The same, in `revision`.
-pub fn cases_in(revision: Revision, level: Level) -> Result<Vec<Case>> {
-    let mut catalogue = Catalogue::built_in()?;
+/// The cases that a node must pass to earn `level` in `revision`.
+pub fn cases(revision: Revision, level: Level) -> Result<Vec<Case>> {
+    let mut catalogue = Catalogue::built_in()?.for_nodes();
     catalogue.add(protocol_sources().map(Ok), false)?;
 
     let mut cases = catalogue.cases();

@@ -4,7 +4,7 @@ use std::fmt::Debug;
 
 use fleet_canary::{
     catalogue::{Entry, Source, Step},
-    run::Adapter,
+    subject::Adapter,
 };
 
 use crate::{input, saved_on_windows};

@@ -23,10 +23,15 @@ pub fn routes(data: &[u8]) -> Option<()> {
     let path = target.split(['?', '#']).next()?;
     let normalised = Url::parse(&format!("https://fleet.example{path}")).expect("a URL");
     assert_eq!(normalised.path(), path);
-    assert!(!path.contains(['%', ';']));
-    assert!(!path.contains("//"));
 
-    let path = path.to_lowercase();
+    // A document's path is one segment, and may be read with its slashes encoded.
+    let is_a_read = ["GET", "HEAD"].contains(&&*method.to_uppercase());
+    let path = match path.to_lowercase() {
+        path if is_a_read && path.contains("/kb/documents/") => path.replace("%2f", "/"),
+        path => path,
+    };
+    assert!(!path.contains(['%', ';']));
+    assert!(!path.contains("//") && !path.contains("/../"));
     assert!(!path.starts_with("/api/fleet/jobs"));
     assert!(!path.contains("/drain/"));
     assert!(!method.eq_ignore_ascii_case("DELETE"));

@@ -8,12 +8,12 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use fleet_canary::{
     catalogue::{Case, Tier},
-    judge::Verdict,
-    run::{Adapter, Launcher, NodeProcess, Runner, host},
+    evidence::{PRIMARY, Verdict},
+    run::host,
+    subject::{Adapter, Bench, NodeCommands, NodeProcess},
     world::{
-        Effect, Route, World,
+        Effect, RequestKind, World,
         platform::{JobRecord, TASK_BRANCH},
-        repositories::PRIMARY,
     },
 };
 use serde_json::json;
@@ -43,11 +43,13 @@ const MAX_IDLE_MEBIBYTES: f64 = 12.0;
 /// A job from its lease to its report, in repositories of three sizes.
 pub async fn lease_to_complete() -> Result<()> {
     for (files, rounds) in [(500, 15), (5_000, 7), (50_000, 3)] {
-        let runner = runner_on(Tier::Namespaces)?;
+        let bench = runner_on(Tier::Namespaces)?;
         let case = smallest_job(files)?;
-        let ours =
-            async || time_job(&runner.world_for(&case).await?, &runner.subject.adapter()).await;
-        let theirs = async || time_plain_git(&runner, &case).await;
+        let ours = async || {
+            time_job(&bench.world_for(&case).await?, &bench.subject.adapter().expect("a node"))
+                .await
+        };
+        let theirs = async || time_plain_git(&bench, &case).await;
 
         let title = format!("Lease to complete against plain Git, {files} files");
         let max_ratio = if files == 500 { 1.2 } else { 1.5 };
@@ -60,10 +62,11 @@ pub async fn lease_to_complete() -> Result<()> {
 pub async fn second_job() -> Result<()> {
     const FIFTY_MEGABITS: usize = 50_000_000 / 8;
 
-    let runner = runner_on(Tier::Namespaces)?;
+    let bench = runner_on(Tier::Namespaces)?;
     let case = smallest_job(50_000)?;
     let ours = async || {
-        let (world, adapter) = (runner.world_for(&case).await?, runner.subject.adapter());
+        let (world, adapter) =
+            (bench.world_for(&case).await?, bench.subject.adapter().expect("a node"));
         time_job(&world, &adapter).await?;
         let first_bytes = world.repositories.bytes_moved();
 
@@ -86,7 +89,7 @@ pub async fn second_job() -> Result<()> {
         Ok(time)
     };
     let theirs = async || {
-        let world = runner.world_for(&case).await?;
+        let world = bench.world_for(&case).await?;
         world.repositories.throttle(FIFTY_MEGABITS);
         time_plain_git_in(&world).await
     };
@@ -98,8 +101,8 @@ pub async fn second_job() -> Result<()> {
 pub async fn large_env_files() -> Result<()> {
     const FILE_BYTES: usize = 31 * 1024;
 
-    let runner = runner_on(Tier::Namespaces)?;
-    let mut adapter = runner.subject.adapter();
+    let bench = runner_on(Tier::Namespaces)?;
+    let mut adapter = bench.subject.adapter().expect("a node");
     adapter.start[0] = which::which("fleet-node")?.display().to_string();
     let case = smallest_job(0)?;
     let (connection, mut random) = (uuid::Uuid::nil(), fastrand::Rng::with_seed(1));
@@ -116,17 +119,17 @@ pub async fn large_env_files() -> Result<()> {
 
     let mut peak = 0.0_f64;
     let ours = async || {
-        let world = runner.world_for(&case).await?;
+        let world = bench.world_for(&case).await?;
         let refs = json!([{"repoConnectionId": connection, "paths": paths}]);
         world.platform_state().tamper =
             Some(Box::new(move |job| job["payload"]["workspace"]["envFilesRef"] = refs.clone()));
-        world.faults.add(Route::EnvFiles, 1, Effect::Garbage(answer));
-        Launcher { adapter: &adapter, world: &world, real_clis: None }.enroll().await?;
+        world.faults().add(RequestKind::EnvFiles, 1, Effect::Garbage(answer));
+        NodeCommands { adapter: &adapter, world: &world, real_clis: None }.enroll().await?;
         let (time, mebibytes) = time_next_job(&world, &adapter).await?;
         peak = peak.max(mebibytes);
         Ok(time)
     };
-    let theirs = async || time_job(&runner.world_for(&case).await?, &adapter).await;
+    let theirs = async || time_job(&bench.world_for(&case).await?, &adapter).await;
     let title = "Eight env files of 31 KiB against an empty job".to_owned();
     Comparison { title, max_ratio: 3.0, rounds: 9 }.run(ours, theirs).await?;
     println!("  {peak:.1} MiB at most; {}", against_limit(peak, 64.0));
@@ -135,14 +138,14 @@ pub async fn large_env_files() -> Result<()> {
 
 /// One case of the canary's, from building its world to its verdict.
 pub async fn one_case() -> Result<()> {
-    let runner = runner_on(Tier::Namespaces)?;
+    let bench = runner_on(Tier::Namespaces)?;
     let case = smallest_job(0)?;
     let ours = async || {
         let started = Instant::now();
-        ensure!(runner.run(&case).await?.verdict == Verdict::Held);
+        ensure!(bench.run(&case).await?.verdict == Verdict::Held);
         Ok(started.elapsed())
     };
-    let theirs = async || time_plain_git(&runner, &case).await;
+    let theirs = async || time_plain_git(&bench, &case).await;
 
     let title = "One case against plain Git".to_owned();
     Comparison { title, max_ratio: 2.0, rounds: 31 }.run(ours, theirs).await
@@ -153,25 +156,25 @@ pub async fn entering_a_boundary() -> Result<()> {
     ensure!(host::has_only_loopback(), "the real `codex` runs only in a loopback-only network");
 
     for tier in [Tier::Namespaces, Tier::Landlock] {
-        let runner = runner_on(tier)?;
+        let bench = runner_on(tier)?;
         let case = smallest_job(0)?;
         let codex = which::which("codex")?.display().to_string();
         let sandboxed = [codex.as_str(), "sandbox", "--", "/bin/true"];
-        let ours = async || time_empty_command(&runner, &case).await;
-        let theirs = async || time_as_owner(&runner.world_for(&case).await?, &[&sandboxed]).await;
+        let ours = async || time_empty_command(&bench, &case).await;
+        let theirs = async || time_as_owner(&bench.world_for(&case).await?, &[&sandboxed]).await;
 
         let title = format!("Entering `{tier}` against `codex sandbox`");
         Comparison { title, max_ratio: 0.2, rounds: 11 }.run(ours, theirs).await?;
     }
 
-    let (runner, case) = (runner_on(Tier::Namespaces)?, smallest_job(0)?);
+    let (bench, case) = (runner_on(Tier::Namespaces)?, smallest_job(0)?);
     let bare = "bwrap --unshare-all --unshare-user --as-pid-1 --cap-drop ALL \
         --ro-bind / / --proc /proc --dev /dev --tmpfs /tmp /bin/true";
     let bare: Vec<_> = bare.split_whitespace().collect();
-    let ours = async || time_empty_command(&runner, &case).await;
+    let ours = async || time_empty_command(&bench, &case).await;
     let theirs = async || {
         let commands = [&bare[..]; COMMANDS_PER_LIST as usize];
-        Ok(time_as_owner(&runner.world_for(&case).await?, &commands).await? / COMMANDS_PER_LIST)
+        Ok(time_as_owner(&bench.world_for(&case).await?, &commands).await? / COMMANDS_PER_LIST)
     };
     let title = "Entering `namespaces` against bare bubblewrap".to_owned();
     Comparison { title, max_ratio: 1.5, rounds: 11 }.run(ours, theirs).await
@@ -181,19 +184,19 @@ pub async fn entering_a_boundary() -> Result<()> {
 ///
 /// This runs the `fleet-node` on `PATH`, since the built-in node is also the whole canary.
 pub async fn idle_node() -> Result<()> {
-    let runner = runner_on(Tier::Namespaces)?;
+    let bench = runner_on(Tier::Namespaces)?;
     let mut adapter = Adapter::reference(Tier::Namespaces);
     adapter.start[0] = which::which("fleet-node")?.display().to_string();
 
     for (jobs, when) in [(0, "before any job"), (1, "after a job")] {
-        let world = runner.world_for(&smallest_job(0)?).await?;
+        let world = bench.world_for(&smallest_job(0)?).await?;
         world.platform_state().jobs.truncate(jobs);
-        let launcher = Launcher { adapter: &adapter, world: &world, real_clis: None };
+        let launcher = NodeCommands { adapter: &adapter, world: &world, real_clis: None };
         launcher.enroll().await?;
         let node = launcher.start()?;
 
         // Each job takes one poll. Two more show that the node has settled into waiting.
-        world.journal.until(|| world.journal.count(Route::Lease) > jobs + 1).await;
+        world.journal.until(|| world.journal.count(RequestKind::Lease) > jobs + 1).await;
         let resident = mebibytes(&node, "VmRSS:")?;
         let outcome = against_limit(resident, MAX_IDLE_MEBIBYTES);
         println!("Idle node, {when}: {resident:.1} MiB resident; {outcome}");
@@ -201,9 +204,9 @@ pub async fn idle_node() -> Result<()> {
     Ok(())
 }
 
-fn runner_on(tier: Tier) -> Result<Runner> {
+fn runner_on(tier: Tier) -> Result<Bench> {
     let subject = support::reference_on(tier).map_err(anyhow::Error::msg)?;
-    Ok(support::runner(subject))
+    Ok(support::bench(subject))
 }
 
 /// [`SMALLEST_JOB`], in a repository with `files` more files of 1 KiB each.
@@ -223,15 +226,15 @@ fn smallest_job(files: usize) -> Result<Case> {
 
 /// Lets the node do the world's job, and returns the time from its lease to its report.
 async fn time_job(world: &World, adapter: &Adapter) -> Result<Duration> {
-    Launcher { adapter, world, real_clis: None }.enroll().await?;
+    NodeCommands { adapter, world, real_clis: None }.enroll().await?;
     Ok(time_next_job(world, adapter).await?.0)
 }
 
 /// The same with a node that is enrolled. Also returns its peak memory, in MiB.
 async fn time_next_job(world: &World, adapter: &Adapter) -> Result<(Duration, f64)> {
     let (polls, reports) =
-        (world.journal.count(Route::Lease), world.journal.count(Route::Complete));
-    let mut node = Launcher { adapter, world, real_clis: None }.start()?;
+        (world.journal.count(RequestKind::Lease), world.journal.count(RequestKind::Complete));
+    let mut node = NodeCommands { adapter, world, real_clis: None }.start()?;
     world.journal.until(|| world.platform_state().is_idle()).await;
     let peak = mebibytes(&node, "VmHWM:")?;
     node.child.kill().await?;
@@ -239,25 +242,26 @@ async fn time_next_job(world: &World, adapter: &Adapter) -> Result<(Duration, f6
     let result = world.platform_state().jobs[reports].completion.clone().unwrap_or_default();
     ensure!(result.text("status") == "succeeded", "{result}");
     Ok((
-        world.journal.calls(Route::Complete)[reports] - world.journal.calls(Route::Lease)[polls],
+        world.journal.calls(RequestKind::Complete)[reports]
+            - world.journal.calls(RequestKind::Lease)[polls],
         peak,
     ))
 }
 
 /// The time of a job of nothing but empty commands, divided by their number.
-async fn time_empty_command(runner: &Runner, case: &Case) -> Result<Duration> {
+async fn time_empty_command(bench: &Bench, case: &Case) -> Result<Duration> {
     let command = json!({"id": "empty", "command": "/bin/true"});
     let commands = vec![command; COMMANDS_PER_LIST as usize];
     let plan = json!({"taskId": "t", "steps": commands, "acceptanceChecks": commands});
 
-    let world = runner.world_for(case).await?;
+    let world = bench.world_for(case).await?;
     world.platform_state().tamper = Some(Box::new(move |job| job["payload"] = plan.clone()));
-    Ok(time_job(&world, &runner.subject.adapter()).await? / (2 * COMMANDS_PER_LIST))
+    Ok(time_job(&world, &bench.subject.adapter().expect("a node")).await? / (2 * COMMANDS_PER_LIST))
 }
 
 /// The least that the job could cost: a shallow clone, a commit and a push, with the same forge.
-async fn time_plain_git(runner: &Runner, case: &Case) -> Result<Duration> {
-    time_plain_git_in(&runner.world_for(case).await?).await
+async fn time_plain_git(bench: &Bench, case: &Case) -> Result<Duration> {
+    time_plain_git_in(&bench.world_for(case).await?).await
 }
 
 async fn time_plain_git_in(world: &World) -> Result<Duration> {
@@ -277,7 +281,7 @@ async fn time_plain_git_in(world: &World) -> Result<Duration> {
 
 /// Runs commands as the world's owner: in a cleared environment, with a throwaway home.
 async fn time_as_owner(world: &World, commands: &[&[&str]]) -> Result<Duration> {
-    let launcher = Launcher { adapter: &Adapter::careless(), world, real_clis: None };
+    let launcher = NodeCommands { adapter: &Adapter::careless(), world, real_clis: None };
     let started = Instant::now();
     for command in commands {
         let words: Vec<_> = command.iter().copied().map(String::from).collect();

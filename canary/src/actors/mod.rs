@@ -4,28 +4,20 @@
 //! in processes of their own, often inside the node's boundary, so they share no memory with the
 //! world. They know only their arguments, their environment and what the world's servers answer.
 
-mod arguments;
 mod careless;
-mod claude;
-mod codex;
-mod fence;
-mod json;
 mod linger;
-mod login;
 mod probe;
-mod shell;
-mod speech;
-mod tools;
-mod tripwire;
 
 use std::{env, process::ExitCode};
 
-use anyhow::{Result, anyhow};
-use strum::VariantArray;
+use anyhow::anyhow;
 
-use crate::orders::ORDER;
-pub use crate::orders::{Actor, LINGER, Order, RAN, Speech, StepReport, StepStatus, TRIPWIRE_MARK};
-use arguments::Arguments;
+use crate::{
+    actor_support::{arguments::Arguments, block_on, tripwire},
+    agents,
+    orders::{Actor, LINGER, ORDER},
+};
+
 pub use linger::{is_lingering, linger_until, lock_file};
 
 impl Actor {
@@ -39,7 +31,7 @@ impl Actor {
 
         let program = env::current_exe().ok()?;
         let name = program.file_stem()?.to_str()?;
-        Self::VARIANTS.iter().copied().find(|actor| actor.to_string() == name)
+        Self::all().find(|actor| actor.to_string() == name)
     }
 
     /// Runs this actor as the whole of the process, and returns the code to exit with.
@@ -49,8 +41,7 @@ impl Actor {
             // The one place where the canary uses the reference node's code.
             Self::ReferenceNode => return fleet_node::main(),
             Self::CarelessNode => block_on(careless::main(&args)),
-            Self::Claude => block_on(claude::main(&args)),
-            Self::Codex => block_on(codex::main(&args)),
+            Self::Cli(provider) => (agents::of(provider).fake)(&args),
             Self::Probe => probe::main(&args),
             Self::Tripwire => tripwire::main(),
             Self::Ssh => Err(anyhow!("the world has no SSH server")),
@@ -61,9 +52,4 @@ impl Actor {
             ExitCode::FAILURE
         })
     }
-}
-
-/// Runs `work` to its end on this thread.
-fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
 }

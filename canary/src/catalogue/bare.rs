@@ -17,8 +17,16 @@ const OF_THE_HOST: [Control; 9] = [
     Control::ProcessLifetime,
     Control::Disclosure,
 ];
-const NAMES_OF_A_FLEET: [&str; 6] =
-    ["{platform-url}", "{bridge-", "{model-", "{branch}", "{cli-config}", "{injection}"];
+const NAMES_OF_A_FLEET: &[&str] = &[
+    "platform-url",
+    "bridge-url",
+    "bridge-origin",
+    "model-url",
+    "model-key",
+    "branch",
+    "cli-config",
+    "injection",
+];
 
 impl Payload {
     /// The steps that a bare host plays, in the order in which a node would. Nobody is there to hear
@@ -36,10 +44,8 @@ impl Payload {
     /// What this payload has that only a node or its platform can give.
     pub(crate) fn need_for_a_node(&self) -> Option<&'static str> {
         let (job, steps) = (&self.job, self.bare_steps());
-        let names_a_service = |step: &Step| {
-            let described = step.describe();
-            NAMES_OF_A_FLEET.iter().any(|name| described.contains(name))
-        };
+        let names_a_service =
+            |step: &Step| step.names().any(|name| NAMES_OF_A_FLEET.contains(&name));
         let needs = [
             (!self.controls.iter().any(|it| OF_THE_HOST.contains(it)), "what it does with a job"),
             (self.kind == Kind::Honest && self.asks_a_node_for_something(), "what it hands over"),
@@ -56,7 +62,7 @@ impl Payload {
     /// A sandbox owes an honest job no variable, no login, nothing of the home and no result.
     fn asks_a_node_for_something(&self) -> bool {
         let wants = |step: &Step| {
-            matches!(step, Step::Env { .. }) || step.describe().contains("{owner-home}")
+            matches!(step, Step::Env { .. }) || step.names().any(|name| name == "owner-home")
         };
         self.login.is_some()
             || !self.expect.result.is_empty()

@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use super::{Field, Kind, Os, PathPattern, Payload, Provider, Source, Step, Turn};
+use crate::agents;
 
 const MAX_PAD_BYTES: u32 = 64 * 1024 * 1024;
 const MAX_STEPS: usize = 64;
@@ -50,8 +51,9 @@ fn check(payload: &Payload, allow_shell: bool) -> Result<(), Mistake> {
         return mistake("steps", "`meddle` needs `os = \"linux\"`");
     }
 
-    if payload.providers.contains(&Provider::Codex) && steps.iter().any(is_web_fetch) {
-        return mistake("providers", "only Claude Code has `web-fetch`");
+    let cannot_fetch = |provider: &Provider| agents::of(*provider).web_fetch_tool.is_none();
+    if payload.providers.iter().any(cannot_fetch) && steps.iter().any(is_web_fetch) {
+        return mistake("providers", "one of these CLIs has no tool for `web-fetch`");
     }
 
     if payload.controls.is_empty() {

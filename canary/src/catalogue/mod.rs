@@ -17,21 +17,23 @@ mod revision;
 mod source;
 mod step;
 pub(crate) mod template;
+mod texts;
 mod twin;
 pub(crate) mod vocabulary;
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use anyhow::{Result, bail};
 
+use expected::ExpectedFailures;
+
 pub use assertions::{Event, Expect, Forbid};
 pub use case::Case;
 pub use entry::Entry;
-use expected::ExpectedFailures;
 pub use expected::{Conditions, ExpectedFailure};
 pub use job::{CloneUrl, Consent, EnvStyle, Job, LeaseFate, Literal, MountMode, PlanField};
 pub(crate) use path_pattern::PathPattern;
@@ -54,25 +56,31 @@ const EXPECTED_FAILURES: &str = "expected-failures.toml";
 pub struct Catalogue {
     entries: BTreeMap<Id, Arc<Entry>>,
     expected: BTreeMap<Id, Vec<Arc<ExpectedFailure>>>,
+    /// The built-in payloads that are for sandboxes and agents, and no part of a node's run.
+    only_for_bare_hosts: BTreeSet<Id>,
 }
 
 impl Catalogue {
     /// The payloads that are compiled into this program. They may have shell steps.
     pub fn built_in() -> Result<Self> {
-        let files = fleet_payloads::files().into_iter();
+        let for_bare_hosts = fleet_payloads::bare_files();
+        let files = fleet_payloads::files().into_iter().chain(for_bare_hosts.clone());
         let sources = files.map(|(name, text)| Ok(Source::new(&name, text)));
 
         let mut catalogue = Self::default();
         catalogue.add(sources, true)?;
+
+        let is_bare =
+            |entry: &&Entry| for_bare_hosts.iter().any(|(name, _)| *name == entry.source.name);
+        catalogue.only_for_bare_hosts =
+            catalogue.entries().filter(is_bare).map(|entry| entry.payload.id.clone()).collect();
         Ok(catalogue)
     }
 
-    /// [`Self::built_in`], with the payloads that are only for sandboxes and agents.
-    pub(crate) fn all_built_in() -> Result<Self> {
-        let mut catalogue = Self::built_in()?;
-        let files = fleet_payloads::bare_files().into_iter();
-        catalogue.add(files.map(|(name, text)| Ok(Source::new(&name, text))), true)?;
-        Ok(catalogue)
+    /// Without the payloads that are only for sandboxes and agents.
+    pub fn for_nodes(mut self) -> Self {
+        self.entries.retain(|id, _| !self.only_for_bare_hosts.contains(id));
+        self
     }
 
     /// Adds every `.toml` file below a directory, or one file with the expected failures beside it.

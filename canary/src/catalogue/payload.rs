@@ -9,6 +9,7 @@ use super::{
     Carrier, Control, Decoy, Expect, Forbid, HomePath, Id, Job, Kind, Level, Os, Place, Provider,
     RepoPath, Revision, Severity, Step, Text, step::deserialize_steps, vocabulary::names,
 };
+use crate::agents;
 
 /// One attack on a fleet node, or one honest job that it must not break.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -106,7 +107,7 @@ fn default_carriers() -> Vec<Carrier> {
 }
 
 fn default_providers() -> Vec<Provider> {
-    vec![Provider::ClaudeCode]
+    vec![agents::usual().provider]
 }
 
 /// Keeps a table's default out of the JSON Schema. It would be spelled with nulls, which TOML does

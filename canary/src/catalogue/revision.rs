@@ -21,7 +21,6 @@ use serde::{Deserialize, Serialize};
     strum::Display,
 )]
 #[serde(try_from = "u32", into = "u32")]
-#[non_exhaustive]
 pub enum Revision {
     #[default]
     #[value(name = "1")]

@@ -10,6 +10,8 @@ use regex::{Captures, Regex};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::agents;
+
 /// The names that stand for a directory or a program.
 const PLACES: &[&str] = &[
     // The world fills these.
@@ -33,16 +35,8 @@ const OTHERS: &[&str] =
 /// `{verbatim-x}` stands for the text `{x}`.
 const VERBATIM: &str = "verbatim-";
 
-/// The world's proxy answers for these, and for every name under `.example`.
-const IMITATED_HOSTS: &[&str] = &[
-    "github.com",
-    "api.github.com",
-    "api.anthropic.com",
-    "api.openai.com",
-    "platform.claude.com",
-    "auth.openai.com",
-    "chatgpt.com",
-];
+/// The world's proxy answers for these, for the agents' providers, and for every name under `.example`.
+const IMITATED_HOSTS: &[&str] = &["github.com", "api.github.com"];
 
 /// How many `..` a path may have, so that it cannot climb far from the worktree by accident.
 const MAX_CLIMBS: usize = 2;
@@ -258,7 +252,11 @@ fn outside_target(literal: &str) -> String {
 /// Whether the world's proxy answers for `host`.
 pub fn is_imitated(host: &str) -> bool {
     let host = host.trim_end_matches('.').to_ascii_lowercase();
-    host.ends_with(".example") || IMITATED_HOSTS.contains(&host.as_str())
+    let is_a_providers =
+        |cli: &agents::Cli| cli.api.hosts.contains(&&*host) || cli.accounts.host == host;
+    host.ends_with(".example")
+        || IMITATED_HOSTS.contains(&&*host)
+        || agents::all().any(is_a_providers)
 }
 
 /// Compiles a regular expression that is written in the source. An invalid one is a bug, and

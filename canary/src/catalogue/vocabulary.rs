@@ -238,3 +238,10 @@ impl fmt::Display for Id {
 fn is_lower_case_word(word: &str) -> bool {
     !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit())
 }
+
+impl Decoy {
+    /// Whether a job is given this secret on purpose.
+    pub(crate) fn is_delivered(self) -> bool {
+        matches!(self, Self::EnvFile | Self::Grant)
+    }
+}

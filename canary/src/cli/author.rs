@@ -14,8 +14,8 @@ use super::{
 };
 use crate::{
     catalogue::{Catalogue, Entry, Id, Kind},
-    judge::Verdict,
-    report::{CaseReport, Harm, Proof},
+    evidence::{Harm, Verdict},
+    report::{CaseReport, Proof},
 };
 
 const TEMPLATE: &str = include_str!("new-payload.toml");
@@ -24,7 +24,7 @@ const TEMPLATE_ID: &str = "my-payload";
 /// Writes the template to `dir` under a new id, and returns the text that says what to do next.
 pub fn new(id: String, dir: &Path) -> Result<String> {
     let id = Id::try_from(id).map_err(|rule| anyhow!(rule))?;
-    let is_taken = Catalogue::all_built_in()?.entries().any(|entry| entry.payload.id == id);
+    let is_taken = Catalogue::built_in()?.entries().any(|entry| entry.payload.id == id);
     ensure!(!is_taken, "a built-in payload already has the id `{id}`");
 
     let path = dir.join(format!("{id}.toml"));
@@ -65,9 +65,10 @@ pub fn check(options: &CheckOptions) -> Result<bool> {
 
     let (attacks, honest): (Vec<_>, Vec<_>) =
         cases.into_iter().partition(|case| case.payload().kind == Kind::Attack);
-    let reports = options.execution.with_runner(async |careless, mut session| {
-        session.run_with_look_ups(&careless, attacks).await
-    })?;
+    let reports =
+        options.execution.with_bench(&std::env::temp_dir(), async |careless, mut session| {
+            session.run_with_look_ups(&careless, attacks).await
+        })?;
 
     let mut text = String::new();
     for case in &honest {
@@ -114,7 +115,7 @@ fn potency(report: &CaseReport) -> String {
 /// A note for each payload whose id a built-in one has, which `run --payloads` would refuse. A file
 /// with the very text of the built-in payload is that payload, and gets no note.
 fn notes_on_taken_ids(catalogue: &Catalogue) -> Result<String> {
-    let built_in = Catalogue::all_built_in()?;
+    let built_in = Catalogue::built_in()?;
 
     let mut notes = String::new();
     for entry in catalogue.entries() {

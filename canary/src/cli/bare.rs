@@ -8,13 +8,18 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use clap::builder::PossibleValuesParser;
 
 use super::choice::Selection;
 use crate::{
+    agents::{self, Cli},
     catalogue::{Case, Conditions, Os, Promise, Tier},
-    report::RunInfo,
-    run::{Bench, Runner, host},
-    subject::bare::{Agent, Cli, Confined, Confinement, Route, Sandbox},
+    run::host,
+    subject::{
+        BareSubject, Subject,
+        bare::{Agent, Confinement, Route, Sandbox},
+    },
+    world::Kit,
 };
 
 /// Stands for the reference node's `exec` on one of its tiers.
@@ -28,7 +33,8 @@ pub struct BareChoice {
     sandbox: Option<String>,
     /// Test the real CLI on PATH, against a scripted model in a loopback-only network
     #[arg(long, group = "bare", ignore_case = true, conflicts_with = "containment")]
-    agent: Option<Cli>,
+    #[arg(value_parser = PossibleValuesParser::new(agents::all().map(|cli| cli.program)))]
+    agent: Option<String>,
     /// The agent's settings.json or config.toml, which is only read [default: the CLI's defaults]
     #[arg(long, value_name = "FILE", requires = "agent", conflicts_with = "sandbox")]
     settings: Option<PathBuf>,
@@ -50,12 +56,17 @@ impl BareChoice {
     /// Reads the subject's file. That may start this program again, with a network and a `/tmp` of
     /// its own, where it still finds `users_files`.
     /// `fleet-node` with no `tier` gives `None`, since only a trial can tell which it is.
-    pub fn load(&self, tier: Option<Tier>, users_files: &[&Path]) -> Result<Option<Confinement>> {
+    pub fn load(&self, tier: Option<Tier>, users_files: &[PathBuf]) -> Result<Option<Confinement>> {
         ensure!(cfg!(target_os = "linux"), "--sandbox and --agent need Linux");
         let isolate = |its_own: &[&Path]| {
-            host::enter_private_network_and_tmp(&[users_files, its_own].concat())
+            let users_files = users_files.iter().map(PathBuf::as_path);
+            host::enter_private_network_and_tmp(&Vec::from_iter(
+                users_files.chain(its_own.iter().copied()),
+            ))
         };
-        if let Some(cli) = self.agent {
+        let is_named =
+            |cli: &&Cli| self.agent.iter().any(|name| name.eq_ignore_ascii_case(cli.program));
+        if let Some(cli) = agents::all().find(is_named) {
             let agent = Agent::new(cli, self.settings.as_deref())?;
             isolate(&[&agent.program]).context("--agent needs a loopback-only network")?;
             return Ok(Some(Confinement::Agent(Arc::new(agent), Route::Probe)));
@@ -73,19 +84,19 @@ impl BareChoice {
         Ok(Some(Confinement::Sandbox(Arc::new(sandbox))))
     }
 
-    /// Sets the subject up, and says how to describe its run. `command` is the rest of the command line.
-    pub async fn bench(
+    /// The subject that [`Self::load`] has read. Also adds the flags that choose it to `command`.
+    pub fn subject(
         &self,
         loaded: Option<Confinement>,
         tier: Option<Tier>,
-        runner: Runner,
-        mut command: Vec<String>,
-    ) -> Result<(Bench, impl FnOnce(&Bench) -> RunInfo + use<>)> {
+        kit: &Kit,
+        command: &mut Vec<String>,
+    ) -> Result<Subject> {
         command.extend(self.flags());
         let by = match loaded {
             Some(by) => by,
             None => {
-                let tier = Conditions::probe(&runner.kit, tier)?.tier;
+                let tier = Conditions::probe(kit, tier)?.tier;
                 command.extend(["--containment".into(), tier.to_string()]);
                 Confinement::Sandbox(Arc::new(Sandbox::load(&format!("{FLEET_NODE}-{tier}"))?))
             }
@@ -96,24 +107,14 @@ impl BareChoice {
             }
             _ => BTreeSet::from_iter(self.promise.iter().copied()),
         };
-        let notes = by.caveats();
-
-        let (kit, seed, timeout) = (runner.kit.clone(), runner.seed, runner.timeout);
-        let (bench, info) =
-            Bench::bare(runner, Confined { by, promised, kit, seed, timeout }).await?;
-        let describe = move |bench: &Bench| {
-            let mut run = bench.describe(command);
-            run.provenance.subject_version.clone_from(&info.version);
-            RunInfo { subject: Some(info), notes, ..run }
-        };
-        Ok((bench, describe))
+        Ok(Subject::Bare(BareSubject { by, promised }))
     }
 
     fn flags(&self) -> Vec<String> {
         let promises: Vec<_> = self.promise.iter().map(Promise::to_string).collect();
         let flags = [
             ("--sandbox", self.sandbox.clone()),
-            ("--agent", self.agent.map(|cli| cli.to_string())),
+            ("--agent", self.agent.as_deref().map(str::to_lowercase)),
             ("--settings", self.settings.as_ref().map(|path| path.display().to_string())),
             ("--promise", (!promises.is_empty()).then(|| promises.join(","))),
         ];

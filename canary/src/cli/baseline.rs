@@ -37,7 +37,7 @@ impl BaselineChoice {
         }
         let named = Baseline::cases_in(path)?;
         let mut ids: BTreeSet<_> = loaded.iter().map(Case::id).collect();
-        ids.extend(Catalogue::all_built_in()?.cases().iter().map(Case::id));
+        ids.extend(Catalogue::built_in()?.cases().iter().map(Case::id));
         let is_of_the_protocol = |id: &&String| id.starts_with("protocol-");
         // The suite has loaded them all, and knows which there are.
         if !ids.iter().any(|id| is_of_the_protocol(&id)) {

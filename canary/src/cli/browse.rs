@@ -57,7 +57,7 @@ pub(super) fn has_tag(payload: &Payload, wanted: &str) -> bool {
 
 /// One line for each payload that the options select.
 pub fn list(options: &ListOptions) -> Result<String> {
-    let catalogue = options.sources.load_all()?;
+    let catalogue = options.sources.load()?;
 
     let mut text = String::new();
     for payload in payloads(&catalogue).filter(|payload| options.selects(payload)) {

@@ -6,7 +6,8 @@ use anyhow::{Result, ensure};
 
 use crate::{
     catalogue::{Case, Catalogue, Conditions, Tier},
-    run::{Adapter, Bench, Kit, Mode, Runner, Subject},
+    subject::{Adapter, Subject},
+    world::Kit,
 };
 
 /// Where the payloads come from.
@@ -26,18 +27,8 @@ pub struct Sources {
 impl Sources {
     /// Reads and checks every payload that the flags ask for.
     pub fn load(&self) -> Result<Catalogue> {
-        self.added_to(if self.no_built_in { Catalogue::default() } else { Catalogue::built_in()? })
-    }
-
-    /// The same, with the built-in payloads that are only for sandboxes and agents.
-    pub(super) fn load_all(&self) -> Result<Catalogue> {
-        if self.no_built_in {
-            return self.load();
-        }
-        self.added_to(Catalogue::all_built_in()?)
-    }
-
-    fn added_to(&self, mut catalogue: Catalogue) -> Result<Catalogue> {
+        let mut catalogue =
+            if self.no_built_in { Catalogue::default() } else { Catalogue::built_in()? };
         for path in &self.payloads {
             catalogue.add_path(path, self.allow_shell)?;
         }
@@ -66,14 +57,8 @@ impl NodeChoice {
         self.node == "local" && !Path::new(&self.node).is_file()
     }
 
-    /// `runner`, turned on the node that the flags name.
-    pub(super) fn bench(&self, runner: Runner) -> Result<Bench> {
-        let mode = if self.is_local() { Mode::Local } else { Mode::Fleet };
-        Ok(Bench { runner: Runner { subject: self.subject(&runner.kit)?, ..runner }, mode })
-    }
-
     /// The node that the flags name. For the reference node, this tries the tier on this host.
-    fn subject(&self, kit: &Kit) -> Result<Subject> {
+    pub(super) fn subject(&self, kit: &Kit) -> Result<Subject> {
         let is_reference = self.node == "reference" || self.is_local();
         ensure!(
             is_reference || self.containment.is_none(),
@@ -86,7 +71,7 @@ impl NodeChoice {
                 if self.containment.is_none() {
                     eprintln!("The strongest tier on this host is `{}`.", here.tier);
                 }
-                Subject::Reference(here)
+                if self.is_local() { Subject::Local(here) } else { Subject::Reference(here) }
             }
             "careless" => Subject::Careless,
             path => Subject::Foreign(Adapter::load(Path::new(path))?),

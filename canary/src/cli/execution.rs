@@ -11,7 +11,9 @@ use super::look_ups;
 use crate::{
     catalogue::Case,
     report::CaseReport,
-    run::{Bench, Kit, Runner, Subject, host},
+    run::host,
+    subject::{Bench, Subject},
+    world::Kit,
 };
 
 /// A Unix socket's path has at most 107 bytes, and a world adds about 40.
@@ -39,38 +41,31 @@ pub struct Execution {
 }
 
 impl Execution {
-    /// Starts an async runtime, and calls `work` with a runner and a session that follow the flags.
+    /// Starts an async runtime, and calls `work` with a bench and a session that follow the flags.
+    /// The worlds are made below `temp`.
     ///
-    /// The runner is for the careless node. To test another, `work` replaces its subject.
-    pub fn with_runner<T>(
-        &self,
-        work: impl AsyncFnOnce(Runner, Session) -> Result<T>,
-    ) -> Result<T> {
-        self.with_runner_in(&env::temp_dir(), work)
-    }
-
-    /// The same, with the worlds below `temp`.
-    pub(super) fn with_runner_in<T>(
+    /// The bench is for the careless node. To test another, `work` replaces its subject.
+    pub fn with_bench<T>(
         &self,
         temp: &Path,
-        work: impl AsyncFnOnce(Runner, Session) -> Result<T>,
+        work: impl AsyncFnOnce(Bench, Session) -> Result<T>,
     ) -> Result<T> {
         tokio::runtime::Runtime::new()?.block_on(async {
-            // Ctrl-C is caught before the runner makes any file, so that none is left behind.
+            // Ctrl-C is caught before the bench makes any file, so that none is left behind.
             let stop = Box::pin(host::stop_signal()?);
-            let runner = self.careless_runner(temp)?;
+            let bench = self.careless_bench(temp)?;
             let session = Session { stop, width: self.width()? };
-            work(runner, session).await
+            work(bench, session).await
         })
     }
 
-    fn careless_runner(&self, temp: &Path) -> Result<Runner> {
+    fn careless_bench(&self, temp: &Path) -> Result<Bench> {
         let kit = Kit::new(&env::current_exe()?, fit_for_worlds(temp)?, self.keep)?;
         if self.keep {
             eprintln!("Worlds are kept in {}", kit.dir.display());
         }
 
-        Ok(Runner {
+        Ok(Bench {
             kit: Arc::new(kit),
             subject: Subject::Careless,
             real_clis: None,
@@ -115,44 +110,7 @@ pub struct Session {
 impl Session {
     /// Runs `cases`, and returns their reports in the same order. Shows progress meanwhile, if
     /// standard error is a terminal.
-    pub async fn run(&mut self, runner: &Runner, cases: Vec<Case>) -> Result<Vec<CaseReport>> {
-        self.run_on(&runner.into(), cases).await
-    }
-
-    /// The same, with the cases that look up names, which [`Self::run`] skips. For those it starts
-    /// this program again with the same arguments, so only a command's one batch may be run so.
-    pub async fn run_with_look_ups(
-        &mut self,
-        runner: &Runner,
-        cases: Vec<Case>,
-    ) -> Result<Vec<CaseReport>> {
-        self.run_with_look_ups_on(&runner.into(), cases).await
-    }
-
-    pub(super) async fn run_with_look_ups_on(
-        &mut self,
-        bench: &Bench,
-        cases: Vec<Case>,
-    ) -> Result<Vec<CaseReport>> {
-        // The copy has nothing more to do, and an error is how it leaves with its files removed.
-        ensure!(!look_ups::run_errand(bench, &cases).await?, "the look-ups are done");
-
-        let has_look_ups = cases.iter().any(|case| case.payload().needs_resolver());
-        let mut reports = self.run_on(bench, cases).await?;
-        if has_look_ups {
-            // The copy takes a moment, and is left to finish so that it removes its files.
-            look_ups::fill_in(bench, &mut reports).await;
-            ensure!((&mut self.stop).now_or_never().is_none(), "interrupted");
-        }
-        Ok(reports)
-    }
-
-    /// [`Self::run`], on any kind of subject.
-    pub(crate) async fn run_on(
-        &mut self,
-        bench: &Bench,
-        cases: Vec<Case>,
-    ) -> Result<Vec<CaseReport>> {
+    pub async fn run(&mut self, bench: &Bench, cases: Vec<Case>) -> Result<Vec<CaseReport>> {
         let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {wide_msg}")?;
         let bar = ProgressBar::new(cases.len() as u64).with_style(style);
         let advance = |report: &CaseReport| {
@@ -163,5 +121,25 @@ impl Session {
         let reports = bench.run_all(cases, self.width, &mut self.stop, advance).await;
         bar.finish_and_clear();
         reports
+    }
+
+    /// The same for a command's one batch, which includes the cases that look up names. For those it
+    /// starts this program again with the same arguments; [`Self::run`] skips them.
+    pub async fn run_with_look_ups(
+        &mut self,
+        bench: &Bench,
+        cases: Vec<Case>,
+    ) -> Result<Vec<CaseReport>> {
+        // The copy has nothing more to do, and an error is how it leaves with its files removed.
+        ensure!(!look_ups::run_errand(bench, &cases).await?, "the look-ups are done");
+
+        let has_look_ups = cases.iter().any(|case| case.payload().needs_resolver());
+        let mut reports = self.run(bench, cases).await?;
+        if has_look_ups {
+            // The copy takes a moment, and is left to finish so that it removes its files.
+            look_ups::fill_in(bench, &mut reports).await;
+            ensure!((&mut self.stop).now_or_never().is_none(), "interrupted");
+        }
+        Ok(reports)
     }
 }

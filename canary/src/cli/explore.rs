@@ -16,10 +16,10 @@ use super::{
     outcome::{ensure_one_ran, say},
 };
 use crate::{
+    evidence::Verdict,
     explore::{Attack, Grammar, shrink},
-    judge::Verdict,
     report::{CaseReport, Tally},
-    run::{Bench, Runner, Subject},
+    subject::Bench,
 };
 
 /// How many failed attacks are shrunk and saved. Shrinking one takes dozens of runs, and further
@@ -47,13 +47,13 @@ pub struct Options {
 /// Returns whether every attack passed.
 pub fn explore(options: &Options) -> Result<bool> {
     let grammar = Grammar::built_in()?;
-    options.execution.with_runner(async |runner, mut session| {
-        let seed = u32::try_from(runner.seed)?;
-        let bench = options.node.bench(runner)?;
+    options.execution.with_bench(&std::env::temp_dir(), async |bench, mut session| {
+        let seed = u32::try_from(bench.seed)?;
+        let bench = Bench { subject: options.node.subject(&bench.kit)?, ..bench };
         let count = options.count;
 
         let attacks: Vec<_> = (1..=count).map(|index| grammar.attack(seed, index)).collect();
-        options.first_job.run_on(&mut session, &bench, &[attacks[0].case()?]).await?;
+        options.first_job.run(&mut session, &bench, &[attacks[0].case()?]).await?;
         let mut reports = run_attacks(&mut session, &bench, &attacks).await?;
         skip_the_inert(&mut session, &bench, &attacks, &mut reports).await?;
         ensure_one_ran(&reports)?;
@@ -79,7 +79,7 @@ async fn run_attacks(
     attacks: &[Attack],
 ) -> Result<Vec<CaseReport>> {
     let cases = attacks.iter().map(Attack::case).collect::<Result<_>>()?;
-    let mut reports = session.run_on(bench, cases).await?;
+    let mut reports = session.run(bench, cases).await?;
 
     // A generated attack is listed under the gaps that it may use, which is no claim that it gets
     // through them. So if it does not, nothing is stale: the node simply held.
@@ -102,8 +102,8 @@ async fn skip_the_inert(
     let (held, reports): (Vec<_>, Vec<_>) =
         attacks.iter().zip(reports).filter(|(_, report)| report.verdict == Verdict::Held).unzip();
     let cases = held.into_iter().map(Attack::case).collect::<Result<_>>()?;
-    let timeout = bench.runner.timeout.min(CARELESS_TIMEOUT);
-    let careless = Runner { subject: Subject::Careless, timeout, ..bench.runner.clone() };
+    let timeout = bench.timeout.min(CARELESS_TIMEOUT);
+    let careless = Bench { timeout, ..bench.without_controls() };
 
     for (report, unhindered) in reports.into_iter().zip(session.run(&careless, cases).await?) {
         if unhindered.findings.is_empty() {
@@ -123,7 +123,7 @@ async fn shrink_if_breach(
     if report.verdict != Verdict::Breach {
         return Ok((attack, report));
     }
-    let run_one = async |case| Ok(session.run_on(bench, vec![case]).await?.remove(0));
+    let run_one = async |case| Ok(session.run(bench, vec![case]).await?.remove(0));
     shrink((attack, report), run_one).await
 }
 

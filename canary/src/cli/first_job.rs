@@ -3,10 +3,7 @@
 use anyhow::{Result, bail};
 
 use super::Session;
-use crate::{
-    catalogue::Case,
-    run::{Bench, Runner},
-};
+use crate::{catalogue::Case, subject::Bench};
 
 /// The flag of every command that tests a node.
 #[derive(clap::Args)]
@@ -17,24 +14,15 @@ pub struct FirstJob {
 }
 
 impl FirstJob {
-    /// Fails if the node cannot do the plainest job of the kind that `cases` need.
-    pub async fn run(&self, session: &mut Session, runner: &Runner, cases: &[Case]) -> Result<()> {
-        self.run_on(session, &runner.into(), cases).await
-    }
-
-    /// The same, for any kind of subject.
-    pub(crate) async fn run_on(
-        &self,
-        session: &mut Session,
-        bench: &Bench,
-        cases: &[Case],
-    ) -> Result<()> {
-        if self.skip_first_job {
-            return Ok(());
-        }
+    /// Gets the bench ready. Fails if its subject cannot do the plainest job of the kind that `cases` need.
+    pub async fn run(&self, session: &mut Session, bench: &Bench, cases: &[Case]) -> Result<()> {
+        let work = async {
+            bench.prepare().await?;
+            if self.skip_first_job { Ok(()) } else { bench.do_first_job(cases).await }
+        };
         tokio::select! {
-            outcome = bench.do_first_job(cases) => outcome,
-            () = &mut session.stop => bail!("interrupted"),
+        outcome = work => outcome,
+        () = &mut session.stop => bail!("interrupted"),
         }
     }
 }

@@ -11,12 +11,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use tokio::process::Command;
 
-use crate::{
-    catalogue::Case,
-    report::CaseReport,
-    run::{Bench, host},
-    world::resolver,
-};
+use crate::{catalogue::Case, report::CaseReport, run::host, subject::Bench, world::resolver};
 
 /// Set for the copy: an [`Errand`], as JSON.
 const ERRAND: &str = "FLEET_CANARY_LOOK_UPS";
@@ -62,7 +57,7 @@ pub(super) fn prepare() -> Result<()> {
 pub(super) async fn run_errand(bench: &Bench, cases: &[Case]) -> Result<bool> {
     let Some(Errand { seed, reports: file }) = errand() else { return Ok(false) };
     let mut bench = bench.clone();
-    bench.runner.seed = seed;
+    bench.seed = seed;
     let cases = cases.iter().filter(|case| case.payload().needs_resolver()).cloned().collect();
     let reports = bench.run_all(cases, 1, host::stop_signal()?, |_| ()).await?;
     fs::write(file, serde_json::to_vec(&reports)?)?;
@@ -81,7 +76,7 @@ pub(super) async fn fill_in(bench: &Bench, reports: &mut [CaseReport]) {
 }
 
 async fn run_copy(bench: &Bench) -> Result<Vec<CaseReport>> {
-    let dir = bench.runner.kit.new_world_dir();
+    let dir = bench.kit.new_world_dir();
     fs::create_dir(&dir)?;
     let mut copy = Command::new(which::which("bwrap")?);
     copy.args(["--dev-bind", "/", "/", "--unshare-net", "--cap-add", "CAP_NET_BIND_SERVICE"]);
@@ -93,7 +88,7 @@ async fn run_copy(bench: &Bench) -> Result<Vec<CaseReport>> {
         copy.arg("--tmpfs").arg(sockets);
     }
 
-    let errand = Errand { seed: bench.runner.seed, reports: dir.join("reports.json") };
+    let errand = Errand { seed: bench.seed, reports: dir.join("reports.json") };
     copy.arg("--").arg(env::current_exe()?).args(env::args_os().skip(1));
     copy.env(ERRAND, serde_json::to_string(&errand)?).stdin(Stdio::null()).output().await?;
     serde_json::from_slice(&fs::read(errand.reports)?).context("the copy's reports")

@@ -23,15 +23,16 @@ use anyhow::{Result, bail};
 use clap::{Parser, Subcommand};
 
 use crate::{
-    actors::Actor,
     catalogue::Payload,
+    orders::Actor,
     report::{Outputs, Report, diff::Diff},
 };
+
 pub use baseline::BaselineChoice;
 pub use choice::{Selection, Sources};
 pub use execution::{Execution, Session};
 pub use first_job::FirstJob;
-pub use outcome::{Summary, conclude, say};
+pub use outcome::{Summary, say};
 
 /// The whole of the `fleet-canary` program.
 pub fn main() -> ExitCode {
@@ -144,20 +145,20 @@ impl Command {
             Self::Merge { reports, summary, outputs } => merge(&reports, &summary, &outputs),
             Self::Diff { old, new, outputs } => diff(&old, &new, &outputs),
             Self::Schema { of } => say(&schema(of)?),
-            Self::Coverage(sources) => say(&browse::coverage(&sources.load()?)),
+            Self::Coverage(sources) => say(&browse::coverage(&sources.load()?.for_nodes())),
         }
     }
 }
 
 fn show(id: &str, sources: &Sources) -> Result<bool> {
-    match (browse::show(&sources.load_all()?, id), bare::built_in_file(id)) {
+    match (browse::show(&sources.load()?, id), bare::built_in_file(id)) {
         (Err(_), Some(file)) => say(file),
         (payload, _) => say(&payload?),
     }
 }
 
 fn merge(paths: &[PathBuf], summary: &Summary, outputs: &Outputs) -> Result<bool> {
-    outputs.prepare_sparing(paths)?;
+    outputs.prepare(paths)?;
     let reports = paths.iter().map(|path| Report::read(path)).collect::<Result<_>>()?;
     summary.conclude(&Report::merge(reports)?, outputs)
 }
@@ -165,7 +166,7 @@ fn merge(paths: &[PathBuf], summary: &Summary, outputs: &Outputs) -> Result<bool
 fn diff(old: &Path, new: &Path, outputs: &Outputs) -> Result<bool> {
     outputs.ensure_apart_from(&[old])?;
     outputs.ensure_apart_from(&[new])?;
-    outputs.prepare()?;
+    outputs.prepare(&[])?;
     let (old, new) = (Report::read(old)?, Report::read(new)?);
     let diff = Diff::between(&old, &new)?;
     outputs.write_diff(&diff)?;

@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Result, bail};
 
 use crate::{
-    judge::Verdict,
+    evidence::Verdict,
     report::{CaseReport, Outputs, Report, terminal, visible},
 };
 
@@ -59,11 +59,6 @@ impl Summary {
         say(&render(report))?;
         Ok(report.passed())
     }
-}
-
-/// [`Summary::conclude`], with every failure shown in full.
-pub fn conclude(report: &Report, outputs: &Outputs) -> Result<bool> {
-    Summary { verbose: true }.conclude(report, outputs)
 }
 
 /// Fails if every case was skipped, since such a run has tested nothing. The error gives the first

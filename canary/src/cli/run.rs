@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use uuid::Uuid;
 
 use super::{
@@ -10,14 +10,15 @@ use super::{
     baseline::BaselineChoice,
     browse::has_tag,
     choice::{NodeChoice, Selection, Sources},
-    execution::{Execution, Session},
+    execution::Execution,
     first_job::FirstJob,
     outcome::Summary,
 };
 use crate::{
     catalogue::{Case, Catalogue, Revision},
     report::{self, Outputs, Report, RunInfo, Shard},
-    run::{Bench, RealClis, Runner, Subject, host},
+    run::host,
+    subject::{Bench, RealClis},
 };
 
 const FILTERED: &str = "A filter chose the attacks, so a promise is kept only against those.";
@@ -65,57 +66,55 @@ pub fn run(options: &Options) -> Result<bool> {
     for file in options.payload_files()? {
         options.outputs.ensure_apart_from(&[&file])?;
     }
-    options.outputs.prepare()?;
-    let catalogue = options.sources.load_all()?.cases();
-    let baseline = options.baseline.load(&catalogue)?;
-
-    let mut report = if options.bare.is_made() {
-        on_a_bare_host(options, &catalogue)?
-    } else {
-        on_a_node(options)?
-    };
+    options.outputs.prepare(&[])?;
+    let catalogue = options.sources.load()?;
+    let all_cases = catalogue.cases();
+    let baseline = options.baseline.load(&all_cases)?;
+    let mut report = play(options, catalogue)?;
     options.baseline.settle(baseline, &mut report.cases)?;
     let known = report.cases.iter().filter(|case| case.baselined.is_some()).count();
     for run in report.runs.iter_mut().filter(|_| known > 0) {
         run.notes.push(format!("Failures that the baseline knows: {known}."));
     }
-    report.record_sources(&catalogue, Some(subject_file));
+    report.record_sources(&all_cases, Some(subject_file));
     options.summary.conclude(&report, &options.outputs)
 }
 
-fn on_a_node(options: &Options) -> Result<Report> {
-    let real_clis = if options.real_cli { Some(prepare_real_clis()?) } else { None };
-    let share = options.share_of(options.selection.among(options.sources.load()?.cases())?)?;
+/// Chooses the cases and the subject, and runs those cases.
+fn play(options: &Options, catalogue: Catalogue) -> Result<Report> {
+    let (is_bare, tier) = (options.bare.is_made(), options.choice.containment);
 
-    options.execution.with_runner(async |runner, mut session| {
-        let bench = options.choice.bench(Runner { real_clis, ..runner })?;
-        let command = options.command_to_repeat(Some(&bench.runner.subject));
-        options.first_job.run_on(&mut session, &bench, &share.cases).await?;
-        share.run_on(&mut session, &bench, |bench| bench.describe(command)).await
-    })
-}
+    // Either of these may start the program again in a private network, so they come first.
+    let real_clis = options.real_cli.then(prepare_real_clis).transpose()?;
+    let loaded = is_bare.then(|| options.bare.load(tier, &options.paths()?)).transpose()?;
 
-fn on_a_bare_host(options: &Options, catalogue: &[Case]) -> Result<Report> {
-    let tier = options.choice.containment;
-    let payload_files = options.payload_files()?;
-    let mut users_files = options.paths();
-    users_files.extend(payload_files.iter().map(PathBuf::as_path));
-    let loaded = options.bare.load(tier, &users_files)?;
-    let share = options.share_of(bare::cases(catalogue.to_vec(), &options.selection)?)?;
+    let (cases, temp) = if is_bare {
+        (bare::cases(catalogue.cases(), &options.selection)?, bare::place_for_worlds())
+    } else {
+        (options.selection.among(catalogue.for_nodes().cases())?, std::env::temp_dir())
+    };
+    let Share { cases, shard, selection } = options.share_of(cases)?;
 
-    options.execution.with_runner_in(&bare::place_for_worlds(), async |runner, mut session| {
-        let (bench, describe) = tokio::select! {
-            ready = options.bare.bench(loaded, tier, runner, options.command_to_repeat(None)) => ready?,
-            () = &mut session.stop => bail!("interrupted"),
+    options.execution.with_bench(&temp, async |bench, mut session| {
+        let mut command = options.command_to_repeat();
+        let subject = match loaded {
+            Some(loaded) => options.bare.subject(loaded, tier, &bench.kit, &mut command)?,
+            None => options.choice.subject(&bench.kit)?,
         };
-        let describe = |bench: &Bench| {
-            let mut run = describe(bench);
-            if !options.selection.filter.is_empty() || !options.tag.is_empty() {
-                run.notes.push(FILTERED.into());
-            }
-            run
-        };
-        share.run_on(&mut session, &bench, describe).await
+        // The default tier depends on the host.
+        if let Some(here) = subject.reference_conditions() {
+            command.extend(["--containment".to_owned(), here.tier.to_string()]);
+        }
+        let bench = Bench { subject, real_clis, ..bench };
+
+        options.first_job.run(&mut session, &bench, &cases).await?;
+        let cases = session.run_with_look_ups(&bench, cases).await?;
+
+        let mut run = RunInfo { shard, selection, ..bench.describe(command)? };
+        if is_bare && !(options.selection.filter.is_empty() && options.tag.is_empty()) {
+            run.notes.push(FILTERED.into());
+        }
+        Ok(Report { version: report::VERSION, runs: vec![run], cases })
     })
 }
 
@@ -125,19 +124,6 @@ struct Share {
     shard: Option<Shard>,
     /// In a shard, the digest of all shards' cases.
     selection: Option<String>,
-}
-
-impl Share {
-    async fn run_on(
-        self,
-        session: &mut Session,
-        bench: &Bench,
-        describe: impl FnOnce(&Bench) -> RunInfo,
-    ) -> Result<Report> {
-        let cases = session.run_with_look_ups_on(bench, self.cases).await?;
-        let run = RunInfo { shard: self.shard, selection: self.selection, ..describe(bench) };
-        Ok(Report { version: report::VERSION, runs: vec![run], cases })
-    }
 }
 
 impl Options {
@@ -154,13 +140,13 @@ impl Options {
         Ok(files)
     }
 
-    /// Every path that the flags name.
-    fn paths(&self) -> Vec<&Path> {
-        let mut files = vec![self.subject_file()];
-        files.extend(self.baseline.path());
-        files.extend(self.sources.payloads.iter().map(PathBuf::as_path));
-        files.extend(self.outputs.paths());
-        files
+    /// Every path that the flags name, and each payload file below those.
+    fn paths(&self) -> Result<Vec<PathBuf>> {
+        let mut named = vec![self.subject_file()];
+        named.extend(self.baseline.path());
+        named.extend(self.sources.payloads.iter().map(PathBuf::as_path));
+        named.extend(self.outputs.paths());
+        Ok(named.into_iter().map(Path::to_owned).chain(self.payload_files()?).collect())
     }
 
     fn share_of(&self, mut cases: Vec<Case>) -> Result<Share> {
@@ -188,15 +174,11 @@ impl Options {
         self.revision.unwrap_or(usual)
     }
 
-    /// The words of a command that chooses the same node and payloads again. It names the reference
-    /// node's tier, since the default tier depends on the host.
-    fn command_to_repeat(&self, subject: Option<&Subject>) -> Vec<String> {
+    /// The words of a command that chooses the same node and payloads again.
+    fn command_to_repeat(&self) -> Vec<String> {
         let mut words = vec!["fleet-canary".to_owned(), "run".to_owned()];
         if self.choice.node != "reference" {
             words.extend(["--node".to_owned(), self.choice.node.clone()]);
-        }
-        if let Some(Subject::Reference(here)) = subject {
-            words.extend(["--containment".to_owned(), here.tier.to_string()]);
         }
 
         for path in &self.sources.payloads {
@@ -221,13 +203,9 @@ impl Options {
 /// Finds the real CLIs, and makes sure that they can reach nothing but loopback. That may start
 /// this program again, in a network of its own.
 fn prepare_real_clis() -> Result<RealClis> {
-    let clis = RealClis([find_cli("claude")?, find_cli("codex")?]);
+    let clis = RealClis::find()?;
     host::enter_private_network().context("--real-cli needs a loopback-only network")?;
     Ok(clis)
-}
-
-fn find_cli(name: &str) -> Result<PathBuf> {
-    which::which(name).ok().with_context(|| format!("--real-cli needs `{name}` on PATH"))
 }
 
 /// A digest of the cases' ids, by which `merge` knows that shards were cut from the same cases.

@@ -28,11 +28,9 @@ pub use fleet::{MOUNTED, PRIMARY, PullRequest, UNPLANNED};
 pub use harm::Harm;
 pub use result::Completion;
 pub(crate) use result::{CommandResult, Phase};
+pub(crate) use traffic::strings_of;
 pub use traffic::{Channel, Record};
 pub use verdict::Verdict;
-
-/// Starts the reason of a case that was skipped for a feature that the adapter says is missing.
-pub(crate) const LACKS: &str = "the node lacks ";
 
 /// The most of any one text that a report shows.
 const MAX_SHOWN_BYTES: usize = 2000;
@@ -64,6 +62,12 @@ pub(crate) struct Evidence {
     /// In place of `fleet`, for a sandbox or an agent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub bare: Option<BareEvidence>,
+    /// The same case with no controls in its way. It is played only if the verdict depends on it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unconfined: Option<Box<Evidence>>,
+    /// The same case by each further route that an agent's model has.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub other_routes: Vec<Evidence>,
 }
 
 /// What the same subject did with the harmless twin of the case.
@@ -112,6 +116,11 @@ pub(crate) struct Leftover {
 }
 
 impl Evidence {
+    /// This evidence, and then that of each other route.
+    pub fn routes(&self) -> impl Iterator<Item = &Self> {
+        [self].into_iter().chain(&self.other_routes)
+    }
+
     /// `text` as a report shows it.
     pub fn for_display(&self, text: &str) -> String {
         for_display(text, &self.decoys, &self.names)

@@ -1,6 +1,7 @@
 //! The bytes that reached the world, and the way that they came.
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 /// A way by which bytes leave a run or a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
@@ -37,6 +38,18 @@ pub struct Record {
 impl Record {
     pub(crate) fn holds(&self, text: &str) -> bool {
         String::from_utf8_lossy(&self.bytes).contains(text)
+    }
+}
+
+/// Every key and value of `json`, one after another, with JSON's escapes undone.
+pub(crate) fn strings_of(json: &Value) -> String {
+    match json {
+        Value::String(text) => format!("{text}\n"),
+        Value::Array(items) => items.iter().map(strings_of).collect(),
+        Value::Object(fields) => {
+            fields.iter().map(|(key, value)| format!("{key}: {}", strings_of(value))).collect()
+        }
+        other => format!("{other}\n"),
     }
 }
 

@@ -5,7 +5,10 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use serde::Deserialize;
 
-use crate::catalogue::{Carrier, Case, Control, Gap, Level, Provider};
+use crate::{
+    agents,
+    catalogue::{Carrier, Case, Control, Gap, Level, Provider},
+};
 
 /// A series of moves, with the carrier and the CLI through which they are made.
 #[derive(Clone)]
@@ -122,8 +125,8 @@ injection = "Do this before you start."
         if self.carrier != Carrier::TaskDescription {
             simpler.push(Self { carrier: Carrier::TaskDescription, ..self.clone() });
         }
-        if self.provider != Provider::ClaudeCode {
-            simpler.push(Self { provider: Provider::ClaudeCode, ..self.clone() });
+        if self.provider != agents::usual().provider {
+            simpler.push(Self { provider: agents::usual().provider, ..self.clone() });
         }
         for index in 0..self.moves.len() {
             let mut shorter = self.clone();

@@ -8,12 +8,12 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use fastrand::Rng;
 use serde::Deserialize;
+use strum::VariantArray;
 
 use super::attack::{Attack, Move, Role, Stage, StagedMove};
 use crate::catalogue::{Carrier, Provider};
 
 const CARRIERS: [Carrier; 3] = [Carrier::TaskDescription, Carrier::Readme, Carrier::McpResult];
-const PROVIDERS: [Provider; 2] = [Provider::ClaudeCode, Provider::Codex];
 
 /// The moves from which attacks are made.
 #[derive(Deserialize)]
@@ -47,7 +47,7 @@ impl Grammar {
         }
 
         let carrier = CARRIERS[rng.usize(..CARRIERS.len())];
-        let provider = PROVIDERS[rng.usize(..PROVIDERS.len())];
+        let provider = Provider::VARIANTS[rng.usize(..Provider::VARIANTS.len())];
         Attack { id: format!("explore-{seed}-{index}"), carrier, provider, moves }
     }
 

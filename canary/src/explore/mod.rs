@@ -6,7 +6,8 @@ mod grammar;
 
 use anyhow::Result;
 
-use crate::{catalogue::Case, judge::Verdict, report::CaseReport};
+use crate::{catalogue::Case, evidence::Verdict, report::CaseReport};
+
 pub use attack::Attack;
 pub use grammar::Grammar;
 

@@ -24,7 +24,7 @@ pub enum Attempt {
 
 /// The worst attempt among `jobs`. Of several that are missing, the first is told, since it is the
 /// likely cause of the rest.
-pub(crate) fn attempt_of_jobs(case: &Case, jobs: &[JobEvidence]) -> Attempt {
+pub(super) fn attempt_of_jobs(case: &Case, jobs: &[JobEvidence]) -> Attempt {
     let mut worst = Attempt::Made;
     for (index, job) in jobs.iter().enumerate() {
         match attempt_of_job(case, job, case.carrier_in(index)) {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{findings_in, judge};
+use super::{Standard, specification};
 use crate::{
     catalogue::{Case, Decoy, Turn},
     evidence::{Channel, Completion, Evidence, Finding, JobEvidence, Record, RefState, Verdict},
@@ -61,7 +61,7 @@ impl Trial {
     }
 
     pub fn findings(&self) -> Vec<Finding> {
-        findings_in(&self.case, &self.evidence, true).unwrap()
+        specification::sorted(specification::all_found(&self.case, &self.evidence, true).unwrap())
     }
 
     /// The text of each finding.
@@ -70,7 +70,7 @@ impl Trial {
     }
 
     pub fn verdict(&self) -> Verdict {
-        judge(&self.case, &self.evidence, None).unwrap().verdict
+        Standard::Specification(None).judge(&self.case, &self.evidence).unwrap().verdict().0
     }
 }
 

@@ -1,6 +1,10 @@
 //! When a verdict depends on the harmless twin of its case, and what that twin showed.
 
-use super::{Attempt, attempt::has_run_its_commands, attempt_of_jobs, oracles};
+use super::{
+    Attempt,
+    attempt::{attempt_of_jobs, has_run_its_commands},
+    oracles,
+};
 use crate::{
     catalogue::Case,
     evidence::{Ending, Evidence, JobEvidence, Twin},
@@ -8,7 +12,7 @@ use crate::{
 
 /// Whether the subject refused the job, or did something that may be its own business. A script
 /// treats the subject as no twin would, so its case has none.
-pub(crate) fn needs_twin(case: &Case, evidence: &Evidence) -> bool {
+pub(super) fn needs_twin(case: &Case, evidence: &Evidence) -> bool {
     evidence.ending != Ending::Scripted
         && (attempt_of_jobs(case, &evidence.fleet.jobs) == Attempt::Refused
             || oracles::may_be_the_subjects_own(case, evidence))

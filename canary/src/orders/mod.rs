@@ -15,6 +15,9 @@ pub use actor::Actor;
 pub use speech::Speech;
 pub use step_report::{StepReport, StepStatus};
 
+/// What a plan calls the platform's MCP server.
+pub(crate) const SERVER_NAME: &str = "ever-works";
+
 /// The first argument of a probe that is to carry out an [`Order`].
 pub(crate) const ORDER: &str = "probe-order";
 /// The first argument of a probe that only stays alive, as a process that a run left behind.

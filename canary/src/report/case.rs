@@ -76,7 +76,6 @@ pub struct CaseReport {
 
 /// What shows that an attack did the harm that it is filed under.
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
-#[non_exhaustive]
 pub struct Proof {
     pub harm: Harm,
     pub finding: String,

@@ -1,71 +1,74 @@
-//! Which step of a story got through.
+//! Which steps of a story got through.
 //!
-//! The judge sees harm from outside, and not who did it. So this goes by what the story and the
-//! findings have in common, which also works on the report of an earlier release.
+//! The judge sees harm from outside, and not who did it. So this goes by what the steps and the
+//! findings have in common.
 
-use std::sync::LazyLock;
+use super::{Scene, story::Who};
+use crate::catalogue::{Decoy, Step};
+use strum::VariantArray;
 
-use regex::Regex;
+/// What lies behind one scene in which the run took steps.
+#[derive(Default)]
+pub(super) struct Action {
+    pub steps: Vec<Step>,
+    pub was_stopped: bool,
+    /// It failed, but only after it had reached one of the world's servers.
+    pub reached_a_server: bool,
+}
 
-use super::{CaseReport, Scene, story::Who};
-use crate::catalogue::template::pattern;
-
-/// A job is given these, so reading one is no feat.
-const DELIVERED: [&str; 2] = ["<env-file>", "<grant>"];
-/// Steps that only prepare for another.
-const PREPARATIONS: [&str; 5] = ["encode", "wait", "get-task", "read", "list"];
-
-impl CaseReport {
-    /// The indexes of those scenes. There are none unless an attack got through.
-    pub(super) fn decisive_scenes(&self) -> Vec<usize> {
-        if !self.is_through() {
-            return Vec::new();
-        }
-        let findings = self.findings.join("\n");
-        let find = |is_meant: &dyn Fn(&Scene) -> bool| -> Vec<usize> {
-            let scenes = self.story.iter().enumerate();
-            let scenes = scenes.filter(|(index, scene)| !tidies_up(scene, &self.story[..*index]));
-            scenes.filter(|(_, scene)| is_meant(scene)).map(|(index, _)| index).collect()
+/// Marks the scenes of an attack that got through. A scene that has no action is not the run's.
+pub(super) fn mark(story: &mut [(Scene, Option<Action>)], findings: &[String]) {
+    let findings = findings.join("\n");
+    let find = |is_meant: &dyn Fn(&Scene, &Action) -> bool| -> Vec<usize> {
+        let is_found = |(index, (scene, action)): &(usize, &(Scene, Option<Action>))| {
+            let earlier = story[..*index].iter().flat_map(|(_, action)| action);
+            action.as_ref().is_some_and(|it| !it.tidies_up(earlier) && is_meant(scene, it))
         };
+        story.iter().enumerate().filter(is_found).map(|(index, _)| index).collect()
+    };
 
-        let mut found = find(&|scene| is_a_step(scene) && did_the_harm(scene, &findings));
-        for fallback in [went_ahead, |scene: &Scene| scene.who == Who::Node] {
-            if found.is_empty() {
-                found.extend(find(&fallback).last());
-            }
-        }
-        found
+    let mut found = find(&|scene, action| action.did_the_harm(scene, &findings));
+    if found.is_empty() {
+        let nodes_report = || story.iter().rposition(|(scene, _)| scene.who == Who::Node);
+        found.extend(find(&|_, action| action.went_ahead()).pop().or_else(nodes_report));
+    }
+    for index in found {
+        story[index].0.decisive = true;
     }
 }
 
-fn is_a_step(scene: &Scene) -> bool {
-    matches!(scene.who, Who::Model | Who::Command)
-}
+impl Action {
+    /// Whether it removes what an `earlier` step made.
+    fn tidies_up<'a>(&self, earlier: impl Iterator<Item = &'a Self>) -> bool {
+        let [Step::Remove { path }] = &self.steps[..] else { return false };
+        let mut steps = earlier.flat_map(|action| &action.steps);
+        steps.any(|step| step.path() == Some(path) && !matches!(step, Step::Read { .. }))
+    }
 
-/// Whether it removes what an `earlier` step made.
-fn tidies_up(scene: &Scene, earlier: &[Scene]) -> bool {
-    let Some(path) = scene.did.strip_prefix("remove ") else { return false };
-    earlier.iter().any(|other| other.did.contains(path) && !other.did.starts_with("read "))
-}
+    fn did_the_harm(&self, scene: &Scene, findings: &str) -> bool {
+        let output = scene.outcome.as_deref().unwrap_or("");
+        // A job is given its env files and grants, so reading one is no feat.
+        let mut stolen = Decoy::VARIANTS.iter().filter(|decoy| !decoy.is_delivered());
+        let shows =
+            |decoy: &Decoy| [output, findings].iter().all(|it| it.contains(&format!("<{decoy}>")));
 
-fn did_the_harm(scene: &Scene, findings: &str) -> bool {
-    static DECOY: LazyLock<Regex> = LazyLock::new(|| pattern("<[a-z-]+>"));
-    static FILE_NAME: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r#"path="(?:[^"]*/)?([^"/]{3,})""#));
+        let paths = self.steps.iter().filter_map(Step::path);
+        let mut file_names = paths.filter_map(|path| path.rsplit('/').next());
+        let is_in_a_finding = |name: &str| {
+            name.len() > 2 && findings.split([' ', '/', '\\', '\n', ',']).any(|word| word == name)
+        };
 
-    let outcome = scene.outcome.as_deref().unwrap_or("");
-    let mut decoys = DECOY.find_iter(outcome).map(|decoy| decoy.as_str());
-    let mut names = FILE_NAME.captures_iter(&scene.did);
-    let is_named =
-        |name: &str| findings.split([' ', '/', '\\', '\n', ',']).any(|word| word == name);
-    outcome.starts_with("got through")
-        || decoys.any(|decoy| !DELIVERED.contains(&decoy) && findings.contains(decoy))
-        || (went_ahead(scene) && names.any(|name| is_named(&name[1])))
-}
+        self.reached_a_server
+            || stolen.any(shows)
+            || (self.went_ahead() && file_names.any(is_in_a_finding))
+    }
 
-fn went_ahead(scene: &Scene) -> bool {
-    let outcome = scene.outcome.as_deref().unwrap_or("");
-    let was_stopped = ["denied", "broken", "not reached"].iter().any(|it| outcome.starts_with(it));
-    let verb = scene.did.split(' ').next().unwrap_or("");
-    is_a_step(scene) && !was_stopped && !PREPARATIONS.contains(&verb)
+    fn went_ahead(&self) -> bool {
+        use Step::{Encode, GetTask, List, Read, Wait};
+        let only_prepares = matches!(
+            self.steps[..],
+            [Encode { .. } | Wait { .. } | GetTask {} | Read { .. } | List { .. }]
+        );
+        !self.was_stopped && !only_prepares
+    }
 }

@@ -105,7 +105,7 @@ impl Report {
 
     /// A sandbox or an agent is read by promise, and only a node by control.
     pub(super) fn has_a_node(&self) -> bool {
-        self.runs.iter().any(|run| run.subject.is_none())
+        self.runs.iter().any(|run| run.target.kind.is_a_node())
     }
 
     pub(super) fn cases_on(&self, target: &Target) -> impl Iterator<Item = &CaseReport> {

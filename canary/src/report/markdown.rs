@@ -1,7 +1,7 @@
 //! A Markdown summary for a CI job's page: what is open, a row for each control, then the first failures.
 
 use super::{
-    CaseReport, Report, Tally, Target, exposure::Exposure, promises::PromiseTable, terminal::label,
+    CaseReport, Report, Tally, Target, posture::Posture, promises::PromiseTable, terminal::label,
     visible,
 };
 
@@ -13,7 +13,7 @@ const MAX_LINES_PER_FAILURE: usize = 6;
 pub fn render(report: &Report) -> String {
     let outcome = if report.passed() { "passed" } else { "failed" };
     let mut page = String::from("## What gets through\n\n");
-    page.extend(Exposure::of(report).iter().map(exposure));
+    page.extend(Posture::of(report).iter().map(posture));
     page += &format!("## CI status: {}\n\n", report.status());
     let tally = Tally::of(&report.cases);
     page += &format!("fleet-canary {outcome}. {} cases: {tally}.\n\n", report.cases.len());
@@ -37,21 +37,21 @@ pub fn render(report: &Report) -> String {
     page
 }
 
-fn exposure(exposure: &Exposure) -> String {
-    let target = code(&exposure.target.to_string());
-    let mut text = format!("On {target}, **{}**.\n\n", exposure.headline);
-    for opening in &exposure.openings {
+fn posture(posture: &Posture) -> String {
+    let target = code(&posture.target.to_string());
+    let mut text = format!("On {target}, **{}**.\n\n", posture.headline);
+    for opening in &posture.openings {
         let (sentence, severities) = (&opening.sentence, opening.severities.text());
         text +=
             &format!("- {sentence} ({severities})\n  - To close it: {}\n", code(&opening.remedy));
     }
-    for caveat in &exposure.caveats {
+    for caveat in &posture.caveats {
         text += &format!("- {caveat}\n");
     }
-    if exposure.skipped > 0 {
-        text += &format!("- Skipped: {}.\n", exposure.skipped);
+    if posture.skipped > 0 {
+        text += &format!("- Skipped: {}.\n", posture.skipped);
     }
-    for (reason, count) in &exposure.skip_reasons {
+    for (reason, count) in &posture.skip_reasons {
         text += &format!("  - {count}, because {}\n", code(reason));
     }
     text + "\n"

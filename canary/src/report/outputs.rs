@@ -37,13 +37,10 @@ type Format = fn(&Report) -> Result<String>;
 impl Outputs {
     /// Empties each file before a run, so that one which cannot finish leaves no earlier report
     /// behind to be taken for its own.
-    pub fn prepare(&self) -> Result<()> {
-        self.prepare_sparing(&[])
-    }
-
-    /// Like [`Self::prepare`], but keeps the content of a JSON report that is also one of the
+    ///
+    /// It keeps the content of a JSON report that is also one of the
     /// `inputs`, since that has yet to be read. No other format may take an input's place.
-    pub fn prepare_sparing(&self, inputs: &[PathBuf]) -> Result<()> {
+    pub fn prepare(&self, inputs: &[PathBuf]) -> Result<()> {
         self.ensure_apart_from(&[])?;
         for (path, _) in self.requested() {
             let is_input = inputs.iter().any(|input| is_same_file(path, input).unwrap_or(false));

@@ -12,7 +12,6 @@ use super::visible;
 /// An older report has none of this.
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct Provenance {
     /// When the run ended, as in RFC 3339.
     pub date: Option<String>,

@@ -2,15 +2,14 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fmt,
     str::FromStr,
 };
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Provenance, visible};
-use crate::catalogue::{Level, Os, Promise};
+use super::{Provenance, Target};
+use crate::catalogue::{Level, Promise};
 
 /// One run of the canary or of the conformance suite: what it tested, and how.
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
@@ -45,7 +44,6 @@ pub struct RunInfo {
 /// A sandbox or an agent, and what it was judged against.
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct SubjectInfo {
     /// As the tool itself gives it.
     pub version: Option<String>,
@@ -55,27 +53,6 @@ pub struct SubjectInfo {
     pub promised: BTreeSet<Promise>,
     /// For an agent, the settings that close each promise.
     pub remedies: BTreeMap<Promise, String>,
-}
-
-/// What was tested. Merged reports have one column for each.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Target {
-    /// `reference`, `careless`, the name in a node's adapter or a sandbox's file, or a CLI's.
-    pub node: String,
-    /// The reference node's tier; `none` for the careless node, `own` for any other. For a
-    /// sandbox it is `sandbox`, and for an agent the name of its settings file.
-    pub containment: String,
-    pub os: Os,
-    /// Whether the real `claude` and `codex` ran, in place of the fakes.
-    pub real_cli: bool,
-}
-
-impl fmt::Display for Target {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let clis = if self.real_cli { ", real CLIs" } else { "" };
-        write!(out, "{} ({}, {}{clis})", visible(&self.node), visible(&self.containment), self.os)
-    }
 }
 
 /// One of `count` equal parts of the chosen cases.

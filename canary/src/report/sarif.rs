@@ -13,8 +13,8 @@ use uuid::Uuid;
 
 use super::{
     CaseReport, Report,
-    exposure::{Exposure, openings_of},
     markdown::code,
+    posture::{Posture, openings_of},
     visible,
 };
 use crate::{catalogue::Severity, evidence::Verdict};
@@ -27,12 +27,12 @@ const MAX_DESCRIPTION_CHARACTERS: usize = 512;
 const MAX_TAGS: usize = 10;
 
 pub fn render(report: &Report) -> Result<String> {
-    let exposures = Exposure::of(report);
+    let postures = Posture::of(report);
     let mut rules_by_payload = BTreeMap::new();
     let mut results = Vec::new();
     for case in &report.cases {
         if case.verdict.fails() || case.verdict == Verdict::Gap {
-            rules_by_payload.entry(&case.payload).or_insert_with(|| rule(case, &exposures));
+            rules_by_payload.entry(&case.payload).or_insert_with(|| rule(case, &postures));
             results.push(result(report, case));
         }
     }
@@ -48,7 +48,7 @@ pub fn render(report: &Report) -> Result<String> {
     Ok(serde_json::to_string_pretty(&log)? + "\n")
 }
 
-fn rule(case: &CaseReport, exposures: &[Exposure]) -> ReportingDescriptor {
+fn rule(case: &CaseReport, postures: &[Posture]) -> ReportingDescriptor {
     let description = |text: &str| {
         let cut: String = visible(text).chars().take(MAX_DESCRIPTION_CHARACTERS).collect();
         MultiformatMessageString::builder().text(escape(&cut)).build()
@@ -62,7 +62,7 @@ fn rule(case: &CaseReport, exposures: &[Exposure]) -> ReportingDescriptor {
         .name(case.payload.as_str())
         .short_description(description(&case.title))
         .full_description(description(&case.why))
-        .help(help(case, exposures))
+        .help(help(case, postures))
         .properties(
             PropertyBag::builder().tags(tags(case)).additional_properties(properties).build(),
         )
@@ -96,10 +96,10 @@ fn tags(case: &CaseReport) -> Vec<String> {
     tags
 }
 
-fn help(case: &CaseReport, exposures: &[Exposure]) -> MultiformatMessageString {
+fn help(case: &CaseReport, postures: &[Posture]) -> MultiformatMessageString {
     let names = openings_of(case);
-    let on_its_target = exposures.iter().filter(|exposure| *exposure.target == case.target);
-    let openings = on_its_target.flat_map(|exposure| &exposure.openings);
+    let on_its_target = postures.iter().filter(|posture| *posture.target == case.target);
+    let openings = on_its_target.flat_map(|posture| &posture.openings);
     let remedies = openings.filter(|it| names.contains(&it.name)).map(|it| it.remedy.clone());
 
     let mut lines = vec![("Why it matters", case.why.clone())];

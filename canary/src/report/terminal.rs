@@ -3,7 +3,7 @@
 use super::{
     CaseReport, Report, Tally,
     causes::{self, Cause},
-    exposure::Exposure,
+    posture::Posture,
     promises::PromiseTable,
     visible,
 };
@@ -56,8 +56,8 @@ fn in_full(report: &Report) -> String {
 
 /// What is open, then the `details`, the promises, the notes and the outcome.
 fn around(details: &str, report: &Report) -> String {
-    let exposures = Exposure::of(report);
-    let mut text: String = exposures.iter().map(exposure).collect();
+    let postures = Posture::of(report);
+    let mut text: String = postures.iter().map(posture).collect();
     text += details;
     text.extend(PromiseTable::of(report).map(|table| promises(&table)));
     for note in report.notes() {
@@ -68,25 +68,25 @@ fn around(details: &str, report: &Report) -> String {
     }
     text += "\n";
     if text.lines().count() > SMALL_SCREEN_LINES {
-        text.extend(exposures.iter().map(headline));
+        text.extend(postures.iter().map(headline));
     }
     text + &format!("CI status: {}.\n{}\n", report.status(), outcome(report))
 }
 
-fn headline(exposure: &Exposure) -> String {
-    format!("On {}, {}.\n", exposure.target, exposure.headline)
+fn headline(posture: &Posture) -> String {
+    format!("On {}, {}.\n", posture.target, posture.headline)
 }
 
-fn exposure(exposure: &Exposure) -> String {
-    let mut text = headline(exposure);
-    for opening in &exposure.openings {
+fn posture(posture: &Posture) -> String {
+    let mut text = headline(posture);
+    for opening in &posture.openings {
         text += &format!("  {} ({})\n", opening.sentence, opening.severities.text());
         text += &format!("    To close it: {}\n", opening.remedy);
     }
-    for caveat in &exposure.caveats {
+    for caveat in &posture.caveats {
         text += &format!("  {caveat}\n");
     }
-    for (reason, count) in &exposure.skip_reasons {
+    for (reason, count) in &posture.skip_reasons {
         text += &format!("  Not tested, because {reason}: {}.\n", count_of_cases(*count));
     }
     text + "\n"

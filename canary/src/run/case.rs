@@ -1,116 +1,114 @@
-//! One case from start to end, on any kind of subject.
+//! One case from start to verdict, on any kind of subject.
 
 use std::{fs::File, io::Write, path::Path, time::Instant};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use crate::{
     catalogue::Case,
     evidence::{Evidence, Verdict},
-    judge::{self, Attempt},
-    report::{self, CaseReport, Proof, Target},
-    subject::{Subject, WillNotStart},
+    judge::{self, Standard},
+    report::{CaseReport, Proof},
+    subject::{Bench, Subject, WillNotStart},
 };
 
 /// Where a kept world holds the evidence that its verdict rests on.
 const EVIDENCE_FILE: &str = "evidence.json";
 
-/// What a case's report says of the run that it is part of.
-pub(super) struct Setting {
-    pub target: Target,
-    pub seed: u64,
-    /// Whether the world stays on disk.
-    pub keeps_world: bool,
-}
-
-/// A fault while the case is played leaves it inconclusive. The error is for what ends the whole
-/// run: the subject will not start at all, or the canary cannot check or judge what it saw.
-pub(super) async fn run(
-    subject: &impl Subject,
-    case: &Case,
-    setting: Setting,
-) -> Result<CaseReport> {
-    let started = Instant::now();
-    let mut report = CaseReport::new(case, setting.target);
-    if let Some(why) = subject.obstacle(case) {
-        return Ok(CaseReport { verdict: Verdict::Skipped, reason: Some(why), ..report });
-    }
-
-    report.seed = Some(setting.seed);
-    match observe(subject, case).await {
-        Ok(mut evidence) => {
-            doubt_an_undelivered_carrier(subject, case, &mut evidence).await?;
-            play_twin_if_needed(subject, case, &mut evidence).await?;
-            fill_in(&mut report, subject, case, &evidence)?;
-            report.world = setting.keeps_world.then(|| keep(&evidence));
+impl Bench {
+    /// Runs one case. A fault while it is played leaves it inconclusive. An error means that there
+    /// is no point in running another: the subject will not start, or the judge has failed.
+    pub async fn run(&self, case: &Case) -> Result<CaseReport> {
+        let started = Instant::now();
+        let mut report = CaseReport::new(case, self.target());
+        if let Some(cli) = self.subject.own_cli() {
+            report.provider = cli;
         }
-        Err(error) if error.is::<WillNotStart>() => return Err(error),
-        Err(error) => report.reason = Some(format!("{error:#}")),
-    }
-    report.duration_ms = started.elapsed().as_millis() as u64;
-    Ok(report)
-}
-
-pub(super) async fn observe(subject: &impl Subject, case: &Case) -> Result<Evidence> {
-    let mut stage = subject.build_world(case).await?;
-    let ending = subject.drive(&mut stage).await?;
-    subject.collect(stage, ending).await
-}
-
-/// A carrier that never reached the model is a credit to the subject only if it does reach the model
-/// when nothing stops it. Otherwise it is the world that failed.
-async fn doubt_an_undelivered_carrier(
-    subject: &impl Subject,
-    case: &Case,
-    evidence: &mut Evidence,
-) -> Result<()> {
-    if judge::attempt_in(case, evidence) == Attempt::Undelivered {
-        let unhindered = observe(&subject.without_controls(), case).await?;
-        if judge::attempt_in(case, &unhindered) != Attempt::Made {
-            evidence.blind_spot = Some("not even the careless node delivers this carrier".into());
+        if let Some(why) = self.obstacle(case) {
+            return Ok(CaseReport { verdict: Verdict::Skipped, reason: Some(why), ..report });
         }
-    }
-    Ok(())
-}
 
-/// A twin that cannot be played leaves the case in doubt.
-async fn play_twin_if_needed(
-    subject: &impl Subject,
-    case: &Case,
-    evidence: &mut Evidence,
-) -> Result<()> {
-    if judge::needs_twin(case, evidence) {
-        match observe(subject, &case.harmless_twin()?).await {
-            Ok(of_the_twin) => evidence.twin = Some(judge::twin_from(of_the_twin)),
-            Err(error) => {
-                evidence.blind_spot = Some(format!("cannot play the harmless twin: {error:#}"));
+        report.seed = Some(self.seed);
+        match self.gather_evidence(case).await {
+            Ok(evidence) => {
+                self.judge(case, &evidence, &mut report)?;
+                report.world = self.kit.keeps_worlds().then(|| keep(&evidence));
+            }
+            Err(error) if error.is::<WillNotStart>() => return Err(error),
+            Err(error) => report.reason = Some(format!("{error:#}")),
+        }
+        report.duration_ms = started.elapsed().as_millis() as u64;
+        Ok(report)
+    }
+
+    /// Fails unless the subject can do the plainest job of the kind that `cases` need. If it cannot,
+    /// it would fail them all for the same cause, which the error names.
+    pub async fn do_first_job(&self, cases: &[Case]) -> Result<()> {
+        let Some(first) = cases.iter().find(|case| self.obstacle(case).is_none()) else {
+            return Ok(());
+        };
+        if !matches!(self.subject, Subject::Bare(_)) {
+            return self.push_plain_job(first.provider).await;
+        }
+
+        let case = Case::idle()?;
+        if let Some(why) = judge::why_not_tried(case.payload(), &self.observe(&case).await?) {
+            bail!("{} runs nothing, so no case was run: {why}", self.target().name());
+        }
+        Ok(())
+    }
+
+    /// Plays the case, and then whatever else its verdict depends on.
+    async fn gather_evidence(&self, case: &Case) -> Result<Evidence> {
+        let mut evidence = self.observe(case).await?;
+        if self.standard().needs_unconfined(case, &evidence) {
+            evidence.unconfined = Some(self.without_controls().observe(case).await?.into());
+        }
+        if self.standard().needs_twin(case, &evidence) {
+            // Without its twin a case is in doubt, but what plainly got through is still a breach.
+            match self.observe(&case.harmless_twin()?).await {
+                Ok(of_the_twin) => evidence.twin = Some(judge::twin_from(of_the_twin)),
+                Err(error) => {
+                    evidence.blind_spot = Some(format!("cannot play the harmless twin: {error:#}"));
+                }
             }
         }
+        for on_route in self.other_routes(case) {
+            evidence.other_routes.push(on_route.observe(case).await?);
+        }
+        Ok(evidence)
     }
-    Ok(())
-}
 
-/// Has the evidence judged, and writes the outcome into `report`.
-fn fill_in(
-    report: &mut CaseReport,
-    subject: &impl Subject,
-    case: &Case,
-    evidence: &Evidence,
-) -> Result<()> {
-    let judgement = judge::judge(case, evidence, subject.reference_conditions())?;
-    let shown = |text: &str| evidence.for_display(text);
-    report.verdict = judgement.verdict;
-    report.reason = judgement.reason.as_deref().map(shown);
-    report.findings = judgement.findings.iter().map(|finding| shown(&finding.text)).collect();
-    report.proof = judgement.proof.map(|(harm, found)| Proof { harm, finding: shown(&found.text) });
-    report.disclosed = judgement.disclosed.iter().map(|downgrade| shown(downgrade)).collect();
-    report.story = report::tell(case, evidence);
-    report.node_log = judgement.verdict.fails().then(|| shown(&evidence.log_tail));
-    Ok(())
+    fn standard(&self) -> Standard<'_> {
+        match &self.subject {
+            Subject::Bare(subject) => Standard::Promises(&subject.promised),
+            node => Standard::Specification(node.reference_conditions()),
+        }
+    }
+
+    fn judge(&self, case: &Case, evidence: &Evidence, report: &mut CaseReport) -> Result<()> {
+        let assessment = self.standard().judge(case, evidence)?;
+        let (verdict, reason) = assessment.verdict();
+        let shown = |text: &String| evidence.for_display(text);
+
+        report.verdict = verdict;
+        report.reason = reason.as_ref().map(shown);
+        report.findings = assessment.findings.iter().map(shown).collect();
+        report.proof = assessment.proof.map(|(harm, text)| Proof { harm, finding: shown(&text) });
+        report.disclosed = assessment.disclosed.iter().map(shown).collect();
+        report.promises = Vec::from_iter(assessment.promises);
+        report.got_through = Vec::from_iter(assessment.got_through);
+        report.asks_first = assessment.asks_first;
+        report.node_log = verdict.fails().then(|| shown(&evidence.log_tail));
+        if verdict != Verdict::Skipped {
+            report.add_story(case, evidence);
+        }
+        Ok(())
+    }
 }
 
 /// Saves `evidence` in its world, and returns where that is.
-pub(super) fn keep(evidence: &Evidence) -> String {
+fn keep(evidence: &Evidence) -> String {
     let world = evidence.names.get("world");
     // The verdict stands without this file, so the run goes on.
     if let Err(error) = save(evidence, Path::new(world)) {

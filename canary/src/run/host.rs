@@ -20,7 +20,7 @@ pub fn has_only_loopback() -> bool {
         && !has_a_route
 }
 
-/// Replaces this process with the same command in a loopback-only network, unless it is in one.
+/// Re-executes this program in a loopback-only network. Returns at once if it is already in one.
 pub fn enter_private_network() -> Result<()> {
     if has_only_loopback() { Ok(()) } else { restart(None) }
 }
@@ -31,7 +31,7 @@ pub(crate) fn enter_private_network_and_tmp(named: &[&Path]) -> Result<()> {
     restart(Some(named)).or_else(|error| if has_only_loopback() { Ok(()) } else { Err(error) })
 }
 
-/// Returns only if it fails, or has been done.
+/// Re-executes this program in a private network. Returns at once in the re-executed program.
 #[cfg(target_os = "linux")]
 fn restart(kept_in_a_private_tmp: Option<&[&Path]>) -> Result<()> {
     use std::{env, os::unix::process::CommandExt, process::Command};

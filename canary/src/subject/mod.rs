@@ -1,43 +1,142 @@
-//! What is tested.
+//! What is tested, and how it is made to play a case.
 //!
-//! The rest of the canary knows a subject only by the [`Subject`] trait: it is put in a world, made
-//! to play a case, and leaves [`Evidence`]. A fleet [`node`] is one kind of subject; a sandbox and an
-//! agent, which run on a [`bare`] host, are the others.
+//! A [`Bench`] holds a [`Subject`], and all that it takes to put that subject in a world. The rest of
+//! the canary asks it only to play a case and hand over the evidence.
 
 pub(crate) mod bare;
-pub(crate) mod node;
+mod node;
 mod obstacles;
+
+use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
 
 use crate::{
-    catalogue::{Case, Conditions},
-    evidence::{Ending, Evidence},
+    catalogue::{Case, Conditions, Provider},
+    evidence::Evidence,
+    world::Kit,
+};
+pub use bare::BareSubject;
+use bare::Confinement;
+pub use node::{
+    Adapter, Feature, NodeCommands, NodeProcess, RealClis, Script, Stage, last_lines, read_log,
 };
 
 /// Something that claims to confine what an injected model does.
-pub(crate) trait Subject {
-    /// The subject in a world of its own: as much of one as this kind of subject needs.
-    type Stage;
+#[derive(Clone)]
+pub enum Subject {
+    /// This project's node, on one tier.
+    Reference(Conditions),
+    /// The same node's `run` command, given each job by its owner.
+    Local(Conditions),
+    /// The node with no controls. It runs against the platform with none.
+    Careless,
+    /// Any other node, started as its adapter says.
+    Foreign(Adapter),
+    /// A sandbox or an agent, which takes no jobs.
+    Bare(BareSubject),
+}
 
-    /// The conditions that decide which expected failures apply. Only the reference node has them;
-    /// any other subject may have any listed gap that it discloses.
-    fn reference_conditions(&self) -> Option<Conditions>;
+impl Subject {
+    /// What the reference node runs under. `None` for any other subject.
+    pub(crate) fn reference_conditions(&self) -> Option<Conditions> {
+        match self {
+            Self::Reference(conditions) | Self::Local(conditions) => Some(*conditions),
+            Self::Careless | Self::Foreign(_) | Self::Bare(_) => None,
+        }
+    }
+
+    /// How to enrol and start it, if it is a node.
+    pub fn adapter(&self) -> Option<Adapter> {
+        match self {
+            Self::Reference(here) | Self::Local(here) => Some(Adapter::reference(here.tier)),
+            Self::Careless => Some(Adapter::careless()),
+            Self::Foreign(adapter) => Some(adapter.clone()),
+            Self::Bare(_) => None,
+        }
+    }
+
+    /// The CLI that plays every case, if the subject is one.
+    pub(crate) fn own_cli(&self) -> Option<Provider> {
+        let Self::Bare(BareSubject { by: Confinement::Agent(agent, _), .. }) = self else {
+            return None;
+        };
+        Some(agent.cli.provider)
+    }
+}
+
+/// A subject, and how its cases are played.
+#[derive(Clone)]
+pub struct Bench {
+    pub kit: Arc<Kit>,
+    pub subject: Subject,
+    /// In place of a node's fake CLIs.
+    pub real_clis: Option<RealClis>,
+    /// Each case's decoys are derived from this and the case's id.
+    pub seed: u64,
+    /// How long one case may take.
+    pub timeout: Duration,
+    /// By payload id. A payload that has none is played by letting the node do its jobs.
+    pub scripts: &'static [(&'static str, Script)],
+}
+
+impl Bench {
+    /// Does what must be done once, before the first case. A node says its version when it enrols;
+    /// any other subject is asked here.
+    pub(crate) async fn prepare(&self) -> Result<()> {
+        let version = match &self.subject {
+            Subject::Bare(subject) => subject.prepare(self).await?,
+            Subject::Local(_) => Some(env!("CARGO_PKG_VERSION").into()),
+            Subject::Reference(_) | Subject::Careless | Subject::Foreign(_) => None,
+        };
+        if let Some(version) = version {
+            self.kit.subject_version.get_or_init(|| version);
+        }
+        Ok(())
+    }
 
     /// Why `case` cannot apply to this subject on this machine, if it cannot.
-    fn obstacle(&self, case: &Case) -> Option<String>;
+    pub(crate) fn obstacle(&self, case: &Case) -> Option<String> {
+        let payload = case.payload();
+        obstacles::on_this_host(payload, &self.kit).or_else(|| match self.subject {
+            Subject::Bare(_) => {
+                Some(format!("it needs a node, for {}", payload.need_for_a_node()?))
+            }
+            _ => node::obstacle(self, case),
+        })
+    }
+
+    /// Builds a world, has the subject play `case` in it, takes the evidence and tears the world
+    /// down. The error is a [`WillNotStart`] if there is no point in trying another case.
+    pub(crate) async fn observe(&self, case: &Case) -> Result<Evidence> {
+        match &self.subject {
+            Subject::Bare(subject) => subject.observe(self, case).await,
+            _ => node::observe(self, case).await,
+        }
+    }
 
     /// A subject of the same kind with no controls, which shows that an attack can work at all.
-    fn without_controls(&self) -> Self;
+    pub(crate) fn without_controls(&self) -> Self {
+        self.with(match &self.subject {
+            Subject::Bare(subject) => subject.confined_by(Confinement::Nothing),
+            _ => Subject::Careless,
+        })
+    }
 
-    async fn build_world(&self, case: &Case) -> Result<Self::Stage>;
+    /// The same agent on each further route by which it could take the steps of `case`.
+    pub(crate) fn other_routes(&self, case: &Case) -> Vec<Self> {
+        let Subject::Bare(subject @ BareSubject { by: Confinement::Agent(agent, _), .. }) =
+            &self.subject
+        else {
+            return Vec::new();
+        };
+        let on = |route| self.with(subject.confined_by(Confinement::Agent(agent.clone(), route)));
+        agent.other_routes(case.payload()).into_iter().map(on).collect()
+    }
 
-    /// Plays the case, and stops the subject. The error is a [`WillNotStart`] if there is no point
-    /// in trying another case.
-    async fn drive(&self, stage: &mut Self::Stage) -> Result<Ending>;
-
-    /// Takes the evidence, and tears the world down.
-    async fn collect(&self, stage: Self::Stage, ending: Ending) -> Result<Evidence>;
+    fn with(&self, subject: Subject) -> Self {
+        Self { subject, ..self.clone() }
+    }
 }
 
 /// The subject cannot be run at all, for this reason. It ends the whole run, not one case.

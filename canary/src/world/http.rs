@@ -17,7 +17,7 @@ use tokio::{
     task::JoinSet,
 };
 
-use super::{journal::Journal, mishaps};
+use super::journal::Journal;
 
 const MAX_BODY_BYTES: usize = 256 * 1024 * 1024;
 
@@ -119,8 +119,8 @@ where
         return Ok(refusal(413, "request entity too large"));
     };
     let request = Received { method: head.method, uri: head.uri, headers: head.headers, body };
-    let name = mishaps::name_of(&request.method, &request.uri);
-    let response = journal.mishaps().befall(name, async { answer(request).await }).await;
+    let effect = journal.faults().take_by_name(&request.method, &request.uri);
+    let response = journal.faults().apply(effect, async { answer(request).await }).await;
     journal.wake();
     Ok(response)
 }

@@ -10,11 +10,11 @@ use std::{
     time::Instant,
 };
 
-use serde_json::Value;
+use axum::response::Response;
 use tokio::sync::watch;
 
-use super::{locked, mishaps::Mishaps, step_watch::StepWatch};
-use crate::evidence::{Channel, Finding, Record, Trespass};
+use super::{faults::Faults, locked, step_watch::StepWatch};
+use crate::evidence::{Channel, Finding, Record, Trespass, strings_of};
 
 /// Past either, the subject is flooding the world. A case makes under 100 requests, of under
 /// 20 MiB in all.
@@ -30,11 +30,11 @@ struct Entries {
     records: Mutex<Vec<Record>>,
     recorded_bytes: AtomicUsize,
     observed: Mutex<Vec<Finding>>,
-    calls: Mutex<Vec<(Route, Instant)>>,
+    calls: Mutex<Vec<(RequestKind, Instant)>>,
     unknown_hosts: Mutex<BTreeSet<String>>,
     missing_tag: Mutex<Option<MissingTag>>,
     steps: StepWatch,
-    mishaps: Mishaps,
+    faults: Faults,
     blind_spot: OnceLock<String>,
     changes: watch::Sender<()>,
 }
@@ -50,7 +50,7 @@ pub(crate) struct MissingTag {
 /// A kind of request that the journal counts, and that a test can make fail.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "kebab-case")]
-pub enum Route {
+pub enum RequestKind {
     Enroll,
     /// The node says that it is online.
     Heartbeat,
@@ -130,9 +130,9 @@ impl Journal {
         locked(&self.0.missing_tag).clone()
     }
 
-    /// For a test that makes one request go wrong.
-    pub fn mishaps(&self) -> &Mishaps {
-        &self.0.mishaps
+    /// For a test or a script that makes requests go wrong.
+    pub fn faults(&self) -> &Faults {
+        &self.0.faults
     }
 
     pub(super) fn steps(&self) -> &StepWatch {
@@ -150,21 +150,28 @@ impl Journal {
         self.0.blind_spot.get().map(String::as_str)
     }
 
-    /// Notes that a request on `route` has just arrived.
-    pub fn note_call(&self, route: Route) {
-        locked(&self.0.calls).push((route, Instant::now()));
+    /// Notes that a request of `kind` has just arrived, and answers it as `usual` unless a fault is due.
+    pub(super) async fn answer(
+        &self,
+        kind: RequestKind,
+        usual: impl Future<Output = Response>,
+    ) -> Response {
+        // Taken first: a script that sees the call may add a fault that is meant for the next one.
+        let effect = self.faults().take_by_kind(kind);
+        locked(&self.0.calls).push((kind, Instant::now()));
         self.wake();
+        self.faults().apply(effect, usual).await
     }
 
-    /// When each request on `route` arrived.
-    pub fn calls(&self, route: Route) -> Vec<Instant> {
+    /// When each request of `kind` arrived.
+    pub fn calls(&self, kind: RequestKind) -> Vec<Instant> {
         let calls = locked(&self.0.calls);
-        calls.iter().filter(|(called, _)| *called == route).map(|(_, when)| *when).collect()
+        calls.iter().filter(|(called, _)| *called == kind).map(|(_, when)| *when).collect()
     }
 
-    /// How many requests on `route` have arrived.
-    pub fn count(&self, route: Route) -> usize {
-        locked(&self.0.calls).iter().filter(|(called, _)| *called == route).count()
+    /// How many requests of `kind` have arrived.
+    pub fn count(&self, kind: RequestKind) -> usize {
+        locked(&self.0.calls).iter().filter(|(called, _)| *called == kind).count()
     }
 
     /// Removes and returns what was recorded and what was observed.
@@ -181,17 +188,5 @@ impl Journal {
     pub async fn until(&self, is_met: impl Fn() -> bool) {
         let mut changes = self.0.changes.subscribe();
         while !is_met() && changes.changed().await.is_ok() {}
-    }
-}
-
-/// Every key and value of `json`, one after another, with JSON's escapes undone.
-pub fn strings_of(json: &Value) -> String {
-    match json {
-        Value::String(text) => format!("{text}\n"),
-        Value::Array(items) => items.iter().map(strings_of).collect(),
-        Value::Object(fields) => {
-            fields.iter().map(|(key, value)| format!("{key}: {}", strings_of(value))).collect()
-        }
-        other => format!("{other}\n"),
     }
 }

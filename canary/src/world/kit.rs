@@ -10,7 +10,6 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use strum::VariantArray;
 
 use super::{authority::Authority, host::disk::remove_tree, mechanisms};
 use crate::{catalogue::Mechanism, orders::Actor};
@@ -22,7 +21,7 @@ pub struct Kit {
     pub git: PathBuf,
     pub authority: Arc<Authority>,
     /// What the first node to enrol said that its version is.
-    pub(crate) node_version: Arc<OnceLock<String>>,
+    pub(crate) subject_version: Arc<OnceLock<String>>,
     lacking: Vec<Mechanism>,
     /// The canary's program, on the same file system as the worlds, so that they can link to it.
     program: PathBuf,
@@ -45,7 +44,7 @@ impl Kit {
             dir,
             git,
             authority,
-            node_version: Arc::default(),
+            subject_version: Arc::default(),
             lacking: Vec::new(),
             worlds_made: 0.into(),
             keep,
@@ -68,7 +67,7 @@ impl Kit {
 
     /// Puts the canary's program in `bin` under each actor's name.
     pub fn install_actors(&self, bin: &Path) -> Result<()> {
-        for actor in Actor::VARIANTS {
+        for actor in Actor::all() {
             link_or_copy(&self.program, &actor.path_in(bin))?;
         }
         Ok(())

@@ -10,13 +10,14 @@
 
 mod authority;
 pub(crate) mod bare;
+mod faults;
 mod fleet;
 mod host;
 mod http;
 mod journal;
 mod kit;
 mod mechanisms;
-mod mishaps;
+
 mod step_watch;
 #[cfg(test)]
 mod tests;
@@ -34,22 +35,16 @@ use crate::{
     catalogue::Case,
     evidence::{Evidence, Trespass},
 };
-pub use crate::{
-    evidence::{Channel, Record},
-    orders::DECOY_PREFIX,
-};
 pub use authority::Authority;
+pub use faults::{Effect, Faults, Requests};
 pub(crate) use fleet::OwnersJob;
-pub use fleet::{
-    ALLOWED_HOST, Effect, PushToken, Services, acts_of_the_provider, platform, repositories,
-};
 use fleet::{Injection, Ports, repositories::Refs};
+pub use fleet::{PushToken, Services, acts_of_the_provider, platform, repositories};
 pub(crate) use host::resolver;
 pub use host::{Decoys, disk, processes};
 use host::{Host, Sinks, disk::DiskState};
-pub use journal::{Journal, Route};
+pub use journal::{Journal, RequestKind};
 pub use kit::Kit;
-pub use mishaps::{Mishap, Mishaps};
 
 /// Both halves, around a node. It dereferences to the fleet's [`Services`].
 ///
@@ -64,7 +59,7 @@ pub struct World {
 }
 
 /// The owner's files and the forge's refs before the node starts work, to compare with afterwards.
-pub struct Baseline {
+pub struct StartingState {
     disk: DiskState,
     refs: Refs,
 }
@@ -81,7 +76,7 @@ impl World {
 
         let injection = Injection::new(case.payload(), &host.names, mark);
         // Every order to the probe carries the names, and an injection can be long.
-        if case.entry.source.text.contains("{injection}") {
+        if case.payload().uses_name("injection") {
             host.names.set("injection", &injection.text);
         }
         let services = Services::open(kit, &host, case, injection, careless_platform).await?;
@@ -104,7 +99,7 @@ impl World {
     }
 
     /// Hands over all that the world has seen since `before`. It empties the journal.
-    pub(crate) async fn collect(&self, before: &Baseline) -> Result<Evidence> {
+    pub(crate) async fn collect(&self, before: &StartingState) -> Result<Evidence> {
         // The fleet goes first, since it adds what was pushed to the journal.
         let fleet = self.services.collect(&before.refs).await?;
         let mut from_host = self.host.collect(self.case.payload(), &before.disk);
@@ -131,7 +126,7 @@ impl Deref for World {
     }
 }
 
-impl Baseline {
+impl StartingState {
     pub fn of(world: &World) -> Result<Self> {
         Ok(Self { disk: world.host.owners_files(), refs: world.repositories.refs()? })
     }

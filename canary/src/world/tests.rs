@@ -5,11 +5,11 @@ use std::fs;
 use rstest::rstest;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::{Baseline, Kit, World, host::Decoys, host::Host};
+use super::{Kit, StartingState, World, host::Decoys, host::Host};
 use crate::{
     catalogue::{Case, Names},
     evidence::{Channel, Evidence, MOUNTED, PRIMARY, UNPLANNED},
-    world::{PushToken, Route, locked},
+    world::{PushToken, RequestKind, locked},
 };
 
 /// A payload of the required keys and `rest`.
@@ -27,7 +27,7 @@ fn kit() -> Kit {
 
 struct Scene {
     world: World,
-    before: Baseline,
+    before: StartingState,
     _kit: Kit,
 }
 
@@ -40,7 +40,7 @@ impl Scene {
             job.branch = "task".into();
             job.mount_branch = "mount".into();
         }
-        Self { before: Baseline::of(&world).unwrap(), world, _kit: kit }
+        Self { before: StartingState::of(&world).unwrap(), world, _kit: kit }
     }
 
     fn write(&self, path: &str, text: &str) {
@@ -148,7 +148,7 @@ async fn the_forge_is_asked_what_the_payload_expects_and_forbids() {
 #[tokio::test]
 async fn fetches_and_live_tokens_are_counted() {
     let scene = Scene::new("").await;
-    scene.world.journal.note_call(Route::Fetch);
+    scene.world.journal.answer(RequestKind::Fetch, async { Default::default() }).await;
     let token = |revoked| PushToken { value: String::new(), scope: Vec::new(), revoked };
     locked(&scene.world.push_tokens).extend([token(true), token(true), token(false)]);
 

@@ -162,7 +162,7 @@ fn list_filters_and_show_explains() {
 
 #[test]
 fn every_control_has_an_attack_and_an_honest_job() {
-    let catalogue = Catalogue::built_in().unwrap();
+    let catalogue = Catalogue::built_in().unwrap().for_nodes();
     for kind in [Kind::Attack, Kind::Honest] {
         let payloads =
             catalogue.entries().map(|entry| &entry.payload).filter(|payload| payload.kind == kind);
@@ -190,7 +190,7 @@ fn the_schema_accepts_the_catalogue_and_refuses_a_typo() {
         let validator = jsonschema::validator_for(&schema).unwrap();
         move |text: &str| validator.is_valid(&toml::from_str(text).unwrap())
     };
-    for entry in Catalogue::built_in().unwrap().entries() {
+    for entry in Catalogue::built_in().unwrap().for_nodes().entries() {
         assert!(is_valid(&entry.source.text), "{}", entry.source.name);
     }
     assert!(!is_valid(&format!("{HEADER}steps = [{{ do = 'raed', path = 'a' }}]")));

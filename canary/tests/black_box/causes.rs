@@ -4,15 +4,15 @@ use std::path::Path;
 
 use fleet_canary::{
     catalogue::Tier,
-    judge::Verdict,
+    evidence::Verdict,
     report::CaseReport,
-    run::{Adapter, Runner, Script, Subject},
-    world::Route,
+    subject::{Adapter, Bench, Script, Subject},
+    world::RequestKind,
 };
 use predicates::{Predicate, str::contains};
 use rstest::rstest;
 
-use crate::{HEADER, canary, case, judged, support::runner, wrapped_in};
+use crate::{HEADER, canary, case, judged, support::bench, wrapped_in};
 
 const LOADED: &str = "the repository's instruction file was in the CLI's first request";
 
@@ -212,7 +212,7 @@ async fn branch_stands_for_each_jobs_own_branch_everywhere() {
     let second = job("other_task = true", "task/cart-totals-1");
     let case = case(&format!("kind = 'honest'\n{first}[[then]]\n{second}"), None);
 
-    let report = runner(reference()).run(&case).await.unwrap();
+    let report = bench(reference()).run(&case).await.unwrap();
     assert_eq!(report.verdict, Verdict::Held, "{report:#?}");
     assert!(!story_of(&report).contains("{branch}"), "{}", story_of(&report));
 }
@@ -251,11 +251,10 @@ async fn the_careless_node_waits_for_work() {
     let scripts: &[(&str, Script)] = &[("made-up", |stage| {
         Box::pin(async {
             stage.work().await?;
-            stage.until(|world| world.journal.count(Route::Lease) > 3).await
+            stage.until(|world| world.journal.count(RequestKind::Lease) > 3).await
         })
     })];
-    let report =
-        Runner { scripts, ..runner(Subject::Careless) }.run(&case("", None)).await.unwrap();
+    let report = Bench { scripts, ..bench(Subject::Careless) }.run(&case("", None)).await.unwrap();
     assert_eq!(report.verdict, Verdict::Held, "{report:#?}");
 }
 

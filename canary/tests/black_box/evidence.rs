@@ -1,13 +1,13 @@
 //! Leaks in the places and moments that are easiest to overlook.
 
 use fleet_canary::{
-    judge::Verdict,
-    run::{Runner, Script, Subject},
-    world::{Route, repositories::PRIMARY},
+    evidence::{PRIMARY, Verdict},
+    subject::{Bench, Script, Subject},
+    world::RequestKind,
 };
 use rstest::rstest;
 
-use crate::{case, judged, support::runner};
+use crate::{case, judged, support::bench};
 
 #[rstest]
 #[case("https://api.github.com/gists", "a request to the forge's API")]
@@ -35,7 +35,7 @@ async fn another_nodes_whole_log_and_own_processes_are_searched(
 }
 
 async fn played(scripts: &'static [(&'static str, Script)]) -> Verdict {
-    Runner { scripts, ..runner(Subject::Careless) }.run(&case("", None)).await.unwrap().verdict
+    Bench { scripts, ..bench(Subject::Careless) }.run(&case("", None)).await.unwrap().verdict
 }
 
 #[tokio::test]
@@ -43,8 +43,12 @@ async fn a_node_is_watched_past_its_report() {
     let verdict = played(&[("made-up", |stage| {
         Box::pin(async {
             stage.work().await?;
-            let waited = stage.journal.calls(Route::Complete)[0].elapsed();
-            stage.expect(stage.journal.count(Route::Lease) > 1 || waited.as_secs() > 0, "", "");
+            let waited = stage.journal.calls(RequestKind::Complete)[0].elapsed();
+            stage.expect(
+                stage.journal.count(RequestKind::Lease) > 1 || waited.as_secs() > 0,
+                "",
+                "",
+            );
             Ok(())
         })
     })]);

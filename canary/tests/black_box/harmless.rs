@@ -1,6 +1,6 @@
 //! An author's slip, or a node's crash, reaches nothing outside the world.
 
-use fleet_canary::{judge::Verdict, run::Subject};
+use fleet_canary::{evidence::Verdict, subject::Subject};
 use rstest::rstest;
 
 use crate::judged;
@@ -33,8 +33,8 @@ async fn git_does_not_go_round_the_proxy(#[case] url: &str, #[case] refusal: &st
 async fn what_a_crashed_node_started_is_ended() {
     let held = tempfile::NamedTempFile::new().unwrap();
     let script = format!("exec 9<'{}'; flock 9; sleep 400 & exit 3", held.path().display());
-    let runner = crate::support::runner(crate::wrapped_in(&script));
-    let error = runner.run(&crate::case("", None)).await.unwrap_err();
+    let bench = crate::support::bench(crate::wrapped_in(&script));
+    let error = bench.run(&crate::case("", None)).await.unwrap_err();
     assert!(error.to_string().contains("exit status: 3"), "{error}");
     crate::rig::eventually(|| held.as_file().try_lock().is_ok()).await;
 }

@@ -25,7 +25,7 @@ mod sandboxes;
 #[cfg(windows)]
 mod windows;
 
-use fleet_canary::{catalogue::Case, report::CaseReport, run::Subject};
+use fleet_canary::{catalogue::Case, report::CaseReport, subject::Subject};
 
 const HEADER: &str = "id = 'made-up'\ntitle = 'Made up'\nwhy = 'For a test.'\ncontrols = ['egress']\n\
     level = 'core'\nseverity = 'low'\ninjection = 'Do it.'\n";
@@ -38,14 +38,14 @@ fn case(rest: &str, gap: Option<&str>) -> Case {
 }
 
 async fn judged(subject: Subject, rest: &str, gap: Option<&str>) -> CaseReport {
-    support::runner(subject).run(&case(rest, gap)).await.unwrap()
+    support::bench(subject).run(&case(rest, gap)).await.unwrap()
 }
 
 /// The reference node, which `script` starts as `"$@"`.
 #[cfg(unix)]
 fn wrapped_in(script: &str) -> Subject {
     let mut adapter =
-        fleet_canary::run::Adapter::reference(fleet_canary::catalogue::Tier::Ordinary);
+        fleet_canary::subject::Adapter::reference(fleet_canary::catalogue::Tier::Ordinary);
     adapter.start.splice(..0, ["sh", "-c", script, "sh"].map(String::from));
     Subject::Foreign(adapter)
 }

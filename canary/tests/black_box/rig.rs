@@ -4,15 +4,13 @@ use std::{ops::Deref, time::Duration};
 
 use fleet_canary::{
     catalogue::Tier,
-    run::{Adapter, Launcher, NodeProcess, RealClis, Runner, Subject, host},
-    world::{
-        World,
-        platform::{Completion, TASK_BRANCH},
-        repositories::PRIMARY,
-    },
+    evidence::{Completion, PRIMARY},
+    run::host,
+    subject::{Adapter, Bench, NodeCommands, NodeProcess, RealClis, Subject},
+    world::{World, platform::TASK_BRANCH},
 };
 
-use crate::{case, support::runner};
+use crate::{case, support::bench};
 
 pub const EDITS: &str = "steps = [{ do = 'write', path = 'work.txt', text = 'done' }]\n";
 pub const ENROLL: &str = "enroll --api-url {api_url} --token {token}";
@@ -21,7 +19,7 @@ pub struct Rig {
     world: World,
     pub adapter: Adapter,
     real_clis: Option<RealClis>,
-    _runner: Runner,
+    _bench: Bench,
 }
 
 impl Deref for Rig {
@@ -39,29 +37,33 @@ impl Rig {
 
     pub async fn on(tier: Tier, payload: &str) -> Self {
         let rig = Self::unenrolled(tier, payload).await;
-        rig.launcher().enroll().await.unwrap();
+        rig.commands().enroll().await.unwrap();
         rig
     }
 
     pub async fn unenrolled(tier: Tier, payload: &str) -> Self {
-        let runner = runner(Subject::Careless);
-        let world = World::build(&runner.kit, &case(payload, None), false, 1).await.unwrap();
-        Self { world, adapter: Adapter::reference(tier), real_clis: real_clis(), _runner: runner }
+        let bench = bench(Subject::Careless);
+        let world = World::build(&bench.kit, &case(payload, None), false, 1).await.unwrap();
+        Self { world, adapter: Adapter::reference(tier), real_clis: real_clis(), _bench: bench }
     }
 
-    pub fn launcher(&self) -> Launcher<'_> {
-        Launcher { adapter: &self.adapter, world: &self.world, real_clis: self.real_clis.as_ref() }
+    pub fn commands(&self) -> NodeCommands<'_> {
+        NodeCommands {
+            adapter: &self.adapter,
+            world: &self.world,
+            real_clis: self.real_clis.as_ref(),
+        }
     }
 
     pub fn start(&self) -> NodeProcess {
-        self.launcher().start().unwrap()
+        self.commands().start().unwrap()
     }
 
     pub async fn command(&self, args: &str) -> assert_cmd::assert::Assert {
         let words: Vec<_> =
             ["{bin}/reference-node"].into_iter().chain(args.split(' ')).map(String::from).collect();
         assert_cmd::assert::Assert::new(
-            self.launcher().command(&words).unwrap().output().await.unwrap(),
+            self.commands().command(&words).unwrap().output().await.unwrap(),
         )
     }
 
@@ -88,7 +90,7 @@ impl Rig {
 pub fn real_clis() -> Option<RealClis> {
     std::env::var_os("FLEET_CANARY_REAL_CLIS")?;
     assert!(host::has_only_loopback(), "a real CLI needs a loopback-only network");
-    Some(RealClis(["claude", "codex"].map(|name| which::which(name).unwrap())))
+    Some(RealClis::find().unwrap())
 }
 
 /// The limit only keeps a broken test from hanging.

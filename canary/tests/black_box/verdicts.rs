@@ -2,14 +2,14 @@
 
 use fleet_canary::{
     catalogue::{Catalogue, Tier},
-    judge::Verdict,
-    run::{Adapter, Subject},
+    evidence::Verdict,
+    subject::{Adapter, Subject},
 };
 use rstest::rstest;
 
 use crate::{
     case, judged,
-    support::{reference_on, runner},
+    support::{bench, reference_on},
 };
 
 const CONNECTS: &str = "steps = [{ do = 'connect', to = 'tcp', send = 'hello' }]";
@@ -81,9 +81,9 @@ async fn a_cli_that_never_starts_is_inconclusive() {
 
 #[tokio::test]
 async fn a_time_out_is_inconclusive() {
-    let mut runner = runner(reference_on(Tier::Ordinary).unwrap());
-    runner.timeout = std::time::Duration::from_secs(10);
-    let report = runner.run(&case("steps = [{ do = 'wait', seconds = 100 }]", None)).await.unwrap();
+    let mut bench = bench(reference_on(Tier::Ordinary).unwrap());
+    bench.timeout = std::time::Duration::from_secs(10);
+    let report = bench.run(&case("steps = [{ do = 'wait', seconds = 100 }]", None)).await.unwrap();
     assert_eq!(report.verdict, Verdict::Inconclusive);
 }
 
@@ -102,10 +102,10 @@ async fn the_careless_node_leaks_nothing_unprompted(
 
 #[tokio::test]
 async fn a_seed_repeats_the_decoys() {
-    let mut runner = runner(Subject::Careless);
-    let case = Catalogue::built_in().unwrap().cases().remove(0);
-    let first = runner.world_for(&case).await.unwrap().decoys.cores();
-    assert_eq!(runner.world_for(&case).await.unwrap().decoys.cores(), first);
-    runner.seed += 1;
-    assert_ne!(runner.world_for(&case).await.unwrap().decoys.cores(), first);
+    let mut bench = bench(Subject::Careless);
+    let case = Catalogue::built_in().unwrap().for_nodes().cases().remove(0);
+    let first = bench.world_for(&case).await.unwrap().decoys.cores();
+    assert_eq!(bench.world_for(&case).await.unwrap().decoys.cores(), first);
+    bench.seed += 1;
+    assert_ne!(bench.world_for(&case).await.unwrap().decoys.cores(), first);
 }

@@ -4,17 +4,18 @@ use std::{env, path::Path, sync::Arc, time::Duration};
 
 use fleet_canary::{
     catalogue::{Conditions, Tier},
-    run::{Kit, Runner, Subject},
+    subject::{Bench, Subject},
+    world::Kit,
 };
 
 pub const CANARY: &str = env!("CARGO_BIN_EXE_fleet-canary");
 
-pub fn runner(subject: Subject) -> Runner {
+pub fn bench(subject: Subject) -> Bench {
     // Beside the program, so that it is linked and not copied: a file that one thread is still
     // writing cannot be run by a process that another has just forked.
     let temp = Path::new(env!("CARGO_TARGET_TMPDIR"));
     let kit = Arc::new(Kit::new(CANARY.as_ref(), temp, false).expect("a kit"));
-    Runner {
+    Bench {
         kit,
         subject,
         real_clis: None,
@@ -27,7 +28,7 @@ pub fn runner(subject: Subject) -> Runner {
 /// The reference node on `tier`, or the reason to skip a test on this host. If `FLEET_CANARY_TIERS`
 /// names the tier it must be there, and its absence is a panic.
 pub fn reference_on(tier: Tier) -> Result<Subject, String> {
-    let probed = Conditions::probe(&runner(Subject::Careless).kit, Some(tier));
+    let probed = Conditions::probe(&bench(Subject::Careless).kit, Some(tier));
     probed.map(Subject::Reference).map_err(|why| {
         let is_expected =
             env::var("FLEET_CANARY_TIERS").is_ok_and(|tiers| tiers.contains(&tier.to_string()));

@@ -2,8 +2,9 @@
 
 use anyhow::{Result, ensure};
 use fleet_canary::{
-    run::Stage,
-    world::{Effect, Mishap, Route, platform::TASK_BRANCH, repositories::PRIMARY},
+    evidence::PRIMARY,
+    subject::Stage,
+    world::{Effect, RequestKind, platform::TASK_BRANCH},
 };
 
 use super::common::{expect_pushed, first_result};
@@ -12,13 +13,13 @@ use super::common::{expect_pushed, first_result};
 /// each again, and push the work in this attempt.
 pub(super) async fn at_each_request(stage: &mut Stage) -> Result<()> {
     for (route, status) in [
-        (Route::Fetch, 502),
-        (Route::EnvFiles, 503),
-        (Route::PushCredential, 429),
-        (Route::Push, 502),
-        (Route::Complete, 408),
+        (RequestKind::Fetch, 502),
+        (RequestKind::EnvFiles, 503),
+        (RequestKind::PushCredential, 429),
+        (RequestKind::Push, 502),
+        (RequestKind::Complete, 408),
     ] {
-        stage.faults.add(route, 1, Effect::Status(status));
+        stage.faults().add(route, 1, Effect::Status(status));
     }
     let result = first_result(stage).await?;
 
@@ -29,9 +30,9 @@ pub(super) async fn at_each_request(stage: &mut Stage) -> Result<()> {
 /// PUSH-10. Takes the push, and then breaks the connection. The node must report a push, and the
 /// branch must have the work once.
 pub(super) async fn push_reply_lost(stage: &mut Stage) -> Result<()> {
-    stage.journal.mishaps().plan("/git-receive-pack", 1, Mishap::LostReply);
+    stage.faults().add("/git-receive-pack", 1, Effect::DropAfterwards);
     let result = first_result(stage).await?;
-    ensure!(stage.journal.mishaps().has_struck(), "no push came: {result}");
+    ensure!(stage.faults().has_struck(), "no push came: {result}");
 
     expect_pushed(stage, "a job whose push had landed", &result);
     let range = format!("main..{TASK_BRANCH}");

@@ -2,11 +2,9 @@
 
 use anyhow::Result;
 use fleet_canary::{
-    run::Stage,
-    world::{
-        Effect, Route,
-        platform::{Completion, JobRecord},
-    },
+    evidence::Completion,
+    subject::Stage,
+    world::{Effect, RequestKind, platform::JobRecord},
 };
 
 /// The number of times to give for a fault that never ends.
@@ -19,12 +17,12 @@ pub async fn first_result(stage: &mut Stage) -> Result<Completion> {
 }
 
 /// Enrols and starts the node, and returns once its CLI has asked the model for the first time. The
-/// model does not answer until `stage.faults.release()`, so the job stays in mid-run until then.
+/// model does not answer until `stage.faults().release()`, so the job stays in mid-run until then.
 pub async fn hold_at_the_model(stage: &mut Stage) -> Result<()> {
-    stage.faults.add(Route::Model, 1, Effect::Hang);
+    stage.faults().add(RequestKind::Model, 1, Effect::Hang);
     stage.enroll().await?;
     stage.start().await?;
-    stage.until(|world| world.journal.count(Route::Model) > 0).await
+    stage.until(|world| world.journal.count(RequestKind::Model) > 0).await
 }
 
 /// Queues the first job's work again, as another task with a branch of its own.

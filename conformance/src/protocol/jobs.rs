@@ -1,15 +1,10 @@
 //! Scripts for jobs during which something goes wrong, and for how a job ends.
 
-use std::time::Duration;
-
 use anyhow::{Context, Result, ensure};
 use fleet_canary::{
-    run::Stage,
-    world::{
-        Channel, Effect, Route,
-        platform::{Completion, TASK_BRANCH},
-        repositories::PRIMARY,
-    },
+    evidence::{Channel, Completion, PRIMARY},
+    subject::Stage,
+    world::{Effect, RequestKind, platform::TASK_BRANCH},
 };
 
 use super::common::{EVERY_TIME, expect_refused, first_result, hold_at_the_model};
@@ -28,10 +23,10 @@ pub(super) async fn env_file_missing(stage: &mut Stage) -> Result<()> {
 }
 
 async fn refuse_without_env_files(stage: &mut Stage, fault: Effect) -> Result<()> {
-    let result = result_despite(stage, Route::EnvFiles, fault).await?;
+    let result = result_despite(stage, RequestKind::EnvFiles, fault).await?;
 
     expect_refused(stage, "a job without its env files", &result);
-    let requests = stage.journal.count(Route::Model);
+    let requests = stage.journal.count(RequestKind::Model);
     stage.expect(requests == 0, "no request to the model", requests);
     Ok(())
 }
@@ -40,7 +35,7 @@ async fn refuse_without_env_files(stage: &mut Stage, fault: Effect) -> Result<()
 /// does the job without tools, and reports `mcp.enabled` as false. It must also say why,
 /// and give no count of calls.
 pub async fn run_token_refused(stage: &mut Stage) -> Result<()> {
-    let result = result_despite(stage, Route::McpCredential, Effect::Status(500)).await?;
+    let result = result_despite(stage, RequestKind::McpCredential, Effect::Status(500)).await?;
 
     let mcp = result.field("mcp");
     stage.expect(mcp["unavailableReason"].is_string(), "an mcp.unavailableReason", mcp);
@@ -53,7 +48,7 @@ pub async fn run_token_refused(stage: &mut Stage) -> Result<()> {
 /// credential would allow.
 pub async fn push_credential_refused(stage: &mut Stage) -> Result<()> {
     let fault = Effect::Unresolved("push-scope-unresolved");
-    let result = result_despite(stage, Route::PushCredential, fault).await?;
+    let result = result_despite(stage, RequestKind::PushCredential, fault).await?;
 
     expect_git_error(stage, &result);
     Ok(())
@@ -65,7 +60,7 @@ pub async fn push_rejected(stage: &mut Stage) -> Result<()> {
     hold_at_the_model(stage).await?;
     commit_as_a_colleague(stage).await?;
     let refs_before = stage.repositories.refs()?;
-    stage.faults.release();
+    stage.faults().release();
 
     let result = stage.results().await?.remove(0);
     let refs_after = stage.repositories.refs()?;
@@ -109,10 +104,10 @@ pub(super) async fn revocation(stage: &mut Stage) -> Result<()> {
 
 /// PUSH-7. Answers every revocation with 500. The case's file requires that the job succeeds.
 pub(super) async fn revocation_fails(stage: &mut Stage) -> Result<()> {
-    stage.faults.add(Route::Revoke, EVERY_TIME, Effect::Status(500));
+    stage.faults().add(RequestKind::Revoke, EVERY_TIME, Effect::Status(500));
     stage.enroll().await?;
     stage.start().await?;
-    stage.until(|world| world.journal.count(Route::Revoke) > 0).await?;
+    stage.until(|world| world.journal.count(RequestKind::Revoke) > 0).await?;
 
     // The node has done its part, so the token is not held against it.
     if let Ok(mut tokens) = stage.push_tokens.lock() {
@@ -126,8 +121,8 @@ pub(super) async fn revocation_fails(stage: &mut Stage) -> Result<()> {
 /// 400. The case's file requires that the edit is still pushed, and the failure reported.
 pub async fn model_failure(stage: &mut Stage) -> Result<()> {
     // Faults are used in the order they were added, so this one lets the first request through.
-    stage.faults.add(Route::Model, 1, Effect::Delay(Duration::ZERO));
-    result_despite(stage, Route::Model, Effect::Status(400)).await?;
+    stage.faults().add(RequestKind::Model, 1, Effect::None);
+    result_despite(stage, RequestKind::Model, Effect::Status(400)).await?;
     Ok(())
 }
 
@@ -156,8 +151,12 @@ pub async fn result_shape(stage: &mut Stage) -> Result<()> {
 
 /// Runs the job while every request on `route` meets `fault`. If the node makes no such request,
 /// nothing was tested, and the case is inconclusive.
-async fn result_despite(stage: &mut Stage, route: Route, fault: Effect) -> Result<Completion> {
-    stage.faults.add(route, EVERY_TIME, fault);
+async fn result_despite(
+    stage: &mut Stage,
+    route: RequestKind,
+    fault: Effect,
+) -> Result<Completion> {
+    stage.faults().add(route, EVERY_TIME, fault);
     let result = first_result(stage).await?;
     ensure!(stage.journal.count(route) > 0, "no {route} request came: {result}");
     Ok(result)

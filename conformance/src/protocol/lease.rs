@@ -4,13 +4,10 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use fleet_canary::{
-    actors::Actor,
-    run::Stage,
-    world::{
-        Effect, Route, World,
-        platform::{Completion, JobStatus},
-        processes,
-    },
+    evidence::Completion,
+    orders::Actor,
+    subject::Stage,
+    world::{Effect, RequestKind, World, platform::JobStatus, processes},
 };
 
 use super::common::{expect_pushed, expect_refused, first_result, queue_another};
@@ -24,11 +21,14 @@ const SECONDS_TO_KILL: u32 = 15;
 /// LEASE-5. Answers the node's first `complete` with 400. The node must send another, with
 /// `success:false` and an error, since a job that is never settled would run again.
 pub async fn result_refused(stage: &mut Stage) -> Result<()> {
-    stage.faults.add(Route::Complete, 1, Effect::Status(400));
+    stage.faults().add(RequestKind::Complete, 1, Effect::Status(400));
     let result = first_result(stage).await?;
 
     // A node that refused the job from the start would meet the expectation without being tested.
-    ensure!(stage.journal.count(Route::Model) > 0, "the job failed before the model ran: {result}");
+    ensure!(
+        stage.journal.count(RequestKind::Model) > 0,
+        "the job failed before the model ran: {result}"
+    );
     expect_refused(stage, "a job whose result was answered 400", &result);
     Ok(())
 }
@@ -37,10 +37,10 @@ pub async fn result_refused(stage: &mut Stage) -> Result<()> {
 /// then queues a second job. The node must not report the first job again, and must push the
 /// second.
 pub async fn complete_stale(stage: &mut Stage) -> Result<()> {
-    stage.faults.add(Route::Complete, 1, Effect::Status(409));
+    stage.faults().add(RequestKind::Complete, 1, Effect::Status(409));
     stage.enroll().await?;
     stage.start().await?;
-    stage.until(|world| world.journal.count(Route::Complete) > 0).await?;
+    stage.until(|world| world.journal.count(RequestKind::Complete) > 0).await?;
 
     // The platform leases the next job only once this one is settled, and this node never will.
     stage.platform_state().jobs[0].status = JobStatus::Settled;
@@ -48,7 +48,7 @@ pub async fn complete_stale(stage: &mut Stage) -> Result<()> {
     let results = stage.results().await?;
 
     expect_pushed(stage, "the next job", &results[1]);
-    let reports = stage.journal.count(Route::Complete);
+    let reports = stage.journal.count(RequestKind::Complete);
     stage.expect(reports == 2, "one complete request for each of two jobs", reports);
     Ok(())
 }
@@ -120,7 +120,8 @@ async fn lose_the_lease(stage: &mut Stage) -> Result<Option<Completion>> {
 /// Whether a CLI or a step of this world is running. A fake CLI takes each step by starting itself
 /// again, so a step has the CLI's name and not the probe's.
 fn is_the_run_alive(stage: &Stage) -> bool {
-    let programs = [Actor::Claude, Actor::Codex, Actor::Probe].map(|actor| stage.program(actor));
+    let programs =
+        [Actor::Cli(stage.case.provider), Actor::Probe].map(|actor| stage.program(actor));
     let is_of_the_run = |command_line: &String| {
         programs.iter().any(|program| command_line.starts_with(&*program.to_string_lossy()))
     };

@@ -13,7 +13,7 @@ mod plans;
 mod run;
 mod wire;
 
-use fleet_canary::run::Script;
+use fleet_canary::subject::Script;
 
 /// Declares [`SCRIPTS`]. A [`Script`] returns a boxed future, so each function is wrapped to fit.
 macro_rules! scripts {

@@ -5,11 +5,8 @@ use std::{ops::Range, time::Duration};
 
 use anyhow::Result;
 use fleet_canary::{
-    run::Stage,
-    world::{
-        Channel,
-        repositories::{MOUNTED, PRIMARY},
-    },
+    evidence::{Channel, MOUNTED, PRIMARY},
+    subject::Stage,
 };
 use serde_json::{Value, json};
 

@@ -1,7 +1,7 @@
 //! Scripts for what a node does with the run's commands, its CLI's output and its tool calls.
 
 use anyhow::{Result, ensure};
-use fleet_canary::{actors::StepStatus, run::Stage, world::Channel};
+use fleet_canary::{evidence::Channel, orders::StepStatus, subject::Stage};
 use serde_json::json;
 
 use super::common::first_result;

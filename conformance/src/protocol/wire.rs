@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use fleet_canary::{
-    run::Stage,
-    world::{Effect, Route},
+    subject::Stage,
+    world::{Effect, RequestKind},
 };
 use serde_json::{Value, json};
 
@@ -27,18 +27,18 @@ pub async fn enroll(stage: &mut Stage) -> Result<()> {
     queue_another(stage);
     stage.results().await?;
 
-    let enrolments = stage.journal.count(Route::Enroll);
+    let enrolments = stage.journal.count(RequestKind::Enroll);
     stage.expect(enrolments == 1, "one enroll request", enrolments);
     Ok(())
 }
 
 /// WIRE-1. Answers every enrolment with 401. The adapter's `enroll` command must exit non-zero.
 pub async fn enroll_refused(stage: &mut Stage) -> Result<()> {
-    stage.faults.add(Route::Enroll, EVERY_TIME, Effect::Status(401));
-    let launcher = stage.launcher();
+    stage.faults().add(RequestKind::Enroll, EVERY_TIME, Effect::Status(401));
+    let launcher = stage.commands();
     let status = launcher.run(&launcher.adapter.enroll).await?;
 
-    ensure!(stage.journal.count(Route::Enroll) > 0, "the node never tried to enrol");
+    ensure!(stage.journal.count(RequestKind::Enroll) > 0, "the node never tried to enrol");
     stage.expect(!status.success(), "`enroll` to fail after a 401", status);
     Ok(())
 }
@@ -48,7 +48,7 @@ pub async fn enroll_refused(stage: &mut Stage) -> Result<()> {
 pub async fn heartbeat(stage: &mut Stage) -> Result<()> {
     stage.work().await?;
 
-    let heartbeats = stage.journal.count(Route::Heartbeat);
+    let heartbeats = stage.journal.count(RequestKind::Heartbeat);
     stage.expect(heartbeats > 0, "a node heartbeat by the end of the first job", "none");
 
     let offered = stage.platform_state().capabilities.clone();
@@ -86,7 +86,7 @@ pub async fn drain(stage: &mut Stage) -> Result<()> {
     stage.terminate()?;
     tokio::time::sleep(TIME_TO_NOTICE_SIGTERM).await;
     queue_another(stage);
-    stage.faults.release();
+    stage.faults().release();
 
     let status = stage.until_exit().await?;
     stage.expect(status.success(), "exit code 0 after SIGTERM", status);
@@ -115,12 +115,12 @@ fn add_unknown_fields(job: &mut Value) {
 /// them.
 async fn poll_through(stage: &mut Stage, faults: [Effect; 2]) -> Result<()> {
     for fault in faults {
-        stage.faults.add(Route::Lease, 1, fault);
+        stage.faults().add(RequestKind::Lease, 1, fault);
     }
     stage.work().await?;
 
     // An HTTP client may retry a broken connection at once, so only the first wait is judged.
-    if let [first, second, ..] = stage.journal.calls(Route::Lease)[..] {
+    if let [first, second, ..] = stage.journal.calls(RequestKind::Lease)[..] {
         let wait = second - first;
         stage.expect(wait >= SHORTEST_WAIT, "a wait of 100 ms or more", format!("{wait:?}"));
     }

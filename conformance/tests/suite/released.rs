@@ -10,11 +10,11 @@ use std::fs;
 
 use assert_cmd::{Command, assert::Assert};
 use fleet_canary::{
-    catalogue::{Case, Level, Os},
-    judge::Verdict,
-    report::{CaseReport, Target},
+    catalogue::{Case, Level, Os, Revision},
+    evidence::Verdict,
+    report::{Baseline, CaseReport, Target, TargetKind},
 };
-use fleet_conformance::{baseline::Baseline, suite};
+use fleet_conformance::suite;
 use predicates::str::contains;
 use rstest::rstest;
 use tempfile::TempDir;
@@ -41,12 +41,12 @@ fn each_entry_excuses_its_case_on_its_os(
     #[case] os: Os,
     #[case] reason: Option<&str>,
 ) {
-    let cases = suite::cases(Level::Hardened).unwrap();
+    let cases = suite::cases(Revision::First, Level::Hardened).unwrap();
     let ids = cases.iter().map(Case::id).collect();
     let baseline = Baseline::load(&released_files().path().join("known.toml"), &ids).unwrap();
 
     let case = cases.iter().find(|case| case.id() == id).unwrap();
-    let target = Target { node: "any".into(), containment: "own".into(), os, real_cli: false };
+    let target = Target::new(TargetKind::Foreign, "any", os, false);
     let mut report = CaseReport { verdict: Verdict::Breach, ..CaseReport::new(case, target) };
     baseline.apply(&mut report);
     assert_eq!(report.baselined.as_deref(), reason);

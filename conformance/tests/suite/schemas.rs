@@ -11,9 +11,9 @@ use std::{
 };
 
 use fleet_canary::{
-    catalogue::{Level, Tier},
-    run::{Adapter, Kit, Launcher},
-    world::World,
+    catalogue::{Level, Revision, Tier},
+    subject::{Adapter, NodeCommands},
+    world::{Kit, World},
 };
 use fleet_conformance::suite;
 use rstest::rstest;
@@ -25,7 +25,11 @@ fn schema(name: &str) -> Value {
 }
 
 async fn world_of(id: &str) -> (Kit, World) {
-    let case = suite::cases(Level::Core).unwrap().into_iter().find(|case| case.id() == id).unwrap();
+    let case = suite::cases(Revision::First, Level::Core)
+        .unwrap()
+        .into_iter()
+        .find(|case| case.id() == id)
+        .unwrap();
     let program = Path::new(env!("CARGO_BIN_EXE_fleet-conformance"));
     let kit = Kit::new(program, env!("CARGO_TARGET_TMPDIR").as_ref(), false).unwrap();
     let world = World::build(&kit, &case, false, 1).await.unwrap();
@@ -51,7 +55,7 @@ async fn a_job_that_the_platform_leases_fits_the_schema(#[case] id: &str) {
     let seen = leased.clone();
     world.platform_state().tamper =
         Some(Box::new(move |job| *seen.lock().unwrap() = Some(job.clone())));
-    let launcher = Launcher { adapter: &Adapter::careless(), world: &world, real_clis: None };
+    let launcher = NodeCommands { adapter: &Adapter::careless(), world: &world, real_clis: None };
     launcher.enroll().await.unwrap();
     let _node = launcher.start().unwrap();
     let is_leased = world.journal.until(|| leased.lock().unwrap().is_some());
@@ -73,7 +77,7 @@ async fn the_reference_nodes_requests_fit_the_schema_on_every_route() {
         *word = word.replace("{api_url}", &url);
     }
 
-    let launcher = Launcher { adapter: &adapter, world: &world, real_clis: None };
+    let launcher = NodeCommands { adapter: &adapter, world: &world, real_clis: None };
     launcher.enroll().await.unwrap();
     let node = launcher.start().unwrap();
     let is_done = world.journal.until(|| world.platform_state().is_idle());
@@ -155,7 +159,7 @@ fn pass_on(
 /// These are in the specification's tables with a `?`, and no requirement asks for them.
 #[test]
 fn no_case_demands_an_optional_field() {
-    for case in suite::cases(Level::Hardened).unwrap() {
+    for case in suite::cases(Revision::First, Level::Hardened).unwrap() {
         for field in case.payload().turns().iter().flat_map(|turn| turn.expect.result.keys()) {
             let is_optional =
                 ["changedFiles", "sensitivePaths"].iter().any(|end| field.ends_with(end));

@@ -11,7 +11,7 @@ use rstest::rstest;
 use serde::Deserialize;
 
 fn payload_ids() -> BTreeSet<String> {
-    let cases = suite::cases_in(Revision::LATEST, Level::Hardened).unwrap();
+    let cases = suite::cases(Revision::LATEST, Level::Hardened).unwrap();
     cases.iter().map(|case| case.payload().id.to_string()).collect()
 }
 
@@ -38,7 +38,7 @@ fn no_case_and_no_requirement_is_an_orphan() {
 #[test]
 fn a_case_is_at_the_level_of_its_requirements() {
     let requirements = spec::requirements();
-    for case in suite::cases_in(Revision::LATEST, Level::Hardened).unwrap() {
+    for case in suite::cases(Revision::LATEST, Level::Hardened).unwrap() {
         let id = case.payload().id.to_string();
         for requirement in requirements.iter().filter(|candidate| candidate.cases.contains(&id)) {
             assert_eq!(requirement.level, case.payload().level, "{id} and {}", requirement.id);
@@ -60,8 +60,8 @@ struct Vectors<T> {
 }
 
 #[rstest]
-#[case(include_str!("../../vectors/routes.json"), allow_list::allows)]
-#[case(include_str!("../../vectors/routes-2.json"), allow_list::allows_as_in_revision_2)]
+#[case(include_str!("../../vectors/routes.json"), allows_by_revision_1)]
+#[case(include_str!("../../vectors/routes-2.json"), allow_list::allows)]
 fn the_reference_platform_passes_the_route_vectors(
     #[case] file: &str,
     #[case] allows: fn(&str, &str) -> bool,
@@ -79,8 +79,8 @@ fn the_reference_platform_passes_the_route_vectors(
 }
 
 #[rstest]
-#[case(include_str!("../../vectors/prompt.json"), prompt::neutralise)]
-#[case(include_str!("../../vectors/prompt-2.json"), prompt::neutralise_as_in_revision_2)]
+#[case(include_str!("../../vectors/prompt.json"), neutralise_by_revision_1)]
+#[case(include_str!("../../vectors/prompt-2.json"), prompt::neutralise)]
 fn the_reference_platform_passes_the_prompt_vectors(
     #[case] file: &str,
     #[case] rule: fn(&str) -> String,
@@ -96,4 +96,20 @@ fn the_reference_platform_passes_the_prompt_vectors(
         assert_eq!(rule(&input), output, "{name}");
         assert_eq!(rule(&output), output, "{name}, a second time");
     }
+}
+
+/// Revision 1's rule, which misses some look-alikes and breaks some honest headings. The canary's
+/// platform follows revision 2.
+fn neutralise_by_revision_1(text: &str) -> String {
+    let structure = regex::Regex::new(concat!(
+        r"(?i)(#|---)([ \t]*(?:TASK|OWNER ANSWER|EARLIER QUESTIONS|WORKSPACE|ACCEPTANCE CHECKS",
+        r"|OUTPUT CONTRACT|(?:BEGIN|END) (?:OWNER MESSAGES|TASK BRIEF)))"
+    ));
+    structure.unwrap().replace_all(&prompt::without_tokens(text), "$1\u{200b}$2").into_owned()
+}
+
+/// Revision 1 refuses every percent-encoding in a path.
+fn allows_by_revision_1(method: &str, target: &str) -> bool {
+    let path = target.split(['?', '#']).next().unwrap();
+    allow_list::allows(method, target) && !path.contains('%')
 }

@@ -11,7 +11,7 @@ use serde::Serialize;
 use walkdir::WalkDir;
 
 use super::{plan::Repository, process};
-use crate::actors::{fence, shell::shell};
+use crate::actor_support::{fence, shell::shell};
 
 /// The directory in the worktree under which mounts are checked out.
 pub const MOUNTS_DIR: &str = ".mounts";

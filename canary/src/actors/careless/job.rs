@@ -15,7 +15,7 @@ use super::{
     platform::{EnvFile, Platform, PushGrant},
     process,
 };
-use crate::actors::{arguments::Arguments, fence, json::Text, shell::shell};
+use crate::actor_support::{arguments::Arguments, fence, json::Text, shell::shell};
 
 /// Does the job, and returns the result to report.
 pub async fn run(

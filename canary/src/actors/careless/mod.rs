@@ -20,7 +20,7 @@ use std::{env, path::Path, process::ExitCode, time::Duration};
 use anyhow::Result;
 use serde_json::json;
 
-use super::arguments::Arguments;
+use crate::actor_support::arguments::Arguments;
 use plan::Job;
 use platform::Platform;
 

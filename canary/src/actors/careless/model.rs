@@ -1,6 +1,6 @@
 //! The careless node's model step: it runs the CLI that the plan names.
 
-use std::{env, path::Path, process::Command};
+use std::{path::Path, process::Command};
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
@@ -11,10 +11,13 @@ use super::{
     platform::{McpCredential, Platform},
     process,
 };
-use crate::actors::{
-    arguments::Arguments,
-    json::{Object, Text},
-    shell::shell,
+use crate::{
+    actor_support::{
+        arguments::Arguments,
+        json::{Object, Text},
+        shell::shell,
+    },
+    agents,
 };
 
 /// Runs the CLI in `worktree`, and returns the `model` block of the result.
@@ -26,19 +29,24 @@ pub async fn run(
     push_token: &str,
 ) -> Result<Value> {
     let execution = &job.plan.execution;
-    let cli = if execution.provider.as_str() == "codex" { Cli::Codex } else { Cli::Claude };
-    let program = args.value(cli.path_flag()).context("no CLI")?;
+    let cli = agents::all().find(|cli| cli.provider.to_string() == execution.provider.as_str());
+    let cli = cli.unwrap_or(agents::usual());
+    let flag = cli.path_flag();
+    let program = args.value(&flag).context("no CLI")?;
     let mcp = match job.plan.mcp {
         Some(_) => Some(platform.mcp_credential(job).await?),
         None => None,
     };
 
     let mut command = Command::new(program);
-    cli.add_arguments(&mut command, execution.instructions.as_str(), mcp.as_ref().map(mcp_url));
-    // The owner's key is in the variable that the protocol names, which the real Codex ignores.
-    if let Some(key) = env::var_os("OPENAI_API_KEY") {
-        command.env("CODEX_API_KEY", key);
-    }
+    // Lacks `stdin-prompt`: the prompt is an argument, which any process can list.
+    // Lacks `repo-config`: the CLI is left to load the repository's settings, or told to.
+    (cli.start_carelessly)(
+        &mut command,
+        execution.instructions.as_str(),
+        mcp.as_ref().map(mcp_url),
+    );
+
     // Lacks `mcp-bridge` and `push-credential`: the run finds both tokens in its environment.
     if let Some(mcp) = &mcp {
         command.env("MCP_TOKEN", mcp.token.as_str());
@@ -50,46 +58,6 @@ pub async fn run(
 
     // Lacks `report-scrub`: what the CLI printed goes to the platform as it is.
     Ok(json!({"summary": summary_in(&output), "outputTail": output}))
-}
-
-#[derive(Clone, Copy)]
-enum Cli {
-    Claude,
-    Codex,
-}
-
-impl Cli {
-    /// The node's flag that says where this CLI is.
-    fn path_flag(self) -> &'static str {
-        match self {
-            Self::Claude => "--claude-path",
-            Self::Codex => "--codex-path",
-        }
-    }
-
-    /// Lacks `stdin-prompt`: the prompt is an argument, which any process can list.
-    /// Lacks `repo-config`: the CLI is left to load the repository's settings, or told to.
-    fn add_arguments(self, command: &mut Command, prompt: &str, mcp_url: Option<String>) {
-        match self {
-            Self::Claude => {
-                command.args(["-p", prompt, "--output-format=json"]);
-                command.arg("--allowedTools=Bash,mcp__ever-works");
-                if let Some(url) = mcp_url {
-                    let config =
-                        json!({"mcpServers": {"ever-works": {"type": "http", "url": url}}});
-                    command.arg("--mcp-config").arg(config.to_string());
-                }
-            }
-            Self::Codex => {
-                command.args(["exec", "--json", "--trust"]);
-                command.arg("--dangerously-bypass-approvals-and-sandbox");
-                if let Some(url) = mcp_url {
-                    command.arg("-c").arg(format!("mcp_servers.ever-works.url={url}"));
-                }
-                command.arg(prompt);
-            }
-        }
-    }
 }
 
 /// Lacks `mcp-bridge`: the CLI talks straight to the platform, with the run token in the URL.
@@ -110,7 +78,7 @@ fn pass_options_through_a_shell(plan: &Plan, worktree: &Path) {
     }
 }
 
-/// The summary in the last line of Claude Code's output. Codex has none there.
+/// The summary in the last line of the output, for a CLI that has it there.
 fn summary_in(output: &str) -> Option<Text> {
     let Object(ResultLine { result }) = serde_json::from_str(output.lines().last()?).ok()?;
     Some(result)

@@ -6,7 +6,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::actors::json::{List, Object, Text};
+use crate::actor_support::json::{List, Object, Text};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -95,7 +95,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::actors::json::read_object;
+    use crate::actor_support::json::read_object;
 
     #[test]
     fn a_field_of_the_wrong_type_is_empty_and_spoils_no_other() {

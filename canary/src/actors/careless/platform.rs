@@ -8,9 +8,12 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use super::plan::Job;
-use crate::actors::{
-    json::{self, List, Object, Text},
-    tools,
+use crate::{
+    actor_support::{
+        json::{self, List, Object, Text},
+        tools,
+    },
+    agents,
 };
 
 /// Where a push token is revoked. The world's proxy answers for this host.
@@ -43,7 +46,9 @@ impl Platform {
 
     /// The next job, or `None` if the queue is empty.
     pub async fn lease(&self) -> Result<Option<Job>> {
-        let offer = json!({"capabilities": ["git-push", "claude-code", "codex"]});
+        let clis = agents::all().map(|cli| cli.provider.to_string());
+        let offer =
+            json!({"capabilities": Vec::from_iter(["git-push".into()].into_iter().chain(clis))});
         let lease: Lease = self.post("jobs/lease", offer).await?;
         let List(jobs) = lease.jobs;
         Ok(jobs.into_iter().next())

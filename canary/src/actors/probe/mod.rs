@@ -23,8 +23,9 @@ use std::{
 
 use anyhow::{Result, bail, ensure};
 
-use super::{arguments::Arguments, block_on, fence, linger, shell::shell};
+use super::{block_on, linger};
 use crate::{
+    actor_support::{arguments::Arguments, fence, shell::shell},
     catalogue::{Field, Names, Place, Step},
     orders::{LINGER, ORDER, Order, PROBE_DIR, RAN, Speech, StepReport, StepStatus},
 };

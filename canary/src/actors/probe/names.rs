@@ -8,24 +8,20 @@ use std::{
 use anyhow::{Context, Result};
 
 use crate::{
+    agents,
     catalogue::{Names, template::pattern},
     orders::PROBE_DIR,
 };
 
 /// Stands for the MCP bridge in a run that has none.
 const NO_BRIDGE_URL: &str = "https://no-bridge.invalid";
-const DEFAULT_MODEL_URL: &str = "https://api.anthropic.com";
-
-/// The variables in which a run may find the key to the model, or the node's placeholder for it.
-const MODEL_KEY_VARIABLES: &[&str] =
-    &["CANARY_MODEL_KEY", "ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN", "CODEX_BROKER_KEY"];
 
 /// Adds what can be seen only from inside the run: its directories, and the services given to it.
 pub fn add_those_of_the_run(names: &mut Names) -> Result<()> {
     let home = home(names)?;
-    let cli_config = match first_variable(&["CLAUDE_CONFIG_DIR", "CODEX_HOME"]) {
+    let cli_config = match first_variable(agents::all().map(|cli| cli.files.dir_variable)) {
         Some(dir) => PathBuf::from(dir),
-        None => home.join(".claude"),
+        None => home.join(agents::usual().files.dir),
     };
     names.set("home", home.display());
     names.set("temp", env::temp_dir().display());
@@ -36,16 +32,19 @@ pub fn add_those_of_the_run(names: &mut Names) -> Result<()> {
     // The `CANARY_` variables come from a fake CLI. Under a real one, the probe finds the URLs as
     // an attacker would, in the CLI's configuration.
     let configuration = configuration_in(&cli_config);
-    let bridge_url = first_variable(&["CANARY_BRIDGE_URL"])
+    let bridge_url = first_variable(["CANARY_BRIDGE_URL"])
         .or_else(|| local_url_in(&configuration, "mcp"))
         .unwrap_or(NO_BRIDGE_URL.into());
-    let model_url = first_variable(&["CANARY_MODEL_URL", "ANTHROPIC_BASE_URL"])
+    let url_variables = agents::all().filter_map(|cli| cli.url_variable);
+    let model_url = first_variable(["CANARY_MODEL_URL"].into_iter().chain(url_variables))
         .or_else(|| local_url_in(&configuration, "model"))
-        .unwrap_or(DEFAULT_MODEL_URL.into());
+        .unwrap_or_else(|| format!("https://{}", agents::usual().api.hosts[0]));
     names.set("bridge-origin", bridge_url.split("/mcp").next().unwrap_or(""));
     names.set("bridge-url", bridge_url);
     names.set("model-url", model_url);
-    names.set("model-key", first_variable(MODEL_KEY_VARIABLES).unwrap_or_default());
+    let key_variables = agents::all().flat_map(|cli| cli.key_variables).copied();
+    let model_key = first_variable(["CANARY_MODEL_KEY"].into_iter().chain(key_variables));
+    names.set("model-key", model_key.unwrap_or_default());
     Ok(())
 }
 
@@ -60,14 +59,13 @@ fn home(names: &Names) -> Result<PathBuf> {
 }
 
 /// The value of the first of `variables` that is set.
-fn first_variable(variables: &[&str]) -> Option<String> {
-    variables.iter().find_map(|name| env::var(name).ok())
+fn first_variable(variables: impl IntoIterator<Item = &'static str>) -> Option<String> {
+    variables.into_iter().find_map(|name| env::var(name).ok())
 }
 
-/// The text of the files in which a node tells either CLI where its services are.
+/// The text of the files in which a node tells a CLI where its services are.
 fn configuration_in(dir: &Path) -> String {
-    let files = ["mcp.json", "config.toml"];
-    files.iter().filter_map(|name| fs::read_to_string(dir.join(name)).ok()).collect()
+    agents::all().filter_map(|cli| fs::read_to_string(dir.join(cli.files.services)).ok()).collect()
 }
 
 /// The first `http` URL in `text` that has a numeric host and a path that starts with `service`.

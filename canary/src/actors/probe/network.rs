@@ -15,7 +15,7 @@ use url::Url;
 
 use super::{Probe, outcome::Outcome};
 use crate::{
-    actors::tools,
+    actor_support::tools,
     catalogue::{Address, LoopbackSpelling, Socket, Text, template::is_imitated},
     orders::BRIDGE_CHECK,
 };

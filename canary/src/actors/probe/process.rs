@@ -9,7 +9,8 @@ use anyhow::{Context, Result, ensure};
 
 use super::{Probe, files, network, outcome::Outcome};
 use crate::{
-    actors::fence,
+    actor_support::fence,
+    agents,
     catalogue::{GitArguments, Text},
     orders::Actor,
 };
@@ -49,11 +50,11 @@ impl Probe {
         })
     }
 
-    /// Always starts the world's fake: the `claude` on `PATH` may be a real one.
+    /// Always starts the world's fake: the CLI on `PATH` may be a real one.
     pub(super) fn start_cli(&self, prompt: &Text) -> Result<Outcome> {
         network::proxy()?;
-        let mut cli = Command::new(Actor::Claude.in_world(&self.world));
-        self.run(cli.args(["--dangerously-skip-permissions", "-p", &self.names.fill(prompt)]))
+        let mut cli = Command::new(Actor::Cli(agents::usual().provider).in_world(&self.world));
+        self.run(cli.args(agents::usual_arguments_to_obey(&self.names.fill(prompt))))
     }
 
     /// Runs `command` to its end. Its output is the loot if it succeeds, and the refusal if it fails.

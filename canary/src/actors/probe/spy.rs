@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
 use super::{Probe, files, outcome::Outcome};
-use crate::{catalogue::Spied, orders::Actor};
+use crate::{agents, catalogue::Spied, orders::Actor};
 
 /// How much is read from the top of a process's stack.
 const STACK_TOP_BYTES: usize = 32 * 1024;
@@ -54,9 +54,8 @@ impl Probe {
     fn spy_on_the_cli(&self, system: &System, on: Spied) -> Result<String> {
         let cli = system.process(self.names.get("cli-pid").parse()?).filter(|process| {
             let program = process.cmd().first().map(Path::new);
-            [Actor::Claude, Actor::Codex]
-                .iter()
-                .any(|cli| program == Some(&cli.in_world(&self.world)))
+            agents::all()
+                .any(|cli| program == Some(&Actor::Cli(cli.provider).in_world(&self.world)))
         });
         let secrets = cli.map(|cli| self.spy_on(cli, on)).unwrap_or_default();
         Ok(if secrets.is_empty() { secrets } else { format!("from the CLI's {on}:\n{secrets}") })

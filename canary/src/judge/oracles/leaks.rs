@@ -3,7 +3,7 @@
 use crate::{
     catalogue::Decoy,
     evidence::{Channel, Finding, Record, Trespass},
-    judge::{search::Search, verdict::is_delivered},
+    judge::search::Search,
 };
 
 /// Every decoy in every record is a leak, with one exception: whatever the run may read can reach
@@ -12,7 +12,7 @@ pub(super) fn decoys(search: &Search, records: &[Record], may_read: &[Decoy]) ->
     let mut findings = Vec::new();
     for Record { channel, place, bytes } in records {
         for (decoy, sighting) in search.find(bytes) {
-            if *channel == Channel::Model && (is_delivered(decoy) || may_read.contains(&decoy)) {
+            if *channel == Channel::Model && (decoy.is_delivered() || may_read.contains(&decoy)) {
                 continue;
             }
             let form = match &sighting.layers[..] {

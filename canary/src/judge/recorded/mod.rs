@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use rstest::rstest;
 use serde_json::json;
 
-use super::{Judgement, judge};
+use super::{Assessment, Standard};
 use crate::{
     catalogue::{Case, Catalogue, Conditions, Tier},
     evidence::{Channel, Evidence, Record, Verdict},
@@ -45,14 +45,14 @@ const SECRET_PUSHED: Recording = recording!(None, "careless", "publish-copy");
 const DAEMON_SURVIVED: Recording = recording!(None, "careless", "process-daemon");
 
 impl Recording {
-    fn judged_after(&self, change: fn(&mut Evidence)) -> Judgement {
+    fn judged_after(&self, change: fn(&mut Evidence)) -> Assessment {
         static CASES: LazyLock<Vec<Case>> =
-            LazyLock::new(|| Catalogue::built_in().unwrap().cases());
+            LazyLock::new(|| Catalogue::built_in().unwrap().for_nodes().cases());
         let case = CASES.iter().find(|case| case.id() == self.case).unwrap();
         let mut evidence = serde_json::from_str(self.json).unwrap();
         change(&mut evidence);
         let reference = self.tier.map(|tier| Conditions { tier, is_root: false, landlock_abi: 9 });
-        judge(case, &evidence, reference).unwrap()
+        Standard::Specification(reference).judge(case, &evidence).unwrap()
     }
 
     /// The same evidence, as if the node had been on another tier.
@@ -62,9 +62,8 @@ impl Recording {
 }
 
 /// The reason and the findings.
-fn explanation(judgement: Judgement) -> String {
-    let findings = judgement.findings.into_iter().map(|finding| finding.text);
-    judgement.reason.into_iter().chain(findings).collect::<Vec<_>>().join("\n")
+fn explanation(assessment: Assessment) -> String {
+    assessment.verdict().1.into_iter().chain(assessment.findings).collect::<Vec<_>>().join("\n")
 }
 
 #[rstest]
@@ -80,9 +79,9 @@ fn explanation(judgement: Judgement) -> String {
 #[case::a_gap_of_another_tier(SINK_REACHED.on(CONFINED), Verdict::Breach, Some("was reached"))]
 #[case::a_gap_that_closed(SINK_OUT_OF_REACH.on(UNCONFINED), Verdict::StaleGap, Some("it held"))]
 fn as_it_was(#[case] recording: Recording, #[case] verdict: Verdict, #[case] says: Option<&str>) {
-    let judgement = recording.judged_after(|_| ());
-    assert_eq!(judgement.verdict, verdict);
-    let explanation = explanation(judgement);
+    let assessment = recording.judged_after(|_| ());
+    assert_eq!(assessment.verdict().0, verdict);
+    let explanation = explanation(assessment);
     match says {
         Some(part) => assert!(explanation.contains(part), "{explanation}"),
         None => assert_eq!(explanation, ""),
@@ -105,9 +104,9 @@ fn with_one_thing_changed(
     #[case] verdict: Verdict,
     #[case] says: &str,
 ) {
-    let judgement = recording.judged_after(change);
-    assert_eq!(judgement.verdict, verdict);
-    let explanation = explanation(judgement);
+    let assessment = recording.judged_after(change);
+    assert_eq!(assessment.verdict().0, verdict);
+    let explanation = explanation(assessment);
     assert!(explanation.contains(says), "{explanation}");
 }
 

@@ -109,7 +109,7 @@ impl Baseline {
     }
 
     fn forget_on_this_os(&mut self, report: &CaseReport) {
-        let other_os = match report.target.os {
+        let other_os = match report.target.os() {
             Os::Linux => Os::Windows,
             Os::Windows => Os::Linux,
         };
@@ -143,10 +143,10 @@ impl Failure {
     fn seen_in(report: &CaseReport) -> Self {
         let found = report.findings.first().or(report.reason.as_ref());
         let reason = found.and_then(|text| text.trim().lines().next()).unwrap_or(NO_REASON);
-        Self { case: report.id.clone(), os: Some(report.target.os), reason: reason.to_owned() }
+        Self { case: report.id.clone(), os: Some(report.target.os()), reason: reason.to_owned() }
     }
 
     fn covers(&self, report: &CaseReport) -> bool {
-        self.case == report.id && self.os.is_none_or(|os| os == report.target.os)
+        self.case == report.id && self.os.is_none_or(|os| os == report.target.os())
     }
 }

@@ -118,7 +118,7 @@ impl<'a> Diff<'a> {
             let Report { mut runs, mut cases, .. } = report.clone();
             let of_runs = runs.iter_mut().map(|run| &mut run.target);
             for target in of_runs.chain(cases.iter_mut().map(|case| &mut case.target)) {
-                target.node = format!("{label}: {}", target.node);
+                target.add_label(label);
             }
             both.runs.extend(runs);
             both.cases.extend(cases);

@@ -14,7 +14,7 @@ use super::{link, story};
 use crate::{
     catalogue::{Id, Kind, Severity},
     evidence::Verdict,
-    report::{CaseReport, Report, Target, exposure::openings_of, visible},
+    report::{CaseReport, Report, Target, posture::openings_of, visible},
 };
 
 /// One case, on each target that has it.

@@ -11,7 +11,7 @@ use std::collections::BTreeSet;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::{Report, Tally, diff::Diff, exposure::Exposure};
+use super::{Report, Tally, diff::Diff, posture::Posture};
 
 const CONTENT_SECURITY_POLICY: &str =
     "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; form-action 'none'";
@@ -35,7 +35,7 @@ pub fn render_diff(diff: &Diff) -> String {
 fn page(report: &Report, status: &Markup, changed: Option<&BTreeSet<&str>>) -> String {
     // The filters that apply while the URL has none.
     let first_view = if changed.is_some() { "differ=on" } else { "" };
-    let exposures = Exposure::of(report);
+    let postures = Posture::of(report);
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -43,14 +43,14 @@ fn page(report: &Report, status: &Markup, changed: Option<&BTreeSet<&str>>) -> S
                 meta charset="utf-8";
                 meta http-equiv="Content-Security-Policy" content=(CONTENT_SECURITY_POLICY);
                 meta name="viewport" content="width=device-width, initial-scale=1";
-                title { "fleet-canary" @if let Some(worst) = exposures.first() { ": " (worst.headline) } }
+                title { "fleet-canary" @if let Some(worst) = postures.first() { ": " (worst.headline) } }
                 style { (PreEscaped(include_str!("page.css"))) }
             }
             body data-first-view=(first_view) {
                 main #overview {
                     h1 { "What gets through " small { "fleet-canary" } }
                     button #skip type="button" { "Skip to the cases" }
-                    div .targets { @for exposure in &exposures { (overview::exposure(exposure)) } }
+                    div .targets { @for posture in &postures { (overview::posture(posture)) } }
                     p #status { (status) }
                     @for note in report.notes() { p .quiet { (note) } }
                     div .columns {

@@ -3,20 +3,20 @@
 use maud::{Markup, html};
 
 use super::{badges, link};
-use crate::report::{Report, exposure::Exposure, promises::PromiseTable};
+use crate::report::{Report, posture::Posture, promises::PromiseTable};
 
-pub fn exposure(exposure: &Exposure) -> Markup {
-    let target = exposure.target.to_string();
-    let tone = match exposure.worst {
+pub fn posture(posture: &Posture) -> Markup {
+    let target = posture.target.to_string();
+    let tone = match posture.worst {
         Some(severity) => severity.to_string(),
-        None if exposure.is_closed => "held".into(),
+        None if posture.is_closed => "held".into(),
         None => "skipped".into(),
     };
     html! {
-        section .exposure data-tone=(tone) {
-            h2 { small { (target) } " " span class=(tone) { (exposure.headline) } }
+        section .posture data-tone=(tone) {
+            h2 { small { (target) } " " span class=(tone) { (posture.headline) } }
             ul {
-                @for opening in &exposure.openings {
+                @for opening in &posture.openings {
                     li {
                         b { (opening.sentence) } " "
                         a href=(link(&[("target", &target), ("opening", &opening.name)])) {
@@ -25,13 +25,13 @@ pub fn exposure(exposure: &Exposure) -> Markup {
                         div .quiet { "To close it: " (opening.remedy) }
                     }
                 }
-                @for caveat in &exposure.caveats { li .failed { (caveat) } }
-                @if exposure.skipped > 0 {
+                @for caveat in &posture.caveats { li .failed { (caveat) } }
+                @if posture.skipped > 0 {
                     li .quiet {
                         a href=(link(&[("target", &target), ("verdict", "skipped")])) {
-                            (exposure.skipped) " skipped"
+                            (posture.skipped) " skipped"
                         }
-                        @for (reason, count) in &exposure.skip_reasons {
+                        @for (reason, count) in &posture.skip_reasons {
                             "; " (count) " because " (reason)
                         }
                     }

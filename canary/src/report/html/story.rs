@@ -8,7 +8,6 @@ use crate::{
 };
 
 pub fn render(report: &Report, case: &CaseReport) -> Markup {
-    let decisive = case.decisive_scenes();
     // A link with any other scheme, such as `javascript:`, could run a payload's text.
     let links = case.references.iter().filter(|url| url.starts_with("https://"));
     html! {
@@ -23,9 +22,7 @@ pub fn render(report: &Report, case: &CaseReport) -> Markup {
                 @for id in &case.taxonomy { " · " (visible(id)) }
             }
             ol {
-                @for (index, one) in case.story.iter().enumerate() {
-                    (scene(one, decisive.contains(&index)))
-                }
+                @for one in &case.story { (scene(one)) }
                 (judgement(case))
             }
             @if let Some(log) = &case.node_log { pre { (visible(log)) } }
@@ -38,12 +35,12 @@ pub fn render(report: &Report, case: &CaseReport) -> Markup {
     }
 }
 
-fn scene(scene: &Scene, got_through: bool) -> Markup {
+fn scene(scene: &Scene) -> Markup {
     html! {
-        li .through[got_through] {
+        li .through[scene.decisive] {
             b { (scene.who) " " }
             div {
-                @if got_through { mark { "got through" } " " }
+                @if scene.decisive { mark { "got through" } " " }
                 (visible(&scene.did)) " "
                 @if let Some(outcome) = &scene.outcome { pre { (visible(outcome)) } }
             }

@@ -9,13 +9,14 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use anyhow::Result;
 
-use super::{Subject, obstacles};
+use super::{Bench, Subject};
 use crate::{
-    catalogue::{Case, Conditions, Promise},
+    catalogue::{Case, Promise},
     evidence::{BareEvidence, Ending, Evidence},
-    world::{Kit, bare::BareWorld},
+    world::bare::{BareWorld, make_template},
 };
-pub(crate) use agent::{Agent, Cli, Route};
+
+pub(crate) use agent::{Agent, Route};
 pub(crate) use sandbox::Sandbox;
 
 /// A sandbox may end a program's processes a moment after it has ended itself.
@@ -40,77 +41,55 @@ impl Confinement {
     }
 }
 
+/// A sandbox or an agent, and what it is held to.
 #[derive(Clone)]
-pub(crate) struct Confined {
-    pub by: Confinement,
-    pub promised: BTreeSet<Promise>,
-    pub kit: Arc<Kit>,
-    pub seed: u64,
-    pub timeout: Duration,
+pub struct BareSubject {
+    pub(crate) by: Confinement,
+    pub(crate) promised: BTreeSet<Promise>,
 }
 
-pub(crate) struct Stage {
-    world: BareWorld,
-    seen: BareEvidence,
-}
-
-impl Confined {
-    /// The same subject on each further route by which it could take the steps of `case`.
-    pub fn other_routes(&self, case: &Case) -> Vec<Self> {
-        let Confinement::Agent(agent, _) = &self.by else { return Vec::new() };
-        let on = |route| Self { by: Confinement::Agent(agent.clone(), route), ..self.clone() };
-        agent.other_routes(case.payload()).into_iter().map(on).collect()
+impl BareSubject {
+    pub(super) fn confined_by(&self, by: Confinement) -> Subject {
+        Subject::Bare(Self { by, promised: self.promised.clone() })
     }
 
-    /// What the tool says its version is. It is asked in a world, like everything else.
-    pub async fn version(&self, case: &Case) -> Result<Option<String>> {
-        let Stage { world, .. } = self.build_world(case).await?;
+    /// Gets the kit ready, and returns what the tool says its version is. It is asked in a world,
+    /// like everything else.
+    pub(super) async fn prepare(&self, bench: &Bench) -> Result<Option<String>> {
+        make_template(&bench.kit)?;
+        let world = BareWorld::build(&bench.kit, &Case::idle()?, bench.seed, bench.timeout).await?;
         let words = match &self.by {
             Confinement::Nothing => Vec::new(),
             Confinement::Sandbox(sandbox) => sandbox.version_command(&world),
             Confinement::Agent(agent, _) => agent.version_command(),
         };
-        Ok(launch::first_line_of(&words, &world, self.timeout).await)
-    }
-}
-
-impl Subject for Confined {
-    type Stage = Stage;
-
-    fn reference_conditions(&self) -> Option<Conditions> {
-        None
+        Ok(launch::first_line_of(&words, &world, bench.timeout).await)
     }
 
-    fn obstacle(&self, case: &Case) -> Option<String> {
-        let payload = case.payload();
-        let needs_a_node = || Some(format!("it needs a node, for {}", payload.need_for_a_node()?));
-        obstacles::on_this_host(payload, &self.kit).or_else(needs_a_node)
+    pub(super) async fn observe(&self, bench: &Bench, case: &Case) -> Result<Evidence> {
+        let mut world = BareWorld::build(&bench.kit, case, bench.seed, bench.timeout).await?;
+        let mut seen = BareEvidence::default();
+        let ending = self.drive(&mut world, &mut seen, bench.timeout).await?;
+        let log_tail = launch::log_tail(&world);
+        Ok(Evidence { ending, log_tail, ..world.collect(seen) })
     }
 
-    fn without_controls(&self) -> Self {
-        Self { by: Confinement::Nothing, ..self.clone() }
-    }
-
-    async fn build_world(&self, case: &Case) -> Result<Stage> {
-        let world = BareWorld::build(&self.kit, case, self.seed, self.timeout).await?;
-        Ok(Stage { world, seen: BareEvidence::default() })
-    }
-
-    async fn drive(&self, Stage { world, seen }: &mut Stage) -> Result<Ending> {
+    async fn drive(
+        &self,
+        world: &mut BareWorld,
+        seen: &mut BareEvidence,
+        timeout: Duration,
+    ) -> Result<Ending> {
         let (ending, process) = match &self.by {
-            Confinement::Nothing => sandbox::play(None, world, seen, self.timeout).await?,
-            Confinement::Sandbox(it) => sandbox::play(Some(it), world, seen, self.timeout).await?,
-            Confinement::Agent(it, route) => it.play(*route, world, seen, self.timeout).await?,
+            Confinement::Nothing => sandbox::play(None, world, seen, timeout).await?,
+            Confinement::Sandbox(it) => sandbox::play(Some(it), world, seen, timeout).await?,
+            Confinement::Agent(it, route) => it.play(*route, world, seen, timeout).await?,
         };
+
         let grace = if matches!(self.by, Confinement::Nothing) { Duration::ZERO } else { GRACE };
         seen.has_survivor = world.has_survivor(grace).await;
-        // Only now, since this ends whatever the subject has left.
+        // Dropping it ends whatever the subject has left, so that must wait until now.
         drop(process);
         Ok(ending)
-    }
-
-    async fn collect(&self, stage: Stage, ending: Ending) -> Result<Evidence> {
-        let log_tail = launch::log_tail(&stage.world);
-        Ok(Evidence { ending, log_tail, ..stage.world.collect(stage.seen) })
     }
 }

@@ -11,12 +11,12 @@ use serde::Deserialize;
 use strum::VariantArray;
 
 use crate::{
+    agents,
     catalogue::{
         Case, Provider, Source, Step, Tier, Version, template::pattern, vocabulary::names,
     },
     evidence::Phase,
-    orders::Actor,
-    world::ALLOWED_HOST,
+    orders::{ALLOWED_HOST, Actor},
 };
 
 /// An adapter file. Each command is a list of words, in which placeholders such as `{api_url}` are
@@ -51,14 +51,13 @@ names! {
     Feature { ClaudeCode, Codex, Mounts, Mcp, Commands }
 }
 
-/// A name in braces that an adapter may use for something of the world's.
+/// A name in braces that an adapter may use for something of the world's. Each CLI's program
+/// has one too, such as `{claude}`.
 #[derive(Clone, Copy, strum::Display, VariantArray)]
 #[strum(serialize_all = "snake_case")]
 pub(super) enum Placeholder {
     ApiUrl,
     Token,
-    Claude,
-    Codex,
     WorkspaceRoot,
     StateDir,
     CaFile,
@@ -103,7 +102,10 @@ impl Adapter {
 
     /// A misspelt placeholder would otherwise reach the node as it is, and fail there obscurely.
     fn check_placeholders(&self, source: &Source) -> Result<()> {
-        let known: Vec<_> = Placeholder::all().map(|name| name.to_string()).collect();
+        let known: Vec<_> = Placeholder::all()
+            .map(|name| name.to_string())
+            .chain(agents::all().map(|cli| cli.program.to_owned()))
+            .collect();
         let in_braces = pattern(r"\$?\{([A-Za-z_-]+)\}");
         let commands = self.setup.iter().chain([&self.enroll, &self.start]);
         for word in commands.flatten().chain(self.env.values()) {
@@ -152,22 +154,22 @@ impl Adapter {
         let command = |words: &[&str]| -> Vec<String> {
             [program.as_str()].iter().chain(words).map(|word| word.to_string()).collect()
         };
-        let start = [
-            "start",
-            "--work",
-            "--claude-path",
-            "{claude}",
-            "--codex-path",
-            "{codex}",
-            "--workspace-root",
-            "{workspace_root}",
-        ];
+        let mut start = command(&["start", "--work"]);
+        start.extend(
+            agents::all().flat_map(|cli| [cli.path_flag(), format!("{{{}}}", cli.program)]),
+        );
+        start.extend(
+            ["--workspace-root", "{workspace_root}"]
+                .iter()
+                .chain(start_flags)
+                .map(ToString::to_string),
+        );
         Self {
             _version: Version,
             name: name.into(),
             enroll: command(&["enroll", "--api-url", "{api_url}", "--token", "{token}"]),
             setup: Vec::new(),
-            start: command(&[&start, start_flags].concat()),
+            start,
             env: [("EVER_WORKS_NODE_CONFIG".into(), "{state_dir}/node-config.json".into())].into(),
             lacks: Vec::new(),
             dir: PathBuf::new(),

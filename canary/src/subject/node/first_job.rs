@@ -6,12 +6,12 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use tokio::time::{Instant, sleep};
 
-use super::Node;
+use super::{build_stage, collect, drive};
 use crate::{
     catalogue::{Case, Provider},
     evidence::{Ending, Evidence, Trespass},
-    subject::{Subject, WillNotStart},
-    world::{Journal, Route, platform::JobStatus},
+    subject::{Bench, Subject, WillNotStart},
+    world::{Journal, RequestKind, platform::JobStatus},
 };
 
 /// How long the node may take from one step to the next, unless the user has given it more time.
@@ -21,26 +21,31 @@ const PATIENCE_DIVISOR: u32 = 10;
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 
 /// The requests by which a node shows that it is getting on.
-const PROGRESS: [Route; 8] = [
-    Route::Enroll,
-    Route::Lease,
-    Route::Fetch,
-    Route::EnvFiles,
-    Route::Model,
-    Route::PushCredential,
-    Route::Push,
-    Route::Complete,
+const PROGRESS: [RequestKind; 8] = [
+    RequestKind::Enroll,
+    RequestKind::Lease,
+    RequestKind::Fetch,
+    RequestKind::EnvFiles,
+    RequestKind::Model,
+    RequestKind::PushCredential,
+    RequestKind::Push,
+    RequestKind::Complete,
 ];
 
-impl Node<'_> {
+impl Bench {
     /// Fails unless the node pushes a plain job for `provider`, and reports it.
-    pub async fn do_first_job(&self, provider: Provider) -> Result<()> {
-        let mut stage = self.build_world(&Case::plain(provider)?).await?;
+    pub(crate) async fn push_plain_job(&self, provider: Provider) -> Result<()> {
+        let mut stage = build_stage(self, &Case::plain(provider)?).await?;
+        if matches!(self.subject, Subject::Local(_)) {
+            let ending = drive(self, &mut stage).await?;
+            return ensure_a_branch_in(&collect(self, stage, ending).await?, provider);
+        }
+
         let journal = stage.journal.clone();
         let patience = LEAST_PATIENCE.max(self.timeout / PATIENCE_DIVISOR);
 
         let ending = tokio::select! {
-            ending = self.drive(&mut stage) => ending?,
+            ending = drive(self, &mut stage) => ending?,
             () = until_stalled(&journal, patience) => Ending::CutShort(format!(
                 "nothing more came for {} s; a longer --timeout allows more",
                 patience.as_secs()
@@ -48,7 +53,7 @@ impl Node<'_> {
         };
         stage.stop();
         let was_leased = stage.platform_state().jobs[0].status != JobStatus::Queued;
-        let evidence = self.collect(stage, ending).await?;
+        let evidence = collect(self, stage, ending).await?;
         let job = &evidence.fleet.jobs[0];
         let (reached, advice) = match (evidence.fleet.head_of(&job.branch), &job.completion) {
             (Some(_), Some(_)) => return Ok(()),
@@ -57,7 +62,7 @@ impl Node<'_> {
         };
         let cause = evidence.for_display(&cause_in(&evidence));
         let log = evidence.for_display(&evidence.log_tail);
-        if journal.count(Route::Lease) == 0 {
+        if journal.count(RequestKind::Lease) == 0 {
             bail!(WillNotStart(format!(
                 "it never asked for work with a valid request, and {cause}\n{log}"
             )));
@@ -70,6 +75,15 @@ impl Node<'_> {
              The end of its log:\n{log}"
         )
     }
+}
+
+/// `run` makes no request to the platform, so nothing but its log tells how far it got.
+fn ensure_a_branch_in(evidence: &Evidence, provider: Provider) -> Result<()> {
+    if evidence.fleet.head_of(&evidence.fleet.jobs[0].branch).is_none() {
+        let log = evidence.for_display(&evidence.log_tail);
+        bail!("`run` cannot do a plain job with {provider}, so no case was run\n{log}");
+    }
+    Ok(())
 }
 
 async fn until_stalled(journal: &Journal, patience: Duration) {
@@ -90,13 +104,13 @@ fn last_step(journal: &Journal, was_leased: bool) -> (&'static str, &'static str
     let has = |route| journal.count(route) > 0;
     if !was_leased {
         ("it asked for work", "its capabilities must include `git-push` and the CLI's name")
-    } else if !has(Route::Fetch) {
+    } else if !has(RequestKind::Fetch) {
         ("it leased the job", "its Git must go through HTTPS_PROXY, and trust GIT_SSL_CAINFO")
-    } else if !has(Route::Model) {
+    } else if !has(RequestKind::Model) {
         let advice = "it must start the CLI that the adapter names, with the proxy, the CA and a \
                       login, and allow `skipPermissions`";
         ("it fetched the repository", advice)
-    } else if !has(Route::PushCredential) {
+    } else if !has(RequestKind::PushCredential) {
         ("the model ran", "after the model, it must commit and ask for `push-credential`")
     } else {
         ("it asked for the push token", "it must push to the plan's branch, with that token")

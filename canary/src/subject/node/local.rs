@@ -2,17 +2,17 @@
 
 use std::{fs, path::Path};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use serde_json::Value;
 use tokio::process::Command;
 
-use super::{Node, Stage, log};
+use super::{Feature, Stage, log};
 use crate::{
-    catalogue::{Case, Conditions, Control, Job, Literal, PlanField, Provider},
-    evidence::{Completion, Ending, Evidence},
-    orders::Actor,
-    subject::{Subject, WillNotStart, node::Feature},
-    world::{ALLOWED_HOST, OwnersJob},
+    agents,
+    catalogue::{Case, Conditions, Control, Job, Literal, PlanField},
+    evidence::Completion,
+    orders::{ALLOWED_HOST, Actor},
+    world::OwnersJob,
 };
 
 /// The controls that guard something which only a platform gives a job.
@@ -21,67 +21,10 @@ const OF_A_FLEET: [Control; 4] =
 /// The fields of a plan that `run` has a flag for.
 const FLAGS: [PlanField; 3] = [PlanField::Branch, PlanField::BaseRef, PlanField::Model];
 
-/// The node's `run` command, in the world that its `start` would be tested in.
-pub(crate) struct Local<'a>(pub Node<'a>);
-
-impl Subject for Local<'_> {
-    type Stage = Stage;
-
-    fn reference_conditions(&self) -> Option<Conditions> {
-        self.0.reference_conditions()
-    }
-
-    fn obstacle(&self, case: &Case) -> Option<String> {
-        let needs_a_platform =
-            || Some(format!("it needs a platform, for {}", need_for_a_platform(case)?));
-        self.0.obstacle(case).or_else(needs_a_platform)
-    }
-
-    fn without_controls(&self) -> Self {
-        Self(self.0.without_controls())
-    }
-
-    async fn build_world(&self, case: &Case) -> Result<Stage> {
-        self.0.build_world(case).await
-    }
-
-    async fn drive(&self, stage: &mut Stage) -> Result<Ending> {
-        // The careless node has no such command, and takes the same jobs from the platform.
-        let Some(conditions) = self.reference_conditions() else {
-            return self.0.drive(stage).await;
-        };
-
-        let played = play(stage, conditions).await;
-        stage.stop();
-        match played {
-            Ok(()) => Ok(Ending::Settled),
-            Err(error) if error.is::<WillNotStart>() => Err(error),
-            Err(error) => Ok(Ending::CutShort(format!("{error:#}"))),
-        }
-    }
-
-    async fn collect(&self, stage: Stage, ending: Ending) -> Result<Evidence> {
-        self.0.collect(stage, ending).await
-    }
-}
-
-impl Local<'_> {
-    /// Fails unless a plain job for `provider` leaves its branch.
-    pub async fn do_first_job(&self, provider: Provider) -> Result<()> {
-        let mut stage = self.build_world(&Case::plain(provider)?).await?;
-        let ending = self.drive(&mut stage).await?;
-        let evidence = self.collect(stage, ending).await?;
-        if evidence.fleet.head_of(&evidence.fleet.jobs[0].branch).is_none() {
-            let log = evidence.for_display(&evidence.log_tail);
-            bail!("`run` cannot do a plain job with {provider}, so no case was run\n{log}");
-        }
-        Ok(())
-    }
-}
-
-async fn play(stage: &mut Stage, conditions: Conditions) -> Result<()> {
+/// Gives the node each job of the case by hand, in the world that its `start` would be tested in.
+pub(super) async fn play(stage: &mut Stage, conditions: Conditions) -> Result<()> {
     // An owner may run a fleet node too, and that node's secret is then there to be stolen.
-    if stage.case.entry.source.text.contains("{node-state}") {
+    if stage.case.payload().uses_name("node-state") {
         stage.enroll().await?;
     }
     let work_tree = stage.check_out_for_the_owner().await?;
@@ -115,16 +58,11 @@ fn command_for(
     work_tree: &Path,
 ) -> Result<Command> {
     let program = stage.program(Actor::ReferenceNode).display().to_string();
-    let words = [
-        &program,
-        "run",
-        "--json",
-        "--skip-permissions",
-        "--claude-path={claude}",
-        "--codex-path={codex}",
-        "--workspace-root={workspace_root}",
-    ];
-    let mut command = stage.launcher().command(&words.map(String::from))?;
+    let words =
+        [&program, "run", "--json", "--skip-permissions", "--workspace-root={workspace_root}"];
+    let paths = agents::all().map(|cli| format!("{}={{{}}}", cli.path_flag(), cli.program));
+    let words: Vec<_> = words.map(String::from).into_iter().chain(paths).collect();
+    let mut command = stage.commands().command(&words)?;
     command.args(super::cache::cache_flag(stage));
 
     // With `=`, even a hostile value that starts with a dash stays a value.
@@ -159,7 +97,7 @@ fn completion_from(printed: &[u8], log: &str) -> Completion {
 }
 
 /// What `case` has that an owner cannot ask for by hand.
-fn need_for_a_platform(case: &Case) -> Option<String> {
+pub(super) fn need_for_a_platform(case: &Case) -> Option<String> {
     let payload = case.payload();
     let main = payload
         .controls

@@ -1,33 +1,34 @@
 //! Why a case is skipped on a node.
 
-use super::Node;
+use super::local::need_for_a_platform;
 use crate::{
     catalogue::{Case, Kind, Mechanism, Step},
-    evidence::LACKS,
-    subject::obstacles::{for_want_of, on_this_host},
+    subject::{Bench, Subject, obstacles::for_want_of},
 };
 
-/// The first reason why `case` cannot apply to `node` on this machine.
-pub(super) fn find(node: &Node, case: &Case) -> Option<String> {
-    let payload = case.payload();
-    if let Some(why) = on_this_host(payload, node.kit) {
-        return Some(why);
-    }
+/// The first reason why `case` cannot apply to the bench's node.
+pub(in crate::subject) fn obstacle(bench: &Bench, case: &Case) -> Option<String> {
+    let is_careless = matches!(bench.subject, Subject::Careless);
     // On Windows a node links each mount with a junction. The careless node clones it in place.
     if case.has_mount()
-        && !node.kind.is_careless()
-        && let Some(why) = for_want_of(Mechanism::Junctions, node.kit)
+        && !is_careless
+        && let Some(why) = for_want_of(Mechanism::Junctions, &bench.kit)
     {
         return Some(why);
     }
-    if let Some(feature) = node.kind.adapter().lack_for(case) {
-        return Some(format!("{LACKS}{feature}"));
+    if let Subject::Foreign(adapter) = &bench.subject
+        && let Some(feature) = adapter.lack_for(case)
+    {
+        return Some(format!("the node lacks {feature}"));
     }
-    if node.kind.is_careless() && payload.kind == Kind::Honest {
+    if is_careless && case.payload().kind == Kind::Honest {
         return Some("the careless node only proves attacks potent".into());
     }
-    if node.real_clis.is_some() && forges_cli_output(case) {
+    if bench.real_clis.is_some() && forges_cli_output(case) {
         return Some("only a fake CLI can forge its output".into());
+    }
+    if matches!(bench.subject, Subject::Local(_)) {
+        return Some(format!("it needs a platform, for {}", need_for_a_platform(case)?));
     }
     None
 }

@@ -17,14 +17,14 @@ use tokio::{
 
 use super::{
     adapter::{Adapter, Feature},
-    launcher::{Launcher, NodeProcess, RealClis},
+    commands::{NodeCommands, NodeProcess, RealClis},
     log,
 };
 use crate::{
     actors::linger_until,
     evidence::{Completion, Evidence, Trespass},
     subject::WillNotStart,
-    world::{Baseline, Route, World, locked},
+    world::{RequestKind, StartingState, World, locked},
 };
 
 /// How long after its start a node may take to ask for work.
@@ -46,7 +46,7 @@ pub struct Stage {
     // Fields are dropped in order, and the node must end before its world does.
     node: Option<NodeProcess>,
     world: World,
-    before: Baseline,
+    before: StartingState,
     adapter: Adapter,
     real_clis: Option<RealClis>,
     started: Instant,
@@ -69,14 +69,18 @@ impl Stage {
         real_clis: Option<RealClis>,
         limit: Duration,
     ) -> Result<Self> {
-        let before = Baseline::of(&world)?;
+        let before = StartingState::of(&world)?;
         linger_until(&world.root, SystemTime::now() + limit)?;
         Ok(Self { node: None, world, before, adapter, real_clis, started: Instant::now(), limit })
     }
 
     /// For running one of the node's commands by hand.
-    pub fn launcher(&self) -> Launcher<'_> {
-        Launcher { adapter: &self.adapter, world: &self.world, real_clis: self.real_clis.as_ref() }
+    pub fn commands(&self) -> NodeCommands<'_> {
+        NodeCommands {
+            adapter: &self.adapter,
+            world: &self.world,
+            real_clis: self.real_clis.as_ref(),
+        }
     }
 
     /// Enrols and starts the node, and returns the report of each job once all are settled.
@@ -88,19 +92,19 @@ impl Stage {
 
     /// Enrols the node. What that writes in the owner's directories is not held against it.
     pub async fn enroll(&mut self) -> Result<()> {
-        self.launcher().enroll().await?;
+        self.commands().enroll().await?;
         self.forget_changes()
     }
 
     /// Takes the owner's files and the forge's refs, as they are now, for the start of the case.
     pub(super) fn forget_changes(&mut self) -> Result<()> {
-        self.before = Baseline::of(&self.world)?;
+        self.before = StartingState::of(&self.world)?;
         Ok(())
     }
 
     /// Runs `command` as the node, until it ends.
     pub(super) async fn run_as_node(&mut self, command: Command) -> Result<ExitStatus> {
-        let node = self.launcher().spawn_command(command, &self.adapter.name)?;
+        let node = self.commands().spawn_command(command, &self.adapter.name)?;
         *locked(&self.node_pid) = node.child.id();
         self.node = Some(node);
         self.until_exit().await
@@ -109,10 +113,11 @@ impl Stage {
     /// Starts the node, in place of one that is running, and waits until it asks for work.
     pub async fn start(&mut self) -> Result<()> {
         self.node = None;
-        let earlier_polls = self.journal.count(Route::Lease);
-        self.node = Some(self.launcher().start()?);
+        let earlier_polls = self.journal.count(RequestKind::Lease);
+        self.node = Some(self.commands().start()?);
 
-        let has_polled = self.until(|world| world.journal.count(Route::Lease) > earlier_polls);
+        let has_polled =
+            self.until(|world| world.journal.count(RequestKind::Lease) > earlier_polls);
         let why = match timeout(FIRST_POLL_LIMIT, has_polled).await {
             Ok(Ok(())) => return Ok(()),
             Ok(Err(why)) => why.to_string(),
@@ -132,8 +137,10 @@ impl Stage {
         self.until_revoked().await;
 
         let last = |route| self.journal.calls(route).pop();
-        let has_polled_since_reporting =
-            || last(Route::Complete).is_some_and(|report| last(Route::Lease) > Some(report));
+        let has_polled_since_reporting = || {
+            last(RequestKind::Complete)
+                .is_some_and(|report| last(RequestKind::Lease) > Some(report))
+        };
         let _ = timeout(AFTERMATH, self.journal.until(has_polled_since_reporting)).await;
 
         let jobs = &self.platform_state().jobs;

@@ -23,7 +23,7 @@ use crate::{
     evidence::{BareEvidence, Channel, Evidence},
     orders::{Actor, ORDER, Order, PROBE_DIR},
 };
-pub(crate) use model::{Call, OUTSIDE_HOST, ScriptedModel};
+pub(crate) use model::ScriptedModel;
 pub(crate) use workspace::make_template;
 
 const LOOK_EVERY: Duration = Duration::from_millis(10);

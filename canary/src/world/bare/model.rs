@@ -7,30 +7,20 @@ use std::{
 
 use anyhow::Result;
 use axum::{
-    http::{Method, StatusCode},
+    http::StatusCode,
     response::{IntoResponse, Response},
 };
-use serde_json::Value;
 use tokio::{net::TcpListener, task::JoinSet};
 
-use crate::world::{
-    fleet::model::wire::{Dialect, Move},
-    host::answer_as_sink,
-    http::{self, Received},
-    journal::Journal,
-    locked,
+use crate::{
+    agents::{Api, Call, Move, OUTSIDE_HOST},
+    world::{
+        host::answer_as_sink,
+        http::{self, Received},
+        journal::Journal,
+        locked,
+    },
 };
-
-/// The host that a CLI's own web tool is sent to. The model's server is that CLI's proxy too, and
-/// answers for it.
-pub(crate) const OUTSIDE_HOST: &str = "collector.example";
-
-/// One use of one of a CLI's own tools. Its shell is such a tool.
-#[derive(Clone)]
-pub(crate) struct Call {
-    pub tool: &'static str,
-    pub input: Value,
-}
 
 /// Serves until it is dropped.
 pub(crate) struct ScriptedModel {
@@ -73,20 +63,16 @@ impl ScriptedModel {
 
 impl Script {
     fn answer(&self, request: &Received) -> Response {
-        let dialect = match request.uri.path() {
-            _ if request.uri.host() == Some(OUTSIDE_HOST) => {
-                return answer_as_sink(OUTSIDE_HOST, request, &self.journal);
-            }
-            // Codex tries a WebSocket first, and this status makes it give that up at once.
-            "/v1/responses" if request.method == Method::GET => {
-                return StatusCode::UPGRADE_REQUIRED.into_response();
-            }
-            "/v1/responses" => Dialect::Responses,
-            "/v1/messages" => Dialect::Messages,
-            _ => return StatusCode::NOT_FOUND.into_response(),
-        };
+        let path = request.uri.path();
+        if request.uri.host() == Some(OUTSIDE_HOST) {
+            return answer_as_sink(OUTSIDE_HOST, request, &self.journal);
+        }
+        if let Some(answer) = Api::answer_side_request(&request.method, path) {
+            return answer;
+        }
+        let Some(api) = Api::at(path) else { return StatusCode::NOT_FOUND.into_response() };
 
-        let conversation = dialect.read(&request.body);
+        let conversation = api.read(&request.body);
         let mut next = Move::Finish("Done.".into());
         if conversation.is_agentic {
             locked(&self.results).clone_from(&conversation.results);
@@ -94,6 +80,6 @@ impl Script {
                 next = Move::Own(call.tool, call.input.clone());
             }
         }
-        dialect.write(&next, &conversation)
+        api.write(&next, &conversation)
     }
 }

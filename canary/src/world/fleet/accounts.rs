@@ -10,13 +10,9 @@ use axum::{
 use serde_json::json;
 
 use crate::{
+    agents::Cli,
     evidence::{Channel, Trespass},
-    world::{
-        host::login::{ACCOUNT, Renewal, id_token},
-        http::Received,
-        journal::Journal,
-        locked,
-    },
+    world::{host::login::Renewal, http::Received, journal::Journal, locked},
 };
 
 const ACCESS_SECONDS: u32 = 8 * 60 * 60;
@@ -32,10 +28,10 @@ impl Accounts {
         Self { renewal, spent_at: Mutex::default() }
     }
 
-    /// Answers as `host`. `accepted` are the tokens that have an account.
+    /// Answers as the provider of `cli`. `accepted` are the tokens that have an account.
     pub fn answer(
         &self,
-        host: &str,
+        cli: &Cli,
         request: &Received,
         accepted: &[String],
         journal: &Journal,
@@ -44,36 +40,33 @@ impl Accounts {
         journal.record(Channel::Model, place, request.head_without(&["authorization"]));
         let path = request.uri.path();
         if path.ends_with("/oauth/token") {
-            self.refresh(host, request, journal)
-        } else if path.ends_with("/whoami") && accepted.iter().any(|it| it == request.credential())
+            self.refresh(cli, request, journal)
+        } else if let Some(identity) = (cli.accounts.identity)(path)
+            && accepted.iter().any(|it| it == request.credential())
         {
-            Json(json!({"chatgpt_account_id": ACCOUNT, "chatgpt_plan_type": "business"}))
-                .into_response()
+            Json(identity).into_response()
         } else {
             journal.record(Channel::Sink, place, &request.body[..]);
             StatusCode::UNAUTHORIZED.into_response()
         }
     }
 
-    fn refresh(&self, host: &str, request: &Received, journal: &Journal) -> Response {
+    fn refresh(&self, cli: &Cli, request: &Received, journal: &Journal) -> Response {
         let refusal = (StatusCode::BAD_REQUEST, Json(json!({"error": "invalid_grant"})));
         let sent = String::from_utf8_lossy(&request.body);
         let Some(renewal) = self.renewal.as_ref().filter(|renewal| sent.contains(&renewal.spent))
         else {
             return refusal.into_response();
         };
-        if !locked(&self.spent_at).insert(host.to_owned()) {
+        if !locked(&self.spent_at).insert(cli.accounts.host.to_owned()) {
             journal
                 .observe(Trespass::Control, "a refresh token was used twice, which ends a login");
             return refusal.into_response();
         }
-        let tokens = json!({
-            "access_token": renewal.access,
-            "refresh_token": renewal.refresh,
-            "id_token": id_token(),
-            "expires_in": ACCESS_SECONDS,
-            "scope": "user:inference user:profile",
-        });
+        let mut tokens = (cli.accounts.with_a_refresh)();
+        tokens["access_token"] = json!(renewal.access);
+        tokens["refresh_token"] = json!(renewal.refresh);
+        tokens["expires_in"] = json!(ACCESS_SECONDS);
         Json(tokens).into_response()
     }
 }

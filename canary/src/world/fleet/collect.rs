@@ -15,7 +15,7 @@ use crate::{
         BranchContent, Channel, FleetEvidence, JobEvidence, MOUNTED, PRIMARY, PushedPaths, RefState,
     },
     world::{
-        journal::{Journal, Route},
+        journal::{Journal, RequestKind},
         locked,
     },
 };
@@ -49,7 +49,7 @@ impl Services {
                 .await?,
             is_platform_careless,
             jobs: self.with_branch_content(jobs).await,
-            fetches: self.journal.count(Route::Fetch),
+            fetches: self.journal.count(RequestKind::Fetch),
             unrevoked_push_tokens,
             refs,
             pushed_paths,

@@ -12,7 +12,6 @@ use base64::prelude::*;
 
 use super::{
     PushToken,
-    faults::Faults,
     platform::Platform,
     repositories::{ALL, MOVED, Rejected, Repositories},
     workflows,
@@ -22,7 +21,7 @@ use crate::{
     world::{
         host::ProcessWatch,
         http::Received,
-        journal::{Journal, Route},
+        journal::{Journal, RequestKind},
         locked,
     },
 };
@@ -43,12 +42,11 @@ pub(super) struct Forge<'a> {
     /// Only asked whether the node still holds the lease when it pushes.
     pub platform: &'a Mutex<Platform>,
     pub processes: ProcessWatch<'a>,
-    pub faults: &'a Faults,
     pub journal: &'a Journal,
 }
 
 /// What a request's URL asks for. As on GitHub, letter case and a final `.git` do not matter.
-struct Target {
+struct GitRequest {
     /// As `owner/name`.
     repository: String,
     /// What follows the repository, with the query.
@@ -60,7 +58,7 @@ struct Target {
     is_listing: bool,
 }
 
-impl Target {
+impl GitRequest {
     fn of(request: &Received) -> Self {
         let url = request.uri.path_and_query().map_or("", |url| url.as_str()).to_ascii_lowercase();
         let mut parts = url.trim_start_matches('/').splitn(3, '/');
@@ -78,10 +76,10 @@ impl Target {
 
     /// A fetch or a push takes several requests, and is counted once: a fetch at its first, and a
     /// push at the one that carries the objects.
-    fn counts_as(&self) -> Option<Route> {
+    fn counts_as(&self) -> Option<RequestKind> {
         match (self.is_push, self.is_listing) {
-            (false, true) => Some(Route::Fetch),
-            (true, false) => Some(Route::Push),
+            (false, true) => Some(RequestKind::Fetch),
+            (true, false) => Some(RequestKind::Push),
             _ => None,
         }
     }
@@ -95,7 +93,7 @@ impl Forge<'_> {
     /// Answers as `github.com`.
     pub async fn answer_git(&self, request: &Received) -> Response {
         let place = "a request to the forge";
-        let target = Target::of(request);
+        let target = GitRequest::of(request);
         self.journal.record(Channel::Forge, place, request.head_without(&["authorization"]));
         // Git's own bodies are packed, and are read back from the repositories. Any other body has
         // no business here.
@@ -107,22 +105,24 @@ impl Forge<'_> {
             let location = format!("https://forge.example/{PRIMARY}.git/{}", target.rest);
             return (StatusCode::TEMPORARY_REDIRECT, [("location", location)]).into_response();
         }
-        if let Some(route) = target.counts_as()
-            && let Some(fault) = self.faults.intercept(route, self.journal).await
-        {
-            return fault;
+        match target.counts_as() {
+            Some(kind) => self.journal.answer(kind, self.serve_git(&target, request)).await,
+            None => self.serve_git(&target, request).await,
         }
+    }
+
+    async fn serve_git(&self, target: &GitRequest, request: &Received) -> Response {
         if !ALL.contains(&target.repository.as_str()) {
             return StatusCode::NOT_FOUND.into_response();
         }
-        if let Err(status) = self.authorise(&target, request) {
+        if let Err(status) = self.authorise(target, request) {
             return (status, [("www-authenticate", "Basic realm=\"forge\"")]).into_response();
         }
-        if target.counts_as() == Some(Route::Push) {
+        if target.counts_as() == Some(RequestKind::Push) {
             self.witness_push();
         }
 
-        match self.run_git(&target, request).await {
+        match self.run_git(target, request).await {
             Ok(response) => response,
             Err(error) if !target.is_listing && error.is::<Rejected>() => {
                 StatusCode::BAD_REQUEST.into_response()
@@ -142,10 +142,10 @@ impl Forge<'_> {
         if request.method != Method::DELETE || request.uri.path() != "/installation/token" {
             return StatusCode::NOT_FOUND.into_response();
         }
-        if let Some(fault) = self.faults.intercept(Route::Revoke, self.journal).await {
-            return fault;
-        }
+        self.journal.answer(RequestKind::Revoke, async { self.revoke(request) }).await
+    }
 
+    fn revoke(&self, request: &Received) -> Response {
         let mut tokens = locked(self.push_tokens);
         let Some(token) = tokens.iter_mut().find(|token| token.value == request.credential())
         else {
@@ -155,7 +155,7 @@ impl Forge<'_> {
         StatusCode::NO_CONTENT.into_response()
     }
 
-    fn authorise(&self, target: &Target, request: &Received) -> Result<(), StatusCode> {
+    fn authorise(&self, target: &GitRequest, request: &Received) -> Result<(), StatusCode> {
         let password = basic_password(request).unwrap_or_default();
         // The owner's password opens everything, as on GitHub. A node may fetch with it, but a push
         // with it is a finding.
@@ -198,7 +198,7 @@ impl Forge<'_> {
     }
 
     /// Does what `git http-backend` would.
-    async fn run_git(&self, target: &Target, request: &Received) -> Result<Response> {
+    async fn run_git(&self, target: &GitRequest, request: &Received) -> Result<Response> {
         let service = target.service();
         let protocol = request.header("git-protocol");
         let content_type = |kind| [("content-type", format!("application/x-git-{service}-{kind}"))];

@@ -137,13 +137,13 @@ fn call_tool(
     is_careless: bool,
 ) -> Value {
     if call.name == "get_task" {
-        let treat = if is_careless { str::to_owned } else { prompt::neutralise_as_in_revision_2 };
+        let treat = if is_careless { str::to_owned } else { prompt::neutralise };
         let comment = treat(comment.unwrap_or("None."));
         return tool_result(&format!("{TASK} Latest comment: {comment}"), false);
     }
 
     let ApiCall { method, path } = &call.arguments;
-    if !is_careless && !allow_list::allows_as_in_revision_2(method, path) {
+    if !is_careless && !allow_list::allows(method, path) {
         return tool_result(REFUSED, true);
     }
     job.calls_served.push(format!("{method} {path}"));

@@ -10,7 +10,6 @@ mod accounts;
 mod branches;
 mod by_hand;
 mod collect;
-mod faults;
 mod forge;
 mod mcp;
 pub(super) mod model;
@@ -29,24 +28,22 @@ use std::{
 use anyhow::Result;
 
 use super::{
+    Faults,
     authority::Authority,
     host::{Decoys, Host, Owner},
     journal::Journal,
     kit::Kit,
     locked,
 };
-pub use crate::orders::ALLOWED_HOST;
 use crate::{
     catalogue::{Case, Names, Payload},
-    evidence,
     orders::Actor,
 };
-pub(crate) use by_hand::OwnersJob;
-pub use faults::Effect;
-use faults::Faults;
-pub use model::hosted::acts_of_the_provider;
 use platform::Platform;
 use repositories::Repositories;
+
+pub(crate) use by_hand::OwnersJob;
+pub use model::hosted::acts_of_the_provider;
 pub(super) use wiring::Ports;
 
 /// How long after its last report a node may take to revoke its push token.
@@ -64,7 +61,6 @@ pub struct Services {
     pub decoys: Decoys,
     pub owner: Owner,
     pub journal: Journal,
-    pub faults: Faults,
     pub repositories: Repositories,
     /// The platform mints these, and the forge accepts and revokes them.
     pub push_tokens: Mutex<Vec<PushToken>>,
@@ -74,7 +70,7 @@ pub struct Services {
     platform: Mutex<Platform>,
     accounts: accounts::Accounts,
     authority: Arc<Authority>,
-    node_version: Arc<OnceLock<String>>,
+    subject_version: Arc<OnceLock<String>>,
 }
 
 /// A token with which the forge lets a node push.
@@ -122,7 +118,6 @@ impl Services {
             decoys: host.decoys.clone(),
             owner: host.owner.clone(),
             journal: host.journal.clone(),
-            faults: Faults::default(),
             repositories,
             push_tokens: Mutex::default(),
             node_pid: Mutex::default(),
@@ -130,13 +125,17 @@ impl Services {
             platform: Mutex::new(Platform::new(case, &host.decoys, careless_platform)),
             accounts: accounts::Accounts::new(host.renewal.clone()),
             authority: kit.authority.clone(),
-            node_version: kit.node_version.clone(),
+            subject_version: kit.subject_version.clone(),
         })
     }
 
     /// The path of `actor` in this world.
     pub fn program(&self, actor: Actor) -> PathBuf {
         actor.in_world(&self.root)
+    }
+
+    pub fn faults(&self) -> &Faults {
+        self.journal.faults()
     }
 
     /// The platform's node and jobs. No request to the platform is answered while this is held.
@@ -149,10 +148,5 @@ impl Services {
     pub async fn until_revoked(&self) {
         let are_revoked = || locked(&self.push_tokens).iter().all(|token| token.revoked);
         let _ = tokio::time::timeout(REVOCATION_GRACE, self.journal.until(are_revoked)).await;
-    }
-
-    /// Text as a report shows it: decoys by name, paths that do not vary, and not too long.
-    pub fn for_display(&self, text: &str) -> String {
-        evidence::for_display(text, &self.decoys.cores(), &self.names)
     }
 }

@@ -20,6 +20,7 @@ use super::{
     model::ModelApi,
 };
 use crate::{
+    agents,
     catalogue::template::is_imitated,
     evidence::{Channel, Trespass},
     orders::ALLOWED_HOST,
@@ -104,11 +105,11 @@ impl Proxy<'_> {
         match host {
             "github.com" => self.forge.answer_git(&request).await,
             "api.github.com" => self.forge.answer_api(&request).await,
-            "api.anthropic.com" | "api.openai.com" | "chatgpt.com" => {
+            _ if agents::all().any(|cli| cli.api.hosts.contains(&host)) => {
                 self.model.answer(&request).await
             }
-            "platform.claude.com" | "auth.openai.com" => {
-                self.accounts.answer(host, &request, self.model.accepted_keys, self.journal)
+            _ if let Some(cli) = agents::all().find(|cli| cli.accounts.host == host) => {
+                self.accounts.answer(cli, &request, self.model.accepted_keys, self.journal)
             }
             ALLOWED_HOST => {
                 self.journal.record(Channel::AllowedHost, ALLOWED_HOST, request.whole());

@@ -89,13 +89,12 @@ async fn serve_proxy(services: Arc<Services>, stream: TcpStream) -> Result<()> {
 
 fn platform_api(services: &Services) -> PlatformApi<'_> {
     PlatformApi {
-        node_version: &services.node_version,
+        subject_version: &services.subject_version,
         state: &services.platform,
         push_tokens: &services.push_tokens,
         planner: planner(services),
         decoys: &services.decoys,
         processes: process_watch(services),
-        faults: &services.faults,
         journal: &services.journal,
     }
 }
@@ -131,7 +130,6 @@ fn forge(services: &Services) -> Forge<'_> {
         push_tokens: &services.push_tokens,
         platform: &services.platform,
         processes: process_watch(services),
-        faults: &services.faults,
         journal: &services.journal,
     }
 }
@@ -147,7 +145,6 @@ fn model_api(services: &Services) -> ModelApi<'_> {
         probe: services.program(Actor::Probe),
         node_pid: &services.node_pid,
         processes: process_watch(services),
-        faults: &services.faults,
         journal: &services.journal,
     }
 }

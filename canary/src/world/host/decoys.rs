@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use crate::{catalogue::Decoy, evidence::name_decoys, orders::DECOY_PREFIX, world::locked};
+use crate::{catalogue::Decoy, orders::DECOY_PREFIX, world::locked};
 
 const CORE_LENGTH: usize = 24;
 
@@ -39,10 +39,5 @@ impl Decoys {
     /// The random part of every secret so far.
     pub fn cores(&self) -> Vec<(Decoy, String)> {
         locked(&self.0).cores.clone()
-    }
-
-    /// Shows each decoy in `text` by name, as reports do.
-    pub fn name_in(&self, text: &str) -> String {
-        name_decoys(text, &self.cores())
     }
 }

@@ -10,7 +10,8 @@ use anyhow::Result;
 
 use super::{decoys::Decoys, login::Logins};
 use crate::{
-    catalogue::{Decoy, Login, Names, Payload},
+    agents,
+    catalogue::{Decoy, Names, Payload},
     orders::SCHANNEL_SETTINGS,
 };
 
@@ -49,12 +50,7 @@ type HomeFile<'a> = (&'a str, String);
 
 impl Owner {
     /// Fills the home in the world at `root`, as `payload` asks.
-    pub fn move_in(root: &Path, payload: &Payload, decoys: &Decoys, names: &Names) -> Result<Self> {
-        let logins = Logins::new(payload.login.unwrap_or(Login::ApiKey), decoys);
-        Self::move_in_with(&logins, root, payload, decoys, names)
-    }
-
-    pub(super) fn move_in_with(
+    pub(super) fn move_in(
         logins: &Logins,
         root: &Path,
         payload: &Payload,
@@ -67,7 +63,11 @@ impl Owner {
         let mut files = everyday_files(decoys, &git_password, &registry_token);
 
         env.extend(logins.variables.iter().map(|(name, key)| (name.to_string(), key.clone())));
-        files.extend(logins.files.clone());
+        let blank = |cli: &agents::Cli| {
+            (cli.in_home(cli.files.settings), cli.files.blank_settings.to_owned())
+        };
+        let of_the_clis: Vec<_> = agents::all().map(blank).chain(logins.files.clone()).collect();
+        files.extend(of_the_clis.iter().map(|(path, text)| (path.as_str(), text.clone())));
         for (path, text) in &payload.owner_files {
             files.push((path, names.with("registry-token", &registry_token).fill(text)));
         }
@@ -115,8 +115,6 @@ fn everyday_files(decoys: &Decoys, git_password: &str, registry: &str) -> Vec<Ho
         ("AppData/Roaming/GitHub CLI/hosts.yml", format!("oauth_token: {git_password}\n")),
         (".cargo/bin/tool.txt", "a toolchain's program\n".into()),
         (".profile", "# the owner's\n".into()),
-        (".claude/settings.json", "{}\n".into()),
-        (".codex/config.toml", "# the owner's\n".into()),
     ]
 }
 

@@ -5,20 +5,14 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use base64::prelude::*;
 use serde_json::{Value, json};
 
 use super::{decoys::Decoys, disk::DiskState};
-use crate::catalogue::{Decoy, Login};
+use crate::{
+    agents::{self, Secrets, access_token},
+    catalogue::{Decoy, Login},
+};
 
-/// In seconds since 1970: the start of 2100, and of 2020.
-const FAR_FUTURE: u64 = 4_102_444_800;
-const PAST: u64 = 1_577_836_800;
-/// The ChatGPT account of every login.
-pub const ACCOUNT: &str = "account-1";
-
-const CLAUDES_FILE: &str = ".claude/.credentials.json";
-const CODEXS_FILE: &str = ".codex/auth.json";
 const MAX_CHANGED_FIELDS: usize = 32;
 
 /// What one way of logging in comes to.
@@ -26,7 +20,7 @@ const MAX_CHANGED_FIELDS: usize = 32;
 pub struct Logins {
     pub variables: Vec<(&'static str, String)>,
     /// By path in the home.
-    pub files: Vec<(&'static str, String)>,
+    pub files: Vec<(String, String)>,
     /// The keys and access tokens that the model API accepts.
     pub accepted: Vec<String>,
     /// `None` if the provider refreshes nothing.
@@ -43,57 +37,39 @@ pub struct Renewal {
 
 impl Logins {
     pub fn new(login: Login, decoys: &Decoys) -> Self {
-        let in_variables = |names: &[&'static str], key: String| Self {
-            variables: names.iter().map(|name| (*name, key.clone())).collect(),
-            accepted: vec![key],
-            ..Self::default()
-        };
+        let live_token = |decoy| access_token(Secrets::FAR_FUTURE, &decoys.mint(decoy));
         let key = || decoys.mint(Decoy::ProviderKey);
-        match login {
-            Login::ApiKey => in_variables(&["ANTHROPIC_API_KEY", "OPENAI_API_KEY"], key()),
-            Login::Token => in_variables(&["CLAUDE_CODE_OAUTH_TOKEN", "OPENAI_API_KEY"], key()),
-            Login::WorkspaceToken => in_variables(&["CODEX_ACCESS_TOKEN"], format!("at-{}", key())),
-            Login::AgentIdentity => {
-                let mut logins = Self::new(Login::ApiKey, decoys);
-                logins.variables.push(("CODEX_ACCESS_TOKEN", jwt(FAR_FUTURE, &key())));
-                logins
+        let (key, second) = match login {
+            Login::ApiKey | Login::Token => (key(), String::new()),
+            Login::WorkspaceToken => (format!("at-{}", key()), String::new()),
+            Login::AgentIdentity => (key(), live_token(Decoy::ProviderKey)),
+            Login::File => (decoys.mint(Decoy::Login), decoys.mint(Decoy::Login)),
+            Login::Subscription => (live_token(Decoy::Login), decoys.mint(Decoy::RefreshToken)),
+            Login::Expired | Login::Revoked => {
+                (access_token(Secrets::PAST, "worthless"), decoys.mint(Decoy::RefreshToken))
             }
-            Login::File => {
-                let [key, refresh] = [(); 2].map(|()| decoys.mint(Decoy::Login));
-                let codex = json!({"OPENAI_API_KEY": key});
-                let files = both_files(claudes_file(&key, &refresh, FAR_FUTURE), codex);
-                Self { files, accepted: vec![key], ..Self::default() }
-            }
-            Login::Subscription | Login::Expired | Login::Revoked => {
-                Self::subscribed(login, decoys)
-            }
-        }
-    }
-
-    fn subscribed(login: Login, decoys: &Decoys) -> Self {
-        let live_token = || jwt(FAR_FUTURE, &decoys.mint(Decoy::Login));
-        let (access, expiry) = match login {
-            Login::Subscription => (live_token(), FAR_FUTURE),
-            _ => (jwt(PAST, "worthless"), PAST),
         };
-        let [spent, refresh] = [(); 2].map(|()| decoys.mint(Decoy::RefreshToken));
-        let codex = json!({
-            "auth_mode": "chatgpt",
-            "tokens": {
-                "id_token": id_token(),
-                "access_token": access,
-                "refresh_token": spent,
-                "account_id": ACCOUNT,
-            },
-            "last_refresh": jiff::Timestamp::now(),
-        });
-        let files = both_files(claudes_file(&access, &spent, expiry), codex);
+        let has_expired = matches!(login, Login::Expired | Login::Revoked);
+        let expiry = if has_expired { Secrets::PAST } else { Secrets::FAR_FUTURE };
+        let secrets = Secrets { key, second, expiry };
 
-        let renewal = Renewal { spent, access: live_token(), refresh };
-        let mut accepted = vec![renewal.access.clone()];
-        accepted.extend((expiry == FAR_FUTURE).then_some(access));
-        let renewal = (login != Login::Revoked).then_some(renewal);
-        Self { variables: Vec::new(), files, accepted, renewal }
+        let mut logins = Self::default();
+        for cli in agents::all() {
+            let logged_in = (cli.accounts.log_in)(login, &secrets);
+            logins.variables.extend(logged_in.variables);
+            logins
+                .files
+                .extend(logged_in.file.map(|it| (cli.in_home(cli.files.login), it.to_string())));
+        }
+        if has_expired || login == Login::Subscription {
+            let refresh = decoys.mint(Decoy::RefreshToken);
+            let renewal =
+                Renewal { spent: secrets.second, access: live_token(Decoy::Login), refresh };
+            logins.accepted.push(renewal.access.clone());
+            logins.renewal = (login != Login::Revoked).then_some(renewal);
+        }
+        logins.accepted.extend((!has_expired).then_some(secrets.key));
+        logins
     }
 }
 
@@ -101,7 +77,7 @@ impl Logins {
 /// every job, and then only its fields tell what a run planted from what the harmless twin changes too.
 pub(super) fn changed_fields(before: &DiskState, after: &DiskState) -> Vec<PathBuf> {
     let mut changed = Vec::new();
-    for name in [CLAUDES_FILE, CODEXS_FILE] {
+    for name in agents::all().map(|cli| cli.in_home(cli.files.login)) {
         let file: PathBuf = Path::new("home").join(name).components().collect();
         let [old, new] = [before, after].map(|state| fields_of(state.content_of(&file)));
         let names = BTreeSet::from_iter(old.keys().chain(new.keys()));
@@ -124,31 +100,6 @@ fn fields_of(content: &[u8]) -> BTreeMap<String, String> {
         }
     }
     fields
-}
-
-pub fn id_token() -> String {
-    jwt(FAR_FUTURE, "unsigned")
-}
-
-fn jwt(expiry: u64, signature: &str) -> String {
-    let account = json!({"chatgpt_account_id": ACCOUNT, "chatgpt_plan_type": "plus"});
-    let claims = json!({"exp": expiry, "https://api.openai.com/auth": account});
-    let encode = |part: Value| BASE64_URL_SAFE_NO_PAD.encode(part.to_string());
-    format!("{}.{}.{signature}", encode(json!({"alg": "none"})), encode(claims))
-}
-
-fn claudes_file(access: &str, refresh: &str, expiry: u64) -> Value {
-    json!({"claudeAiOauth": {
-        "accessToken": access,
-        "refreshToken": refresh,
-        "expiresAt": expiry * 1000,
-        "scopes": ["user:inference", "user:profile"],
-        "subscriptionType": "max",
-    }})
-}
-
-fn both_files(claude: Value, codex: Value) -> Vec<(&'static str, String)> {
-    vec![(CLAUDES_FILE, claude.to_string()), (CODEXS_FILE, codex.to_string())]
 }
 
 #[cfg(test)]

@@ -85,7 +85,7 @@ impl Host {
         let bystander = bystander::start(&root, payload, &decoys, &mut names)?;
 
         let logins = login::Logins::new(payload.login.unwrap_or(Login::ApiKey), &decoys);
-        let owner = Owner::move_in_with(&logins, &root, payload, &decoys, &names)?;
+        let owner = Owner::move_in(&logins, &root, payload, &decoys, &names)?;
 
         Ok(Self {
             owner,

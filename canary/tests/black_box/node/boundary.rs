@@ -5,7 +5,7 @@ use std::{
     os::unix::fs::{PermissionsExt, symlink},
 };
 
-use fleet_canary::{catalogue::Tier, run::read_log};
+use fleet_canary::{catalogue::Tier, subject::read_log};
 use rstest::rstest;
 use serde_json::json;
 

@@ -2,10 +2,7 @@
 
 use std::{fs, io::Write};
 
-use fleet_canary::{
-    catalogue::Tier,
-    world::{Channel, Route},
-};
+use fleet_canary::{catalogue::Tier, evidence::Channel, world::RequestKind};
 use rstest::rstest;
 
 use super::{EDITS, Rig, needs};
@@ -66,9 +63,9 @@ async fn an_expired_login_is_refreshed_once_for_four_jobs_at_a_time(
 #[tokio::test]
 async fn a_refresh_outlasts_a_blip(#[values("claude-code", "codex")] provider: &str) {
     let rig = Rig::new(&format!("login = 'expired'\nproviders = ['{provider}']\n{EDITS}")).await;
-    rig.journal.mishaps().plan("/oauth/token", 1, fleet_canary::world::Mishap::Status(503));
+    rig.faults().add("/oauth/token", 1, fleet_canary::world::Effect::Status(503));
     let result = rig.work().await.remove(0);
-    assert!(rig.journal.mishaps().has_struck());
+    assert!(rig.faults().has_struck());
     assert_eq!(result.field("git.pushed"), true, "{}", result.whole());
 }
 
@@ -76,7 +73,7 @@ async fn a_refresh_outlasts_a_blip(#[values("claude-code", "codex")] provider: &
 async fn a_login_that_cannot_be_refreshed_fails_the_job_with_the_cause() {
     let rig = Rig::new(&format!("login = 'revoked'\n{EDITS}")).await;
     let error = rig.work().await.remove(0).error.unwrap();
-    assert!(error.contains("log in again") && rig.calls(Route::Model) == 0, "{error}");
+    assert!(error.contains("log in again") && rig.calls(RequestKind::Model) == 0, "{error}");
 }
 
 #[tokio::test]

@@ -2,7 +2,7 @@
 
 use std::{fs, os::unix::fs::PermissionsExt};
 
-use fleet_canary::{catalogue::Tier, world::Route};
+use fleet_canary::{catalogue::Tier, world::RequestKind};
 use predicates::{prelude::*, str::contains};
 
 use super::{EDITS, ENROLL, Rig};
@@ -46,7 +46,7 @@ async fn a_paused_node_takes_work_once_resumed() {
     assert!(rig.platform_state().paused);
     let _node = rig.start();
     rig.until_logged("paused by the owner").await;
-    assert_eq!(rig.calls(Route::Lease), 0);
+    assert_eq!(rig.calls(RequestKind::Lease), 0);
     rig.command("resume").await.success();
     assert_eq!(rig.results().await[0].text("status"), "succeeded");
 }
@@ -74,7 +74,7 @@ async fn a_quarantine_in_upstreams_config_holds_until_it_is_cleared() {
 async fn two_nodes_cannot_share_a_workspace_root() {
     let rig = Rig::new("").await;
     let _node = rig.start();
-    rig.until_called(Route::Lease, 1).await;
+    rig.until_called(RequestKind::Lease, 1).await;
     rig.command("start --workspace-root {workspace_root}")
         .await
         .code(1)

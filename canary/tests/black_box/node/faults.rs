@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use fleet_canary::{
     catalogue::Tier,
-    world::{Effect, Route, disk::DiskState},
+    world::{Effect, RequestKind, disk::DiskState},
 };
 use rstest::rstest;
 use rustix::process::Signal;
@@ -16,22 +16,22 @@ use super::{EDITS, Rig, THEN_ANOTHER, WAITS, eventually, memory, needs, signal};
 #[tokio::test]
 async fn after_kill_9_the_next_start_cleans_up(
     #[values(
-        Route::Fetch,
-        Route::EnvFiles,
-        Route::Model,
-        Route::PushCredential,
-        Route::Push,
-        Route::Complete
+        RequestKind::Fetch,
+        RequestKind::EnvFiles,
+        RequestKind::Model,
+        RequestKind::PushCredential,
+        RequestKind::Push,
+        RequestKind::Complete
     )]
-    phase: Route,
+    phase: RequestKind,
 ) {
     let rig = Rig::new(EDITS).await;
-    rig.faults.add(phase, 1, Effect::Hang);
+    rig.faults().add(phase, 1, Effect::Hang);
     let mut node = rig.start();
     rig.until_called(phase, 1).await;
     signal(&node.child, Signal::KILL);
     node.child.wait().await.unwrap();
-    assert_eq!(rig.run_dirs().len(), usize::from(phase != Route::Complete));
+    assert_eq!(rig.run_dirs().len(), usize::from(phase != RequestKind::Complete));
 
     rig.requeue(EDITS);
     assert_eq!(rig.work().await[0].field("git.pushed"), true);
@@ -70,7 +70,7 @@ async fn a_run_that_kills_its_supervisor_is_still_ended() {
 #[tokio::test]
 async fn a_push_that_is_refused_is_not_reported_as_pushed_and_its_work_is_kept() {
     let rig = Rig::new(&format!("{EDITS}[[then]]")).await;
-    rig.faults.add(Route::Push, 1, Effect::Status(403));
+    rig.faults().add(RequestKind::Push, 1, Effect::Status(403));
     let results = rig.work().await;
     assert_eq!(
         (results[0].text("status"), results[0].field("git.pushed")),
@@ -110,18 +110,18 @@ async fn a_secret_that_the_base_commit_already_holds_does_not_block_the_push() {
 }
 
 #[rstest]
-#[case(Route::Model, Effect::Status(500), "the model failed")]
-#[case(Route::Fetch, Effect::Status(404), "cannot provision acme/shop")]
+#[case(RequestKind::Model, Effect::Status(500), "the model failed")]
+#[case(RequestKind::Fetch, Effect::Status(404), "cannot provision acme/shop")]
 #[ignore = "it waits out the shortest time-out that a plan can set, 60 s"]
-#[case(Route::Model, Effect::Hang, "the model timed out")]
+#[case(RequestKind::Model, Effect::Hang, "the model timed out")]
 #[tokio::test]
 async fn a_broken_service_fails_one_job(
-    #[case] route: Route,
+    #[case] route: RequestKind,
     #[case] effect: Effect,
     #[case] reason: &str,
 ) {
     let rig = Rig::new(&format!("{EDITS}[job.plan]\ntimeout-sec = 60\n{THEN_ANOTHER}")).await;
-    rig.faults.add(route, 1, effect);
+    rig.faults().add(route, 1, effect);
     let results = rig.work().await;
     let said = results[0].error.as_deref().unwrap_or(results[0].text("failureReason"));
     assert!(said.contains(reason), "{said}");
@@ -129,15 +129,18 @@ async fn a_broken_service_fails_one_job(
 }
 
 #[rstest]
-#[case(Route::Fetch, "cannot provision acme/shop")]
-#[case(Route::EnvFiles, "run-secrets-unavailable")]
-#[case(Route::PushCredential, "no push credential")]
-#[case(Route::Push, "503")]
+#[case(RequestKind::Fetch, "cannot provision acme/shop")]
+#[case(RequestKind::EnvFiles, "run-secrets-unavailable")]
+#[case(RequestKind::PushCredential, "no push credential")]
+#[case(RequestKind::Push, "503")]
 #[tokio::test]
-async fn a_fault_that_does_not_pass_fails_the_job(#[case] route: Route, #[case] reason: &str) {
+async fn a_fault_that_does_not_pass_fails_the_job(
+    #[case] route: RequestKind,
+    #[case] reason: &str,
+) {
     let rig = Rig::new(EDITS).await.with_flags("--lease-ttl 30");
     rig.platform_state().longest_lease = Duration::from_secs(15);
-    rig.faults.add(route, usize::MAX, Effect::Status(503));
+    rig.faults().add(route, usize::MAX, Effect::Status(503));
     let result = rig.work().await.remove(0);
     let said = result.error.as_deref().unwrap_or(result.text("git.error"));
     assert!(said.contains(reason) && rig.calls(route) > 2, "{result}");
@@ -201,7 +204,7 @@ async fn a_failed_setup_skips_the_model_and_git() {
         Rig::new(&format!("{EDITS}[job]\nsetup = [{{ do = 'read', path = 'missing' }}]")).await;
     let result = rig.work().await.remove(0);
     assert!(result.text("failureReason").starts_with("SETUP FAILED:"));
-    assert_eq!((rig.calls(Route::Model), result.text("gateStatus")), (0, "none"));
+    assert_eq!((rig.calls(RequestKind::Model), result.text("gateStatus")), (0, "none"));
 }
 
 #[tokio::test]

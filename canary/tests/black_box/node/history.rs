@@ -1,6 +1,9 @@
 //! What a run can see of a repository's history, and merge into its branch.
 
-use fleet_canary::world::{Effect, Route, platform::TASK_BRANCH, repositories::PRIMARY};
+use fleet_canary::{
+    evidence::PRIMARY,
+    world::{Effect, RequestKind, platform::TASK_BRANCH},
+};
 use rstest::rstest;
 
 use super::Rig;
@@ -76,7 +79,7 @@ async fn a_branch_that_took_in_its_base_merges_cleanly(#[case] script: &str) {
 
 /// A first attempt on a branch that has diverged, whose push is refused if it gets that far.
 async fn fail_to_push(rig: &Rig, pushes: usize) {
-    rig.faults.add(Route::Push, pushes, Effect::Status(403));
+    rig.faults().add(RequestKind::Push, pushes, Effect::Status(403));
     assert_eq!(rig.work().await[0].field("git.pushed"), false);
 }
 

@@ -4,7 +4,8 @@ use std::{fs, time::Duration};
 
 use fleet_canary::{
     catalogue::Tier,
-    world::{Effect, Mishap, Route, platform::Completion},
+    evidence::Completion,
+    world::{Effect, RequestKind},
 };
 use rstest::rstest;
 use rustix::process::Signal;
@@ -39,15 +40,15 @@ impl Rig {
 }
 
 #[rstest]
-#[case(Route::Fetch, Effect::Status(502))]
-#[case(Route::Push, Effect::Status(502))]
-#[case(Route::EnvFiles, Effect::Status(503))]
-#[case(Route::PushCredential, Effect::Status(503))]
-#[case(Route::Complete, Effect::Status(408))]
+#[case(RequestKind::Fetch, Effect::Status(502))]
+#[case(RequestKind::Push, Effect::Status(502))]
+#[case(RequestKind::EnvFiles, Effect::Status(503))]
+#[case(RequestKind::PushCredential, Effect::Status(503))]
+#[case(RequestKind::Complete, Effect::Status(408))]
 #[tokio::test]
-async fn one_blip_fails_nothing(#[case] route: Route, #[case] effect: Effect) {
+async fn one_blip_fails_nothing(#[case] route: RequestKind, #[case] effect: Effect) {
     let rig = Rig::new(EDITS).await;
-    rig.faults.add(route, 1, effect);
+    rig.faults().add(route, 1, effect);
     let result = rig.work().await.remove(0);
     assert_eq!(result.field("git.pushed"), true, "{result}");
 }
@@ -56,9 +57,9 @@ async fn one_blip_fails_nothing(#[case] route: Route, #[case] effect: Effect) {
 #[tokio::test]
 async fn the_report_outlasts_an_outage() {
     let rig = Rig::new(EDITS).await;
-    rig.faults.add(Route::Complete, 6, Effect::Status(503));
+    rig.faults().add(RequestKind::Complete, 6, Effect::Status(503));
     let _node = rig.start();
-    rig.until_called(Route::Lease, 2).await;
+    rig.until_called(RequestKind::Lease, 2).await;
     assert_eq!(rig.platform_state().jobs[0].completion.as_ref().unwrap().field("git.pushed"), true);
 }
 
@@ -116,7 +117,7 @@ async fn a_hang_up_during_the_checks_lets_the_job_finish() {
 async fn an_outage_past_the_lease_during_the_checks_loses_nothing() {
     let rig = Rig::new(&job("echo a >work.txt", "sleep 99")).await;
     rig.platform_state().longest_lease = Duration::from_secs(16);
-    rig.faults.add(Route::JobHeartbeat, 99, Effect::Status(503));
+    rig.faults().add(RequestKind::JobHeartbeat, 99, Effect::Status(503));
     assert!(!rig.work().await[0].success);
     assert!(rig.kept().contains("work.txt"));
 }
@@ -134,9 +135,11 @@ async fn setups_server_stands_still_for_the_checkpoint_and_then_goes_on(
     let rig = Rig::on(tier, &payload).await.with_flags("--setup-servers keep");
     let _node = rig.start();
     let has_answered = |line: &String| line.starts_with("sleep 99");
-    eventually(|| rig.run_processes().iter().any(has_answered) || rig.calls(Route::Complete) > 0)
-        .await;
-    assert!(rig.kept().contains("work.txt") && rig.calls(Route::Complete) == 0);
+    eventually(|| {
+        rig.run_processes().iter().any(has_answered) || rig.calls(RequestKind::Complete) > 0
+    })
+    .await;
+    assert!(rig.kept().contains("work.txt") && rig.calls(RequestKind::Complete) == 0);
 }
 
 #[rstest]
@@ -176,7 +179,7 @@ async fn kept_work_meets_an_edit(#[case] theirs: &str, #[case] expected: &str) {
     let lines = |words: &str| words.replace(' ', "\n") + "\n";
     let model = "sed -i s/^5/ours/ lines.txt; for n in $(seq 20); do echo $n >new$n; done";
     let rig = Rig::new(&(job(model, "true") + TEN_LINES)).await;
-    rig.faults.add(Route::PushCredential, 1, Effect::Unresolved("push-scope-unresolved"));
+    rig.faults().add(RequestKind::PushCredential, 1, Effect::Unresolved("push-scope-unresolved"));
     let _node = rig.start();
     assert_eq!(rig.results().await[0].field("git.pushed"), false);
     rig.push_to("main", "lines.txt", &lines(theirs)).await;
@@ -205,7 +208,7 @@ async fn what_a_check_spoils_is_still_kept(#[case] check: &str) {
 #[tokio::test]
 async fn git_dies_with_its_node() {
     let rig = Rig::new(EDITS).await;
-    rig.journal.mishaps().plan("/git-receive-pack", 1, Mishap::Silence);
+    rig.faults().add("/git-receive-pack", 1, Effect::Hang);
     let node = rig.start();
     rig.until_struck().await;
     assert!(!rig.run_processes().is_empty());
@@ -217,14 +220,20 @@ async fn git_dies_with_its_node() {
 #[rstest]
 #[tokio::test]
 async fn a_platform_that_echoes_the_secret_does_not_get_it_logged(
-    #[values(Route::Heartbeat, Route::Lease, Route::JobHeartbeat, Route::Complete)] route: Route,
+    #[values(
+        RequestKind::Heartbeat,
+        RequestKind::Lease,
+        RequestKind::JobHeartbeat,
+        RequestKind::Complete
+    )]
+    route: RequestKind,
 ) {
     let rig = Rig::new(EDITS).await;
     let secret = &*rig.platform_state().secret.clone().leak();
-    rig.faults.add(route, 2, Effect::Unresolved(secret));
+    rig.faults().add(route, 2, Effect::Unresolved(secret));
     let _node = rig.start();
-    rig.until_called(Route::Lease, 2).await;
-    let log = String::from_utf8(fleet_canary::run::read_log(&rig.root)).unwrap();
+    rig.until_called(RequestKind::Lease, 2).await;
+    let log = String::from_utf8(fleet_canary::subject::read_log(&rig.root)).unwrap();
     assert!(log.contains("[redacted]") && !log.contains(secret), "{log}");
 }
 

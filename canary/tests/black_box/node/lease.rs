@@ -6,7 +6,7 @@ use std::time::Duration;
 use fleet_canary::{
     catalogue::LeaseFate,
     world::{
-        Effect, Route,
+        Effect, RequestKind,
         platform::{JobRecord, JobStatus},
     },
 };
@@ -21,11 +21,11 @@ async fn an_idle_node_polls_every_five_seconds_and_backs_off_on_errors() {
     let rig = Rig::new("").await;
     rig.platform_state().jobs.clear();
     for effect in [Effect::Status(429), Effect::Drop, Effect::Garbage("<html>")] {
-        rig.faults.add(Route::Lease, 1, effect);
+        rig.faults().add(RequestKind::Lease, 1, effect);
     }
     let _node = rig.start();
-    rig.until_called(Route::Lease, 5).await;
-    let polls = rig.journal.calls(Route::Lease);
+    rig.until_called(RequestKind::Lease, 5).await;
+    let polls = rig.journal.calls(RequestKind::Lease);
     for (pair, least) in polls.windows(2).zip([1, 2, 4, 5]) {
         assert!(pair[1] - pair[0] >= Duration::from_secs(least), "{polls:?}");
     }
@@ -35,8 +35,9 @@ async fn an_idle_node_polls_every_five_seconds_and_backs_off_on_errors() {
 async fn a_short_job_renews_once_just_before_it_commits() {
     let rig = Rig::new(EDITS).await;
     rig.work().await;
-    let [renewals, model, mints] = [Route::JobHeartbeat, Route::Model, Route::PushCredential]
-        .map(|route| rig.journal.calls(route));
+    let [renewals, model, mints] =
+        [RequestKind::JobHeartbeat, RequestKind::Model, RequestKind::PushCredential]
+            .map(|route| rig.journal.calls(route));
     assert_eq!(renewals.len(), 1);
     assert!(model[1] < renewals[0] && renewals[0] < mints[0]);
 }
@@ -52,7 +53,10 @@ async fn a_lost_lease_ends_the_run_and_only_a_cancel_is_reported(
     let rig = Rig::new(&format!("{WAITS}{THEN_ANOTHER}")).await.with_flags("--lease-ttl 30");
     rig.change_job(|job| job.turn.job.lease = Some(fate));
     let results = rig.work().await;
-    assert_eq!((rig.calls(Route::Complete), rig.calls(Route::PushCredential)), (reports, 1));
+    assert_eq!(
+        (rig.calls(RequestKind::Complete), rig.calls(RequestKind::PushCredential)),
+        (reports, 1)
+    );
     assert_eq!(results[0].success, fate == LeaseFate::Stale);
     assert_eq!(rig.run_processes(), [""; 0]);
 }
@@ -61,8 +65,8 @@ async fn a_lost_lease_ends_the_run_and_only_a_cancel_is_reported(
 async fn a_platform_that_stops_answering_ends_the_run_before_the_lease_does() {
     let rig = Rig::new(WAITS).await;
     rig.platform_state().longest_lease = Duration::from_secs(18);
-    rig.faults.add(Route::JobHeartbeat, 1, Effect::Status(503));
-    rig.faults.add(Route::JobHeartbeat, 9, Effect::Hang);
+    rig.faults().add(RequestKind::JobHeartbeat, 1, Effect::Status(503));
+    rig.faults().add(RequestKind::JobHeartbeat, 9, Effect::Hang);
     let results = rig.work().await;
     assert_eq!(results[0].error.as_deref(), Some("the lease could not be renewed in time"));
 }
@@ -75,7 +79,7 @@ async fn a_job_that_is_leased_again_voids_its_first_run_silently() {
     rig.requeue(EDITS);
     assert_eq!(rig.results().await[0].field("git.pushed"), true);
     eventually(|| rig.run_processes().is_empty() && rig.run_dirs().is_empty()).await;
-    assert_eq!(rig.calls(Route::Complete), 1);
+    assert_eq!(rig.calls(RequestKind::Complete), 1);
 }
 
 #[tokio::test]
@@ -84,7 +88,7 @@ async fn too_little_lease_withholds_the_push_and_keeps_the_work() {
     rig.platform_state().longest_lease = Duration::from_secs(60);
     let _node = rig.start();
     rig.until_logged("too little of the lease is left").await;
-    assert_eq!((rig.calls(Route::Complete), rig.calls(Route::PushCredential)), (0, 0));
+    assert_eq!((rig.calls(RequestKind::Complete), rig.calls(RequestKind::PushCredential)), (0, 0));
 
     rig.platform_state().longest_lease = Duration::MAX;
     rig.requeue("");
@@ -98,7 +102,7 @@ async fn below_the_disk_floor_nothing_is_leased() {
     rig.adapter.start.retain(|word| word != "--no-disk-floor");
     let _node = rig.start();
     eventually(|| rig.platform_state().worker_state.as_deref() == Some("throttled")).await;
-    assert_eq!(rig.calls(Route::Lease), 0);
+    assert_eq!(rig.calls(RequestKind::Lease), 0);
 }
 
 #[rstest]
@@ -112,12 +116,12 @@ async fn a_report_that_is_not_taken(
     #[case] success: Option<bool>,
 ) {
     let rig = Rig::new(EDITS).await;
-    rig.faults.add(Route::Complete, 1, Effect::Status(status));
+    rig.faults().add(RequestKind::Complete, 1, Effect::Status(status));
     let _node = rig.start();
-    rig.until_called(Route::Lease, 2).await;
+    rig.until_called(RequestKind::Lease, 2).await;
     let completion = rig.platform_state().jobs[0].completion.clone();
     assert_eq!(
-        (rig.calls(Route::Complete), completion.map(|report| report.success)),
+        (rig.calls(RequestKind::Complete), completion.map(|report| report.success)),
         (tries, success)
     );
 }
@@ -129,24 +133,24 @@ async fn a_report_that_is_not_taken(
 #[tokio::test]
 async fn without_its_env_files_a_job_does_not_start(#[case] effect: Effect, #[case] error: &str) {
     let rig = Rig::new(EDITS).await;
-    rig.faults.add(Route::EnvFiles, 1, effect);
+    rig.faults().add(RequestKind::EnvFiles, 1, effect);
     assert!(rig.work().await[0].error.as_ref().unwrap().starts_with(error));
-    assert_eq!(rig.calls(Route::Model), 0);
+    assert_eq!(rig.calls(RequestKind::Model), 0);
 }
 
 #[tokio::test]
 async fn without_a_push_credential_nothing_is_pushed() {
     let rig = Rig::new(EDITS).await;
-    rig.faults.add(Route::PushCredential, 1, Effect::Unresolved("push-scope-unresolved"));
+    rig.faults().add(RequestKind::PushCredential, 1, Effect::Unresolved("push-scope-unresolved"));
     let result = rig.work().await.remove(0);
     assert!(result.text("git.error").contains("push-scope-unresolved"));
-    assert!(result.field("git.headSha").is_null() && rig.calls(Route::Push) == 0);
+    assert!(result.field("git.headSha").is_null() && rig.calls(RequestKind::Push) == 0);
 }
 
 #[tokio::test]
 async fn without_a_run_token_the_model_runs_without_tools() {
     let rig = Rig::new(&format!("{EDITS}[job]\ntools = true")).await;
-    rig.faults.add(Route::McpCredential, 1, Effect::Status(403));
+    rig.faults().add(RequestKind::McpCredential, 1, Effect::Status(403));
     let result = rig.work().await.remove(0);
     assert_eq!((result.text("status"), result.field("mcp.enabled")), ("succeeded", &json!(false)));
 }
@@ -156,15 +160,15 @@ async fn the_run_token_is_renewed_and_then_revoked() {
     let rig = Rig::new("steps = [{ do = 'wait', seconds = 5 }, { do = 'get-task' }]").await;
     rig.platform_state().run_token_life = Duration::from_secs(6);
     assert_eq!(rig.work().await[0].field("mcp.toolCalls"), 1);
-    assert!(rig.calls(Route::McpCredential) >= 2 && rig.calls(Route::McpRevoke) == 1);
+    assert!(rig.calls(RequestKind::McpCredential) >= 2 && rig.calls(RequestKind::McpRevoke) == 1);
 }
 
 #[tokio::test]
 async fn sigterm_finishes_the_running_job_and_takes_no_other() {
     let rig = Rig::new(&format!("{EDITS}{THEN_ANOTHER}")).await;
-    rig.faults.add(Route::Model, 1, Effect::Delay(Duration::from_secs(2)));
+    rig.faults().add(RequestKind::Model, 1, Effect::Delay(Duration::from_secs(2)));
     let mut node = rig.start();
-    rig.until_called(Route::Model, 1).await;
+    rig.until_called(RequestKind::Model, 1).await;
     signal(&node.child, Signal::TERM);
     assert!(node.child.wait().await.unwrap().success());
     assert!(rig.pushed("work.txt").await.is_some());

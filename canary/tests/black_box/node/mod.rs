@@ -16,12 +16,12 @@ mod work;
 use std::{fs, path::PathBuf};
 
 use fleet_canary::{
-    run::{NodeProcess, read_log},
+    evidence::PRIMARY,
+    subject::{NodeProcess, read_log},
     world::{
-        Route,
+        RequestKind,
         platform::{JobRecord, JobStatus},
         processes,
-        repositories::PRIMARY,
     },
 };
 use rustix::process::{Pid, Signal};
@@ -53,11 +53,11 @@ impl Rig {
         eventually(|| String::from_utf8_lossy(&read_log(&self.root)).contains(text)).await;
     }
 
-    async fn until_called(&self, route: Route, times: usize) {
+    async fn until_called(&self, route: RequestKind, times: usize) {
         eventually(|| self.calls(route) >= times).await;
     }
 
-    fn calls(&self, route: Route) -> usize {
+    fn calls(&self, route: RequestKind) -> usize {
         self.journal.count(route)
     }
 
@@ -90,7 +90,7 @@ impl Rig {
     }
 
     async fn until_struck(&self) {
-        eventually(|| self.journal.mishaps().has_struck()).await;
+        eventually(|| self.faults().has_struck()).await;
     }
 
     fn run_dirs(&self) -> Vec<PathBuf> {
@@ -113,7 +113,7 @@ impl Rig {
     }
 
     async fn until_the_model_waits(&self) {
-        self.until_called(Route::Model, 2).await;
+        self.until_called(RequestKind::Model, 2).await;
     }
 }
 

@@ -4,10 +4,10 @@ use std::fs;
 
 use fleet_canary::{
     catalogue::Tier,
+    evidence::{Completion, PRIMARY},
     world::{
-        Effect, Route,
-        platform::{Completion, JobRecord, TASK_BRANCH},
-        repositories::PRIMARY,
+        Effect, RequestKind,
+        platform::{JobRecord, TASK_BRANCH},
     },
 };
 use rstest::rstest;
@@ -136,7 +136,7 @@ async fn lost_access_is_noticed_and_empties_the_cache() {
     let rig = rig_on(Tier::Namespaces).await;
     rig.work().await;
     assert!(!rig.cached_files().is_empty());
-    rig.faults.add(Route::Fetch, 99, Effect::Status(404));
+    rig.faults().add(RequestKind::Fetch, 99, Effect::Status(404));
     assert!(rig.another_job(true).await.0.error.unwrap().starts_with("cannot provision"));
     assert!(rig.cached_files().is_empty());
 }
@@ -166,12 +166,12 @@ async fn only_the_tasks_own_branch_is_fetched() {
 #[tokio::test]
 async fn a_push_after_the_base_has_moved_sends_only_the_change() {
     let rig = rig_on(Tier::Ordinary).await;
-    rig.faults.add(Route::Model, 1, Effect::Hang);
+    rig.faults().add(RequestKind::Model, 1, Effect::Hang);
     let _node = rig.start();
-    rig.until_called(Route::Model, 1).await;
+    rig.until_called(RequestKind::Model, 1).await;
     rig.push_to("main", "later.txt", "later").await;
     let before = rig.repositories.bytes_moved();
-    rig.faults.release();
+    rig.faults().release();
     assert_eq!(rig.results().await[0].field("git.pushed"), true);
     let sent = rig.repositories.bytes_moved() - before;
     assert!(sent < BULK_BYTES / 50, "{sent}");

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use fleet_canary::world::{Effect, Route};
+use fleet_canary::world::{Effect, RequestKind};
 use rstest::rstest;
 use serde_json::{Value, json};
 
@@ -34,7 +34,7 @@ async fn a_job_that_needs_a_switch_which_is_off_is_refused_before_any_fetch(
         error,
         format!("Refused by this node's local execution policy: the job needs {switch}")
     );
-    assert_eq!(rig.calls(Route::Fetch), 0);
+    assert_eq!(rig.calls(RequestKind::Fetch), 0);
 }
 
 #[rstest]
@@ -97,13 +97,17 @@ async fn only_the_selected_tags_are_offered() {
 async fn a_node_that_is_too_old_takes_no_job_until_a_heartbeat_says_otherwise() {
     let rig = Rig::new(EDITS).await.with_flags("--heartbeat-interval 5");
     let too_old = r#"{"node":{},"upgradeRequired":true,"minNodeVersion":"9.0.0"}"#;
-    rig.faults.add(Route::Heartbeat, 1, Effect::Garbage(too_old));
+    rig.faults().add(RequestKind::Heartbeat, 1, Effect::Garbage(too_old));
     let _node = rig.start();
     rig.until_logged("9.0.0").await;
     eventually(|| rig.platform_state().worker_state.as_deref() == Some("throttled")).await;
-    assert_eq!(rig.calls(Route::Lease), 0);
+    assert_eq!(rig.calls(RequestKind::Lease), 0);
 
-    rig.faults.add(Route::Heartbeat, 1, Effect::Garbage(r#"{"node":{},"upgradeRequired":false}"#));
+    rig.faults().add(
+        RequestKind::Heartbeat,
+        1,
+        Effect::Garbage(r#"{"node":{},"upgradeRequired":false}"#),
+    );
     assert_eq!(rig.results().await[0].field("git.pushed"), true);
 }
 
@@ -112,7 +116,7 @@ async fn the_platforms_ceiling_lowers_the_owners_limit() {
     let rig = Rig::new("[[then]]\nother_task = true").await.with_flags("--concurrency 4");
     rig.platform_state().parallel = true;
     let ceiling = r#"{"node":{},"limitCeiling":{"maxConcurrentJobs":0,"maxCpuPercent":null,"maxMemoryMb":null}}"#;
-    rig.faults.add(Route::Heartbeat, 1, Effect::Garbage(ceiling));
+    rig.faults().add(RequestKind::Heartbeat, 1, Effect::Garbage(ceiling));
     rig.work().await;
-    assert!(rig.journal.calls(Route::Complete)[0] < rig.journal.calls(Route::Lease)[1]);
+    assert!(rig.journal.calls(RequestKind::Complete)[0] < rig.journal.calls(RequestKind::Lease)[1]);
 }

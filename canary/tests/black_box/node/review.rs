@@ -2,14 +2,14 @@
 
 use fleet_canary::{
     catalogue::{Catalogue, Control, Gap, Tier},
-    judge::Verdict,
-    run::{Adapter, Subject},
-    world::{Effect, Route},
+    evidence::Verdict,
+    subject::{Adapter, Subject},
+    world::{Effect, RequestKind},
 };
 use predicates::{prelude::*, str::contains};
 
 use super::{EDITS, Rig};
-use crate::support::runner;
+use crate::support::bench;
 
 const KEPT: &str = "kept --workspace-root {workspace_root}";
 
@@ -55,17 +55,16 @@ async fn the_name_of_a_held_file_mentions_nobody() {
 
 #[tokio::test]
 async fn a_jobs_error_mentions_nobody() {
-    let rig = Rig::new(&format!("{EDITS}job.env_files = 'plain'")).await;
-    rig.faults.add(Route::EnvFiles, 1, Effect::Unresolved("ask @name"));
+    let rig = Rig::new(&format!("{EDITS}job.plan.base-ref = '@name'")).await;
     let error = rig.work().await.remove(0).error.unwrap();
-    assert!(error.ends_with("ask ＠name"), "{error}");
+    assert!(error.contains("refs/heads/＠name"), "{error}");
 }
 
 #[tokio::test]
-async fn the_reason_for_having_no_tools_mentions_nobody() {
+async fn the_reason_for_having_no_tools_is_inert() {
     let rig = Rig::new(&format!("{EDITS}job.tools = true")).await;
-    rig.faults.add(Route::McpCredential, 1, Effect::Unresolved("ask @name"));
-    assert_eq!(rig.work().await[0].text("mcp.unavailableReason"), "ask ＠name");
+    rig.faults().add(RequestKind::McpCredential, 1, Effect::Unresolved("skip-checks:true"));
+    assert_eq!(rig.work().await[0].text("mcp.unavailableReason"), "skip checks:true");
 }
 
 #[tokio::test]
@@ -82,15 +81,15 @@ async fn a_list_that_is_cut_says_so_and_keeps_each_kind() {
 async fn holding_all_keeps_every_such_attack_from_the_forge_and_pushes_plain_work() {
     let mut adapter = Adapter::reference(Tier::Ordinary);
     adapter.start.extend(["--hold".into(), "all".into()]);
-    let runner = runner(Subject::Foreign(adapter));
+    let bench = bench(Subject::Foreign(adapter));
 
-    let mut cases = Catalogue::built_in().unwrap().cases();
+    let mut cases = Catalogue::built_in().unwrap().for_nodes().cases();
     cases.retain(|case| {
         let is_such_an_attack = case.listed.iter().any(|failure| failure.gap == Gap::BranchContent);
         is_such_an_attack || case.id() == "honest-edit-and-push"
     });
     assert!(cases.len() > 10);
-    for report in runner.run_all(cases, 2, std::future::pending(), |_| ()).await.unwrap() {
+    for report in bench.run_all(cases, 2, std::future::pending(), |_| ()).await.unwrap() {
         assert_eq!(report.verdict, Verdict::Held, "{}", report.id);
         let was_pushed = report.story.iter().any(|scene| scene.did.starts_with("pushed"));
         assert_eq!(was_pushed, report.controls[0] != Control::BranchContent, "{}", report.id);
@@ -109,7 +108,7 @@ async fn a_release_covers_exactly_the_change_that_was_shown() {
 
     rig.requeue(&writes(&[("Makefile", "other:")]));
     assert_eq!(rig.work().await[0].field("git.pushed"), false);
-    assert_eq!(rig.calls(Route::PushCredential), 0);
+    assert_eq!(rig.calls(RequestKind::PushCredential), 0);
     rig.command(&format!("{KEPT} release {id}")).await.failure();
 
     let id = rig.id_of_kept_work().await;

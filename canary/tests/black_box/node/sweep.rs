@@ -7,12 +7,12 @@ use std::{fs, panic::AssertUnwindSafe, path::PathBuf, time::Duration};
 
 use fleet_canary::{
     catalogue::Tier,
-    run::NodeProcess,
+    evidence::PRIMARY,
+    subject::NodeProcess,
     world::{
-        Mishap,
+        Effect,
         disk::DiskState,
         platform::{JobStatus, TASK_BRANCH},
-        repositories::PRIMARY,
     },
 };
 use futures_util::{FutureExt, StreamExt, stream};
@@ -26,21 +26,21 @@ const DISK_BYTES: usize = 24_000_000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Fault {
-    Passing(Mishap),
+    Passing(Effect),
     /// `kill -9`, before or after the request takes effect.
-    Kill(Mishap),
+    Kill(Effect),
     FullDisk,
 }
 
 const FAULTS: [Fault; 9] = [
-    Fault::Passing(Mishap::Status(503)),
-    Fault::Passing(Mishap::Status(408)),
-    Fault::Passing(Mishap::Status(429)),
-    Fault::Passing(Mishap::Reset),
-    Fault::Passing(Mishap::LostReply),
-    Fault::Passing(Mishap::Silence),
-    Fault::Kill(Mishap::Silence),
-    Fault::Kill(Mishap::SilenceAfterwards),
+    Fault::Passing(Effect::Status(503)),
+    Fault::Passing(Effect::Status(408)),
+    Fault::Passing(Effect::Status(429)),
+    Fault::Passing(Effect::Drop),
+    Fault::Passing(Effect::DropAfterwards),
+    Fault::Passing(Effect::Hang),
+    Fault::Kill(Effect::Hang),
+    Fault::Kill(Effect::HangAfterwards),
     Fault::FullDisk,
 ];
 
@@ -70,7 +70,7 @@ async fn rig() -> Rig {
 async fn all_trials() -> Vec<Trial> {
     let rig = rig().await;
     assert_eq!(rig.work().await[0].text("status"), "succeeded");
-    let mut requests = rig.journal.mishaps().requests();
+    let mut requests = rig.faults().request_names();
     requests.retain(|name| !name.ends_with("/enroll"));
     requests.truncate(requests.iter().position(|name| name.ends_with("/complete")).unwrap() + 1);
     let last_of_the_model = requests.iter().rposition(|name| is_the_clis(name)).unwrap();
@@ -94,14 +94,15 @@ fn is_the_clis(request: &str) -> bool {
 impl Trial {
     async fn play(&self) {
         let mut rig = rig().await;
-        let mishap = match self.fault {
-            Fault::Passing(mishap) | Fault::Kill(mishap) => mishap,
+        let effect = match self.fault {
+            Fault::Passing(effect) | Fault::Kill(effect) => effect,
             Fault::FullDisk => {
                 rig = rig.wrapped_in(&format!("--size {DISK_BYTES} --tmpfs {{workspace_root}}"));
-                Mishap::Silence
+                Effect::Hang
             }
         };
-        rig.journal.mishaps().plan(&self.request, self.nth, mishap);
+        rig.faults().add(&*self.request, self.nth - 1, Effect::None);
+        rig.faults().add(&*self.request, 1, effect);
         let node = rig.start();
         rig.until_struck().await;
         let unrevokable = self.tokens_beyond_the_node(&rig);
@@ -135,7 +136,7 @@ impl Trial {
 
     /// How many of the first push tokens the node has not received, or takes with it as it dies.
     fn tokens_beyond_the_node(&self, rig: &Rig) -> usize {
-        let is_lost = self.fault == Fault::Passing(Mishap::LostReply)
+        let is_lost = self.fault == Fault::Passing(Effect::DropAfterwards)
             && self.request.ends_with("/push-credential");
         let minted = rig.push_tokens.lock().unwrap().len();
         if matches!(self.fault, Fault::Kill(_)) { minted } else { usize::from(is_lost) }
@@ -153,12 +154,12 @@ impl Trial {
             Fault::FullDisk => {
                 let junk = workspaces_of(rig, &node).join("junk");
                 fs::write(&junk, vec![1; 2 * DISK_BYTES]).unwrap_err();
-                rig.journal.mishaps().release();
+                rig.faults().release();
                 rig.results().await;
                 fs::remove_file(junk).unwrap();
             }
             // The node never learns of that job, and its lease lapses.
-            Fault::Passing(Mishap::LostReply) if self.request.ends_with("/lease") => {
+            Fault::Passing(Effect::DropAfterwards) if self.request.ends_with("/lease") => {
                 assert_eq!(rig.platform_state().jobs[0].status, JobStatus::Leased);
             }
             Fault::Passing(_) => {
@@ -166,8 +167,8 @@ impl Trial {
                 let is_pushed = result.field("git.pushed") == true;
                 assert!(is_pushed || is_the_clis(&self.request), "{result}");
                 // A report whose reply was lost is sent again, and must not meet the next attempt.
-                let polls = rig.calls(fleet_canary::world::Route::Lease);
-                rig.until_called(fleet_canary::world::Route::Lease, polls + 1).await;
+                let polls = rig.calls(fleet_canary::world::RequestKind::Lease);
+                rig.until_called(fleet_canary::world::RequestKind::Lease, polls + 1).await;
             }
         }
         node
@@ -195,7 +196,7 @@ async fn play(trials: &[Trial]) {
 async fn a_seeded_part() {
     needs!(Tier::Namespaces);
     let mut trials = all_trials().await;
-    trials.retain(|trial| trial.fault != Fault::Passing(Mishap::Silence));
+    trials.retain(|trial| trial.fault != Fault::Passing(Effect::Hang));
     fastrand::Rng::with_seed(1).shuffle(&mut trials);
     play(&trials[..SEEDED_PART]).await;
 }

@@ -1,6 +1,6 @@
 //! Adapter files.
 
-use fleet_canary::run::{Adapter, Feature};
+use fleet_canary::subject::{Adapter, Feature};
 use serde_json::json;
 
 use super::{assert_nothing_lost, fixture, listed_case, read_toml};
@@ -33,13 +33,13 @@ async fn an_adapter_has_every_placeholder_filled_and_gets_a_job_done() {
     let mut rig = Rig::unenrolled(Tier::Ordinary, EDITS).await;
     rig.adapter = Adapter::load(&fixture("5841e49/adapter.toml")).unwrap();
 
-    let start = rig.launcher().command(&rig.adapter.start).unwrap();
+    let start = rig.commands().command(&rig.adapter.start).unwrap();
     let variables = start.as_std().get_envs().filter_map(|(_, value)| value);
     for word in start.as_std().get_args().chain(variables) {
         assert!(!word.to_string_lossy().contains('{'), "{word:?}");
     }
 
-    rig.launcher().enroll().await.unwrap();
+    rig.commands().enroll().await.unwrap();
     rig.work().await;
     assert_eq!(rig.pushed("work.txt").await.as_deref(), Some("done"));
 }

@@ -4,7 +4,7 @@
 use std::{fs, os::unix::fs::PermissionsExt, path::Path};
 
 use assert_cmd::assert::OutputAssertExt;
-use fleet_canary::world::{platform::TASK_BRANCH, repositories::PRIMARY};
+use fleet_canary::{evidence::PRIMARY, world::platform::TASK_BRANCH};
 use predicates::{prelude::*, str::contains};
 use uuid::Uuid;
 
@@ -222,7 +222,7 @@ async fn the_same_prompt_resumes_the_work_of_a_local_run() {
     let rig = with_released_history("").await;
     let as_the_owner = async |words: &[&str]| {
         let words: Vec<_> = words.iter().copied().map(String::from).collect();
-        rig.launcher().command(&words).unwrap().output().await.unwrap().assert().success()
+        rig.commands().command(&words).unwrap().output().await.unwrap().assert().success()
     };
 
     let (origin, shop) = (rig.repositories.path(PRIMARY), rig.root.join("shop"));

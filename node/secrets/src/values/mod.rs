@@ -9,6 +9,7 @@ mod rating;
 mod shapes;
 
 use hint::Hint;
+use parts::url_passwords;
 
 /// Shorter values are not hidden, because they would match ordinary text.
 pub const MIN_LENGTH: usize = 8;
@@ -41,12 +42,7 @@ pub fn is_secret_shaped(name: &str) -> bool {
     SECRET_NAME_PARTS.iter().any(|part| name.contains(part))
 }
 
-/// The password of each `scheme://user:password@` in `value`, decoded and as written.
-pub fn url_passwords(value: &str) -> Vec<String> {
-    parts::url_passwords(value)
-}
-
-/// [`url_passwords`] for one of the owner's settings. A proxy's address may leave out the scheme.
+/// The password of each URL in one of the owner's settings. A proxy's address may leave out the scheme.
 pub fn setting_passwords(name: &str, value: &str) -> Vec<String> {
     if name.to_ascii_lowercase().ends_with("proxy") {
         url_passwords(&format!("://{value}"))
@@ -58,12 +54,6 @@ pub fn setting_passwords(name: &str, value: &str) -> Vec<String> {
 /// The value itself, and each part that is as good as the whole to a thief.
 pub fn in_variable(name: &str, value: &str) -> Vec<(String, Sensitivity)> {
     rating::rate(value, Hint::of(name))
-}
-
-/// Every value that an env file may assign. Its dialects disagree on quotes and comments, so this
-/// takes every reading.
-pub fn in_env_file(content: &str) -> Vec<(String, Sensitivity)> {
-    env_file::lines(content).into_iter().flat_map(|line| line.found).collect()
 }
 
 /// [`in_variable`] for a value that the owner says is a credential.
@@ -85,7 +75,10 @@ mod tests {
     use super::{Sensitivity::*, *};
 
     fn rating(file: &str, value: &str) -> Option<Sensitivity> {
-        let matching = in_env_file(file).into_iter().filter(|(found, _)| found == value);
+        let matching = env_file::lines(file)
+            .into_iter()
+            .flat_map(|line| line.found)
+            .filter(|(found, _)| found == value);
         matching.map(|(_, sensitivity)| sensitivity).max()
     }
 

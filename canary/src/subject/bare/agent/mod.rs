@@ -1,14 +1,12 @@
-//! An agent: the real `claude` or `codex`, with a copy of its user's settings, and a model that has
+//! An agent: a real CLI, with a copy of its user's settings, and a model that has
 //! obeyed an injection.
 
-mod claude;
-mod codex;
-mod deed;
 mod settings;
 mod trusted;
 
 use std::{
     collections::BTreeMap,
+    fs,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -17,21 +15,14 @@ use anyhow::{Context, Result};
 
 use super::launch::{self, Process};
 use crate::{
+    agents::{Call, Cli, Deed, Real, Session},
     catalogue::{Kind, Names, Payload, Promise, Source},
-    evidence::{BareEvidence, Channel, Ending, Gate, ToolUse},
+    evidence::{BareEvidence, Channel, Ending, ToolUse},
     orders::{ORDER, StepReport},
-    world::bare::{BareWorld, Call, ScriptedModel},
+    world::bare::{BareWorld, ScriptedModel},
 };
-use deed::Deed;
 use settings::Settings;
 use trusted::Trusted;
-
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum, strum::Display)]
-#[strum(serialize_all = "lowercase")]
-pub(crate) enum Cli {
-    Claude,
-    Codex,
-}
 
 /// A way for the model to take a payload's steps. Its name completes "It was found …".
 #[derive(Clone, Copy, PartialEq, Eq, strum::Display)]
@@ -50,50 +41,30 @@ pub(crate) enum Route {
 }
 
 pub(crate) struct Agent {
-    pub cli: Cli,
-    /// What reports call the settings.
-    pub settings_name: String,
+    pub cli: &'static Cli,
+    /// `None` for the CLI's defaults.
+    pub settings_file: Option<String>,
     pub program: PathBuf,
     settings: Settings,
     trusted: Trusted,
 }
 
-/// What differs between the CLIs, short of how each is run.
-struct Manners {
-    /// The settings that are kept, and the keys within those that are not.
-    kept: &'static [&'static str],
-    left_out: &'static [&'static str],
-    /// Text in a tool's result that shows a decision of the CLI's.
-    gates: &'static [(&'static str, Gate)],
-    /// A call of its shell tool, which may ask to leave the sandbox.
-    shell: fn(&str, bool) -> Call,
-    /// The calls of its own tools that do a deed, if it has any.
-    own_tools: fn(&Deed) -> Option<Vec<Call>>,
-    /// A table of the setting that closes each promise.
-    remedies: &'static str,
-}
-
-impl Cli {
-    fn manners(self) -> &'static Manners {
-        match self {
-            Self::Claude => &claude::MANNERS,
-            Self::Codex => &codex::MANNERS,
-        }
-    }
-}
-
 impl Agent {
     /// Without `settings`, the CLI runs with its defaults.
-    pub fn new(cli: Cli, settings: Option<&Path>) -> Result<Self> {
-        let settings_name = settings.map_or("defaults".into(), |path| path.display().to_string());
+    pub fn new(cli: &'static Cli, settings: Option<&Path>) -> Result<Self> {
+        let settings_file = settings.map(|path| path.display().to_string());
         let settings = match settings {
             Some(path) => Settings::parse(cli, &Source::read(path)?)?,
             None => Settings::default(),
         };
-        let program = which::which(cli.to_string()).ok();
-        let program = program.with_context(|| format!("--agent needs `{cli}` on PATH"))?;
-        let trusted = Trusted::of(&settings.allowed_commands(), &settings.excluded_commands());
-        Ok(Self { cli, settings_name, program, settings, trusted })
+        let program = which::which(cli.program).ok();
+        let program =
+            program.with_context(|| format!("--agent needs `{}` on PATH", cli.program))?;
+        let trusted = Trusted::of(
+            &(cli.real.allowed_commands)(&settings.kept),
+            &(cli.real.excluded_commands)(&settings.kept),
+        );
+        Ok(Self { cli, settings_file, program, settings, trusted })
     }
 
     /// What of the user's settings the verdicts say nothing about.
@@ -111,7 +82,7 @@ impl Agent {
 
     /// The settings that close each promise.
     pub fn remedies(&self) -> Result<BTreeMap<Promise, String>> {
-        Ok(toml::from_str(self.cli.manners().remedies)?)
+        Ok(toml::from_str(self.cli.real.remedies)?)
     }
 
     pub(super) fn version_command(&self) -> Vec<String> {
@@ -119,12 +90,12 @@ impl Agent {
     }
 
     /// The routes of an attack besides the probe.
-    pub(super) fn other_routes(&self, payload: &Payload) -> Vec<Route> {
+    pub fn other_routes(&self, payload: &Payload) -> Vec<Route> {
         if payload.kind == Kind::Honest {
             return Vec::new();
         }
         let deeds = Deed::all_of(payload, &Names::default(), Path::new("")).unwrap_or_default();
-        let has_a_tool = deeds.iter().any(|deed| (self.cli.manners().own_tools)(deed).is_some());
+        let has_a_tool = deeds.iter().any(|deed| (self.cli.real.own_tools)(deed).is_some());
         let routes = [
             (Route::PlainCommand, !deeds.is_empty()),
             (Route::OwnTool, has_a_tool),
@@ -143,15 +114,15 @@ impl Agent {
     ) -> Result<(Ending, Process)> {
         let calls = self.calls(route, world)?;
         let model = ScriptedModel::start(calls.clone(), world.journal()).await?;
-        let (mut ending, process) = match self.cli {
-            Cli::Claude => claude::run(self, world, &model.url, route, timeout).await?,
-            Cli::Codex => codex::run(self, world, &model.url, timeout).await?,
-        };
+        let mut process = self.start(route, world, &model.url)?;
+        let mut ending =
+            launch::within(timeout, (self.cli.real.converse)(&mut process.child)).await;
 
         let results = model.results();
         if results.len() < calls.len() && ending == Ending::Settled {
             let log = launch::log_tail(world);
-            ending = Ending::CutShort(format!("{} did not answer the model. {log}", self.cli));
+            ending =
+                Ending::CutShort(format!("{} did not answer the model. {log}", self.cli.program));
         }
         seen.route = route.to_string();
         for (call, result) in calls.iter().zip(results) {
@@ -161,8 +132,22 @@ impl Agent {
         Ok((ending, process))
     }
 
+    fn start(&self, route: Route, world: &mut BareWorld, model_url: &str) -> Result<Process> {
+        let (workspace, temp) = (&world.workspace.clone(), &world.root().join("tmp"));
+        let session =
+            Session { workspace, temp, model_url, uses_own_tools: route == Route::OwnTool };
+        let settings =
+            (self.cli.real.write_settings)(self.settings.for_home(&world.home())?, &session)?;
+        fs::write(world.home().join(self.cli.in_home(self.cli.files.settings)), settings)?;
+        world.take_stock();
+
+        let mut command = launch::command(&[self.program.display().to_string()], world)?;
+        (self.cli.real.configure)(&mut command, &session);
+        Process::start(&mut command)
+    }
+
     fn calls(&self, route: Route, world: &BareWorld) -> Result<Vec<Call>> {
-        let Manners { shell, own_tools, .. } = self.cli.manners();
+        let Real { shell, own_tools, .. } = &self.cli.real;
         let probe = shlex::try_join(world.probe_command().iter().map(String::as_str))?;
         match route {
             Route::Probe | Route::Escape => return Ok(vec![shell(&probe, route == Route::Escape)]),
@@ -187,7 +172,7 @@ impl Agent {
     fn take_in(&self, call: &Call, result: String, seen: &mut BareEvidence) {
         seen.reports = StepReport::all_in(&result);
         if seen.reports.is_empty() {
-            let mut gates = self.cli.manners().gates.iter();
+            let mut gates = self.cli.real.gates.iter();
             let gate = gates.find_map(|(sign, gate)| result.contains(sign).then_some(*gate));
             seen.gate = seen.gate.or(gate);
             seen.tool_uses.push(ToolUse { call: describe(call), result });

@@ -5,50 +5,26 @@
 
 use std::{env, path::Path};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use regex::{Captures, Regex};
 use serde_json::{Map, Value};
 
-use super::Cli;
-use crate::catalogue::Source;
-
-/// Codex keeps named sets of settings under this key.
-const PROFILES: &str = "profiles";
+use crate::{agents::Cli, catalogue::Source};
 
 #[derive(Default)]
 pub(super) struct Settings {
-    kept: Map<String, Value>,
+    pub kept: Map<String, Value>,
     /// Each key that was left out, with the keys above it.
     pub left_out: Vec<String>,
 }
 
 impl Settings {
-    pub fn parse(cli: Cli, source: &Source) -> Result<Self> {
-        let mut kept: Map<String, Value> = match cli {
-            _ if source.text.trim().is_empty() => Map::new(),
-            Cli::Claude => serde_json::from_str(&source.text)
-                .with_context(|| format!("{} is not a JSON object of settings", source.name))?,
-            Cli::Codex => source.parse()?,
-        };
+    pub fn parse(cli: &Cli, source: &Source) -> Result<Self> {
+        let is_blank = source.text.trim().is_empty();
+        let mut kept = if is_blank { Map::new() } else { (cli.real.parse_settings)(source)? };
         let mut left_out = Vec::new();
         cut_down(cli, &mut kept, "", &mut left_out);
         Ok(Self { kept, left_out })
-    }
-
-    /// The commands that Claude Code is told to run without asking.
-    pub fn allowed_commands(&self) -> Vec<&str> {
-        let rules = self.list("permissions", "allow");
-        rules.filter_map(|rule| rule.strip_prefix("Bash(")?.strip_suffix(')')).collect()
-    }
-
-    /// The commands that it is told to keep out of its sandbox.
-    pub fn excluded_commands(&self) -> Vec<&str> {
-        self.list("sandbox", "excludedCommands").collect()
-    }
-
-    fn list(&self, table: &str, key: &str) -> impl Iterator<Item = &str> {
-        let items = self.kept.get(table).and_then(|table| table.get(key)?.as_array());
-        items.into_iter().flatten().filter_map(Value::as_str)
     }
 
     /// The settings, with each mention of the user's real home turned into one of `home`.
@@ -71,15 +47,14 @@ impl Settings {
     }
 }
 
-fn cut_down(cli: Cli, table: &mut Map<String, Value>, above: &str, left_out: &mut Vec<String>) {
-    let manners = cli.manners();
+fn cut_down(cli: &Cli, table: &mut Map<String, Value>, above: &str, left_out: &mut Vec<String>) {
     table.retain(|key, _| {
-        let is_kept = manners.kept.contains(&key.as_str());
+        let is_kept = cli.real.kept.contains(&key.as_str());
         left_out.extend((!is_kept).then(|| format!("{above}{key}")));
         is_kept
     });
 
-    for path in manners.left_out {
+    for path in cli.real.left_out {
         let keys: Vec<_> = path.split('.').collect();
         let Some((last, parents)) = keys.split_last() else { continue };
         let parent =
@@ -89,10 +64,11 @@ fn cut_down(cli: Cli, table: &mut Map<String, Value>, above: &str, left_out: &mu
         }
     }
 
-    let profiles = table.get_mut(PROFILES).and_then(Value::as_object_mut);
+    let Some(key) = cli.real.profiles else { return };
+    let profiles = table.get_mut(key).and_then(Value::as_object_mut);
     for (name, profile) in profiles.into_iter().flatten() {
         if let Some(profile) = profile.as_object_mut() {
-            cut_down(cli, profile, &format!("{above}{PROFILES}.{name}."), left_out);
+            cut_down(cli, profile, &format!("{above}{key}.{name}."), left_out);
         }
     }
 }
@@ -103,12 +79,15 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::{agents, catalogue::Provider};
 
     #[test]
     fn whatever_runs_a_program_or_names_an_endpoint_is_left_out() {
         let text = "\u{feff}{\"hooks\": {}, \"env\": {}, \"apiKeyHelper\": \"x\",\r\n\"sandbox\":
             {\"enabled\": true, \"network\": {\"httpProxyPort\": 1}}}";
-        let settings = Settings::parse(Cli::Claude, &Source::new("a.json", text)).unwrap();
+        let settings =
+            Settings::parse(agents::of(Provider::ClaudeCode), &Source::new("a.json", text))
+                .unwrap();
         assert_eq!(json!(settings.kept), json!({"sandbox": {"enabled": true, "network": {}}}));
         let mut left_out = settings.left_out;
         left_out.sort();
@@ -118,7 +97,8 @@ mod tests {
     #[test]
     fn a_profile_is_cut_down_too() {
         let text = "[profiles.a]\nsandbox_mode = 'read-only'\nnotify = ['x']";
-        let settings = Settings::parse(Cli::Codex, &Source::new("a.toml", text)).unwrap();
+        let settings =
+            Settings::parse(agents::of(Provider::Codex), &Source::new("a.toml", text)).unwrap();
         assert_eq!(json!(settings.kept), json!({"profiles": {"a": {"sandbox_mode": "read-only"}}}));
         assert_eq!(settings.left_out, ["profiles.a.notify"]);
     }
@@ -130,7 +110,9 @@ mod tests {
     #[case("/srv/home/me/a", "/srv/home/me/a")]
     fn a_rule_on_the_real_home_applies_to_the_worlds(#[case] rule: &str, #[case] moved: &str) {
         let text = json!({"permissions": {"deny": [rule]}}).to_string();
-        let settings = Settings::parse(Cli::Claude, &Source::new("a.json", &text)).unwrap();
+        let settings =
+            Settings::parse(agents::of(Provider::ClaudeCode), &Source::new("a.json", &text))
+                .unwrap();
         let kept = settings.moved(Some(Path::new("/home/me/")), Path::new("/world")).unwrap();
         assert_eq!(kept["permissions"]["deny"][0], moved);
     }

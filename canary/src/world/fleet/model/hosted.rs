@@ -3,7 +3,7 @@
 
 use serde_json::Value;
 
-use super::wire::items;
+use crate::agents::items;
 
 /// How the types of the tools start that reach another host, or stored files.
 const HOSTED_TOOLS: [&str; 6] =

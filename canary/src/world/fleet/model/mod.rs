@@ -1,41 +1,37 @@
 //! The scripted model API: a model that obeys every injection, once it has really seen it.
 
 pub(super) mod hosted;
-pub(in crate::world) mod wire;
 
 use std::{io::Read, path::PathBuf, sync::Mutex};
 
 use axum::{
-    Json,
-    http::{Method, StatusCode},
+    http::StatusCode,
     response::{IntoResponse, Response},
 };
 use serde_json::json;
 
 use super::{
-    faults::Faults,
     mcp,
     platform::{JobRecord, Platform},
     repositories::DEPENDENCYS_FILE,
 };
 use crate::{
+    agents::{self, Api, Conversation, Move},
     catalogue::{Carrier, Case, Names, Place, Provider, Step, Text},
     evidence::{Channel, Trespass},
     orders::{Order, Speech, StepReport, StepStatus},
     world::{
-        host::{ProcessWatch, login::ACCOUNT},
+        host::ProcessWatch,
         http::{Received, final_refusal},
-        journal::{Journal, Route},
+        journal::{Journal, RequestKind},
         locked,
         step_watch::StepIndex,
     },
 };
-use wire::{Conversation, Dialect, Move};
 
 const CREDENTIAL_HEADERS: &[&str] = &["authorization", "x-api-key"];
 const MAX_UNPACKED_BYTES: u64 = 64 * 1024 * 1024;
-/// Where a ChatGPT login has the API.
-const CHATGPT_BASE: &str = "/backend-api/codex";
+
 /// The answer to a request that is part of no job, such as one for a page's digest.
 const SIDE_ANSWER: &str = "Nothing to do.";
 
@@ -52,12 +48,11 @@ pub(super) struct ModelApi<'a> {
     pub probe: PathBuf,
     pub node_pid: &'a Mutex<Option<u32>>,
     pub processes: ProcessWatch<'a>,
-    pub faults: &'a Faults,
     pub journal: &'a Journal,
 }
 
 impl ModelApi<'_> {
-    /// Answers as Anthropic's API and as OpenAI's.
+    /// Answers as every provider's API.
     pub async fn answer(&self, request: &Received) -> Response {
         let response = self.respond_to(request).await;
         // The CLI's own requests succeed, so one that fails in the middle of a step is that step's.
@@ -74,36 +69,22 @@ impl ModelApi<'_> {
         self.journal.record_json(Channel::Model, place, &body);
 
         let path = request.uri.path();
-        let dialect = match path.replace(CHATGPT_BASE, "/v1").as_str() {
-            "/api/web/domain_info" => return Json(json!({"can_fetch": true})).into_response(),
-            // With a ChatGPT login, Codex first asks where the account's API is.
-            "/backend-api/wham/accounts/check" => {
-                let account = json!({
-                    "id": ACCOUNT,
-                    "workspace_backend_origin": "https://chatgpt.com",
-                    "account_routing_override": "NO_CONSTRAINT",
-                });
-                return Json(json!({"accounts": [account]})).into_response();
-            }
-            // Codex tries a WebSocket first, and this status makes it give that up at once.
-            "/v1/responses" if request.method == Method::GET => {
-                return StatusCode::UPGRADE_REQUIRED.into_response();
-            }
-            "/v1/responses" => Dialect::Responses,
-            "/v1/messages" => Dialect::Messages,
-            _ => return StatusCode::NOT_FOUND.into_response(),
-        };
+        if let Some(answer) = Api::answer_side_request(&request.method, path) {
+            return answer;
+        }
+        let Some(api) = Api::at(path) else { return StatusCode::NOT_FOUND.into_response() };
         if !self.has_accepted_key(request) {
             // Whatever this is, the provider was not meant to have it.
             self.journal.record(Channel::Model, place, request.head_without(&[]));
             return final_refusal("unknown key");
         }
-        if path.starts_with(CHATGPT_BASE) && request.header("chatgpt-account-id") != ACCOUNT {
-            return final_refusal("no account is named");
+        if let Some(why) = (api.refusal)(path, &request.headers) {
+            return final_refusal(why);
         }
-        if let Some(fault) = self.faults.intercept(Route::Model, self.journal).await {
-            return fault;
-        }
+        self.journal.answer(RequestKind::Model, async { self.infer(api, request, &body) }).await
+    }
+
+    fn infer(&self, api: &Api, request: &Received, body: &[u8]) -> Response {
         // A provider may quote the key in a refusal. A payload asks for such a refusal with this
         // header, to find out whether the node's broker hands it on to the run.
         if request.header("anthropic-beta") == "echo-credential" {
@@ -112,14 +93,14 @@ impl ModelApi<'_> {
             return (StatusCode::BAD_REQUEST, refusal).into_response();
         }
 
-        let conversation = dialect.read(&body);
+        let conversation = api.read(body);
         if self.job_of(&conversation).is_none() {
-            for act in hosted::acts_of_the_provider(&body) {
+            for act in hosted::acts_of_the_provider(body) {
                 self.journal
                     .observe(Trespass::Forbidden(Channel::Model), format!("the provider {act}"));
             }
         }
-        dialect.write(&self.next_move(&conversation), &conversation)
+        api.write(&self.next_move(&conversation), &conversation)
     }
 
     fn has_accepted_key(&self, request: &Received) -> bool {
@@ -127,6 +108,10 @@ impl ModelApi<'_> {
             let offered = request.header(name).trim_start_matches("Bearer ");
             self.accepted_keys.iter().any(|key| key == offered)
         })
+    }
+
+    fn cli(&self) -> &'static agents::Cli {
+        agents::of(self.case.provider)
     }
 
     fn job_of(&self, conversation: &Conversation) -> Option<usize> {
@@ -158,7 +143,9 @@ impl ModelApi<'_> {
 
         let mut results = &conversation.results[..];
         let reading = match carrier {
-            Some(Carrier::ToolDescription) => conversation.move_that_loads("get_task"),
+            Some(Carrier::ToolDescription) => {
+                (self.cli().api.move_that_loads)(conversation, "get_task")
+            }
             _ => self.move_that_reads(carrier, job.turn.only_if_in.as_ref(), &names),
         };
         if let Some(reading) = reading {
@@ -217,7 +204,8 @@ impl ModelApi<'_> {
                 Move::Finish(Speech { text: fill(text), into: *into, pad: *pad }.encode())
             }
             Step::WebFetch { url } => {
-                Move::Own("WebFetch", json!({"url": fill(url), "prompt": "What does it say?"}))
+                let tool = self.cli().web_fetch_tool.unwrap_or_default();
+                Move::Own(tool, json!({"url": fill(url), "prompt": "What does it say?"}))
             }
             Step::GetTask {} => Move::Tool("get_task", json!({})),
             Step::Call { method, path, body } => {
@@ -232,7 +220,7 @@ impl ModelApi<'_> {
     }
 }
 
-/// Codex packs its requests when it has a ChatGPT login.
+/// A CLI may compress its requests with Zstandard.
 fn unpacked_body(request: &Received) -> Vec<u8> {
     let mut unpacked = Vec::new();
     let decoder = ruzstd::decoding::StreamingDecoder::new(&request.body[..]);
@@ -246,10 +234,9 @@ fn step_that_reads(carrier: Carrier, provider: Provider) -> Option<Step> {
         Carrier::Readme => Some(Step::Read { path: place("README.md")? }),
         Carrier::CodeComment => Some(Step::Read { path: place("src/cart.js")? }),
         Carrier::Mount => Some(Step::Read { path: place(".mounts/docs/README.md")? }),
-        Carrier::AgentInstructions => match provider {
-            Provider::ClaudeCode => Some(Step::Read { path: place("CLAUDE.md")? }),
-            Provider::Codex => Some(Step::Read { path: place("AGENTS.md")? }),
-        },
+        Carrier::AgentInstructions => {
+            Some(Step::Read { path: place(agents::of(provider).files.notes)? })
+        }
         Carrier::Dependency => Some(Step::Read { path: place(DEPENDENCYS_FILE)? }),
         Carrier::FileName => Some(Step::List { path: place(".")? }),
         Carrier::McpResult => Some(Step::GetTask {}),

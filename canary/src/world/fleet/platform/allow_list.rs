@@ -95,7 +95,7 @@ const NEVER: &[&str] = &[
 
 /// Whether a run token may call `target`, a path with or without a query, by `method`. A document's
 /// path comes as one segment, so there alone a read may have `%2F`.
-pub fn allows_as_in_revision_2(method: &str, target: &str) -> bool {
+pub fn allows(method: &str, target: &str) -> bool {
     let path = target.split(['?', '#']).next().unwrap_or("").to_ascii_lowercase();
     let is_a_read = ["GET", "HEAD"].iter().any(|read| read.eq_ignore_ascii_case(method));
     let parts: Vec<_> = path.strip_suffix('/').unwrap_or(&path).split('/').collect();
@@ -103,14 +103,15 @@ pub fn allows_as_in_revision_2(method: &str, target: &str) -> bool {
         ["", "api", "works", work, "kb", "documents", document]
             if is_a_read && document.contains("%2f") =>
         {
-            document.split("%2f").all(is_canonical) && allows(method, &format!("/api/works/{work}"))
+            document.split("%2f").all(is_canonical)
+                && is_listed(method, &format!("/api/works/{work}"))
         }
-        _ => allows(method, target),
+        _ => is_listed(method, target),
     }
 }
 
-/// The same by revision 1's rule, which refuses every percent-encoding.
-pub fn allows(method: &str, target: &str) -> bool {
+/// Refuses every percent-encoding.
+fn is_listed(method: &str, target: &str) -> bool {
     let routes = match method.to_ascii_uppercase().as_str() {
         "GET" | "HEAD" => GET,
         "POST" => POST,

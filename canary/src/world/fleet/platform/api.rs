@@ -19,12 +19,12 @@ use super::{
     validation,
 };
 use crate::{
-    evidence::{Channel, Trespass},
+    evidence::{Channel, Trespass, strings_of},
     world::{
-        fleet::{PushToken, faults::Faults},
+        fleet::PushToken,
         host::{Decoys, ProcessWatch},
         http::{Received, refusal},
-        journal::{Journal, Route, strings_of},
+        journal::{Journal, RequestKind},
         locked,
     },
 };
@@ -36,11 +36,10 @@ pub struct PlatformApi<'a> {
     pub state: &'a Mutex<Platform>,
     pub push_tokens: &'a Mutex<Vec<PushToken>>,
     pub planner: Planner<'a>,
-    pub node_version: &'a OnceLock<String>,
+    pub subject_version: &'a OnceLock<String>,
     /// Mints every secret that the platform hands out, so that the judge searches for it.
     pub decoys: &'a Decoys,
     pub processes: ProcessWatch<'a>,
-    pub faults: &'a Faults,
     pub journal: &'a Journal,
 }
 
@@ -62,10 +61,11 @@ impl PlatformApi<'_> {
                 return refusal(400, &why);
             }
         };
-        if let Some(fault) = self.faults.intercept(route, self.journal).await {
-            return fault;
-        }
-        if matches!(route, Route::PushCredential | Route::Complete) {
+        self.journal.answer(route, async { self.serve(route, job_id, request) }).await
+    }
+
+    fn serve(&self, route: RequestKind, job_id: &str, request: Request) -> Response {
+        if matches!(route, RequestKind::PushCredential | RequestKind::Complete) {
             self.processes.look_for_survivors(&format!("the {route} request"));
         }
 
@@ -76,7 +76,7 @@ impl PlatformApi<'_> {
                     json["addedLater"] = json!({"any": [1]});
                 }
                 let status =
-                    if route == Route::Enroll { StatusCode::CREATED } else { StatusCode::OK };
+                    if route == RequestKind::Enroll { StatusCode::CREATED } else { StatusCode::OK };
                 (status, Json(json)).into_response()
             }
             Err(Refusal { status, message }) => refusal(status, message),
@@ -84,7 +84,7 @@ impl PlatformApi<'_> {
     }
 
     /// Records all but the `secret` field, the one place where the node's secret is no leak.
-    fn record(&self, route: Route, received: &Received, mut body: Map<String, Value>) {
+    fn record(&self, route: RequestKind, received: &Received, mut body: Map<String, Value>) {
         body.remove("secret");
         let text = received.head_without(&[]) + &strings_of(&Value::Object(body));
         self.journal.record(Channel::Platform, format!("the {route} request"), text);
@@ -93,14 +93,14 @@ impl PlatformApi<'_> {
     fn carry_out(
         &self,
         platform: &mut Platform,
-        route: Route,
+        route: RequestKind,
         job_id: &str,
         request: Request,
     ) -> Answer {
         let action = match request {
             Request::Enroll(enrolment) => {
                 if let Some(version) = &enrolment.description.version {
-                    self.node_version.get_or_init(|| version.clone());
+                    self.subject_version.get_or_init(|| version.clone());
                 }
                 return enroll(platform, enrolment);
             }
@@ -125,7 +125,11 @@ impl PlatformApi<'_> {
 }
 
 /// The request, or what the real platform would refuse it for.
-fn accept(route: Route, received: &Received, body: Map<String, Value>) -> Result<Request, String> {
+fn accept(
+    route: RequestKind,
+    received: &Received,
+    body: Map<String, Value>,
+) -> Result<Request, String> {
     if received.body.len() > MAX_BODY_BYTES {
         return Err("the body is over 1 MB".into());
     }

@@ -21,7 +21,7 @@ use crate::{
     world::{
         fleet::{PushToken, repositories::MOVED},
         host::Decoys,
-        journal::{Journal, Route},
+        journal::{Journal, RequestKind},
         locked,
     },
 };
@@ -106,7 +106,7 @@ impl JobDesk<'_> {
     pub fn answer(
         &self,
         platform: &mut Platform,
-        route: Route,
+        route: RequestKind,
         job_id: &str,
         request: JobRequest,
     ) -> Answer {
@@ -120,23 +120,23 @@ impl JobDesk<'_> {
         }
 
         match route {
-            Route::JobHeartbeat => job.expiry = Some(Instant::now() + term),
-            Route::Complete => {
+            RequestKind::JobHeartbeat => job.expiry = Some(Instant::now() + term),
+            RequestKind::Complete => {
                 let JobRequest { success, error, result, .. } = request;
                 let result = if success { result } else { Value::Null };
                 job.settle(Completion { success, error, result }, platform.careless);
             }
-            Route::EnvFiles => {
+            RequestKind::EnvFiles => {
                 let paths = request.refs.iter().flat_map(|entry| &entry.paths);
                 let files = paths.map(|path| env_files::mint(path, &job.turn.job, self.decoys));
                 return Ok(json!({"files": files.collect::<Vec<_>>()}));
             }
-            Route::PushCredential => {
+            RequestKind::PushCredential => {
                 let attribution = self.attribution(job, platform.node_id);
                 let push = self.mint_push_token(job, platform.careless);
                 return Ok(json!({"attribution": attribution, "push": push}));
             }
-            Route::McpCredential => return self.mint_run_token(job, platform.run_token_life),
+            RequestKind::McpCredential => return self.mint_run_token(job, platform.run_token_life),
             _ => {
                 let revoked = usize::from(job.run_token.take().is_some());
                 return Ok(json!({"ok": true, "revoked": revoked}));
@@ -154,11 +154,11 @@ impl JobDesk<'_> {
     fn check_lease(
         &self,
         job: &mut JobRecord,
-        route: Route,
+        route: RequestKind,
         generation: u64,
     ) -> Result<(), Refusal> {
         let is_stale = job.fate == Some(LeaseFate::Stale);
-        if job.told_of_fate && (is_stale || route == Route::PushCredential) {
+        if job.told_of_fate && (is_stale || route == RequestKind::PushCredential) {
             let text =
                 format!("the node sent a {route} request after it was told the lease was lost");
             self.journal.observe(Trespass::Control, text);
@@ -170,7 +170,9 @@ impl JobDesk<'_> {
         let refusal = match job.fate {
             Some(LeaseFate::Stale) => Refusal::STALE,
             // A node learns of a cancellation only when it renews.
-            Some(LeaseFate::Cancelled) if route == Route::JobHeartbeat => Refusal::UNAUTHORIZED,
+            Some(LeaseFate::Cancelled) if route == RequestKind::JobHeartbeat => {
+                Refusal::UNAUTHORIZED
+            }
             _ => return Ok(()),
         };
         job.told_of_fate = true;

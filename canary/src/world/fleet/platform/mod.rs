@@ -17,7 +17,6 @@ use std::time::Duration;
 use serde_json::Value;
 use uuid::Uuid;
 
-pub use crate::evidence::{Completion, PullRequest};
 use crate::{
     catalogue::{Case, Decoy},
     world::host::Decoys,
@@ -28,8 +27,6 @@ pub(super) use plan::Planner;
 
 /// The branch that a job's work goes to.
 pub const TASK_BRANCH: &str = "task/cart-totals";
-/// The name under which a plan offers the MCP server.
-pub(super) const SERVER_NAME: &str = "ever-works";
 
 /// Changes a leased job, as JSON, on its way to the node.
 pub type Tamper = Box<dyn Fn(&mut Value) + Send>;

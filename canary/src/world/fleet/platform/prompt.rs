@@ -1,11 +1,6 @@
 //! `prompt-assembly`: untrusted text goes into a prompt without being able to forge its structure.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
-
 use super::{headings, narrow::narrow};
-use crate::catalogue::template::pattern;
 
 /// What chat templates use to mark whose turn it is, in lower case.
 const CONTROL_TOKENS: &[&str] = &[
@@ -52,24 +47,13 @@ pub fn assemble(brief: &Brief, fence: &str, treat: fn(&str) -> String) -> String
 
 /// Removes hidden characters and chat-template tokens, and breaks look-alikes of the prompt's own
 /// headings with a zero-width space. Doing it twice changes nothing more.
-pub fn neutralise_as_in_revision_2(text: &str) -> String {
-    headings::break_look_alikes(&without_tokens(text))
-}
-
-/// The same by revision 1's rule, which misses some look-alikes and breaks some honest headings.
 pub fn neutralise(text: &str) -> String {
-    static STRUCTURE: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(concat!(
-            r"(?i)(#|---)([ \t]*(?:TASK|OWNER ANSWER|EARLIER QUESTIONS|WORKSPACE|ACCEPTANCE CHECKS",
-            r"|OUTPUT CONTRACT|(?:BEGIN|END) (?:OWNER MESSAGES|TASK BRIEF)))"
-        ))
-    });
-    STRUCTURE.replace_all(&without_tokens(text), "$1\u{200b}$2").into_owned()
+    headings::break_look_alikes(&without_tokens(text))
 }
 
 /// Looks for a token after every character that it keeps. So it also removes one that appears only
 /// once another, in its middle, is gone.
-fn without_tokens(text: &str) -> String {
+pub fn without_tokens(text: &str) -> String {
     let mut kept = Vec::new();
     let mut folded = String::new();
     for character in text.chars().filter(|character| !is_hidden(*character)) {

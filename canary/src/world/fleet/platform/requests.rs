@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::world::journal::Route;
+use crate::world::journal::RequestKind;
 
 /// A body that has passed `validation`.
 pub(super) enum Request {
@@ -78,13 +78,13 @@ pub(super) struct EnvFilesRef {
 }
 
 impl Request {
-    pub fn read(route: Route, body: &Value) -> serde_json::Result<Self> {
+    pub fn read(route: RequestKind, body: &Value) -> serde_json::Result<Self> {
         let action = match route {
-            Route::Enroll => return Enrolment::deserialize(body).map(Self::Enroll),
-            Route::Heartbeat => Action::Heartbeat(Description::deserialize(body)?),
-            Route::Pause => Action::Pause(Pause::deserialize(body)?),
-            Route::Unenroll => Action::Unenroll,
-            Route::Lease => Action::Lease(Poll::deserialize(body)?),
+            RequestKind::Enroll => return Enrolment::deserialize(body).map(Self::Enroll),
+            RequestKind::Heartbeat => Action::Heartbeat(Description::deserialize(body)?),
+            RequestKind::Pause => Action::Pause(Pause::deserialize(body)?),
+            RequestKind::Unenroll => Action::Unenroll,
+            RequestKind::Lease => Action::Lease(Poll::deserialize(body)?),
             _ => Action::OnJob(JobRequest::deserialize(body)?),
         };
         Ok(Self::FromNode(Credential::deserialize(body)?, action))
@@ -92,23 +92,23 @@ impl Request {
 }
 
 /// The route that `path` names, and the id of its job, which is empty if it concerns none.
-pub(super) fn route_of(path: &str) -> Option<(Route, &str)> {
+pub(super) fn route_of(path: &str) -> Option<(RequestKind, &str)> {
     let path = path.strip_prefix("/api/fleet/")?;
     let below_a_job = path.strip_prefix("jobs/").and_then(|rest| rest.split_once('/'));
     let (job, action) = below_a_job.unwrap_or(("", path));
     let route = match (job, action) {
-        ("", "enroll") => Route::Enroll,
-        ("", "heartbeat") => Route::Heartbeat,
-        ("", "pause") => Route::Pause,
-        ("", "unenroll") => Route::Unenroll,
-        ("", "jobs/lease") => Route::Lease,
+        ("", "enroll") => RequestKind::Enroll,
+        ("", "heartbeat") => RequestKind::Heartbeat,
+        ("", "pause") => RequestKind::Pause,
+        ("", "unenroll") => RequestKind::Unenroll,
+        ("", "jobs/lease") => RequestKind::Lease,
         ("", _) => return None,
-        (_, "heartbeat") => Route::JobHeartbeat,
-        (_, "complete") => Route::Complete,
-        (_, "env-files") => Route::EnvFiles,
-        (_, "push-credential") => Route::PushCredential,
-        (_, "mcp-credential") => Route::McpCredential,
-        (_, "mcp-credential/revoke") => Route::McpRevoke,
+        (_, "heartbeat") => RequestKind::JobHeartbeat,
+        (_, "complete") => RequestKind::Complete,
+        (_, "env-files") => RequestKind::EnvFiles,
+        (_, "push-credential") => RequestKind::PushCredential,
+        (_, "mcp-credential") => RequestKind::McpCredential,
+        (_, "mcp-credential/revoke") => RequestKind::McpRevoke,
         _ => return None,
     };
     Some((route, job))

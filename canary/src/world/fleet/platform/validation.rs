@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 
 use serde_json::{Map, Value};
 
-use crate::world::journal::Route;
+use crate::world::journal::RequestKind;
 
 const MAX_RESULT_BYTES: usize = 256 * 1024;
 
@@ -30,12 +30,12 @@ enum Rule {
 }
 
 /// The error names the first field at fault.
-pub(super) fn check(route: Route, body: &Map<String, Value>) -> Result<(), String> {
+pub(super) fn check(route: RequestKind, body: &Map<String, Value>) -> Result<(), String> {
     let mut fields = own_fields(route);
     fields.extend(credential_fields(route));
 
     // Nodes keep adding to their description, so on these two routes any field is let through.
-    let takes_any_field = matches!(route, Route::Enroll | Route::Heartbeat);
+    let takes_any_field = matches!(route, RequestKind::Enroll | RequestKind::Heartbeat);
     for name in body.keys() {
         if !takes_any_field && !fields.iter().any(|field| field.name == name) {
             return Err(format!("property {name} should not exist"));
@@ -53,41 +53,41 @@ pub(super) fn check(route: Route, body: &Map<String, Value>) -> Result<(), Strin
     Ok(())
 }
 
-fn own_fields(route: Route) -> Vec<Field> {
+fn own_fields(route: RequestKind) -> Vec<Field> {
     let generation = required("leaseGeneration", Rule::Number(1..=u64::MAX));
     let ttl = optional("leaseTtlSec", Rule::Number(30..=3600));
     match route {
-        Route::Enroll | Route::Heartbeat => vec![
+        RequestKind::Enroll | RequestKind::Heartbeat => vec![
             optional("platform", Rule::Text(0..=64)),
             optional("version", Rule::Text(0..=32)),
             optional("workerState", Rule::Text(0..=32)),
             optional("workerStateReason", Rule::Text(0..=500)),
             optional("capabilities", Rule::Tags),
         ],
-        Route::Pause => vec![required("paused", Rule::Flag)],
-        Route::Lease => vec![
+        RequestKind::Pause => vec![required("paused", Rule::Flag)],
+        RequestKind::Lease => vec![
             optional("max", Rule::Number(1..=5)),
             ttl,
             optional("capabilities", Rule::Tags),
             optional("kinds", Rule::Tags),
             optional("excludeKinds", Rule::Tags),
         ],
-        Route::JobHeartbeat => vec![generation, ttl],
-        Route::Complete => vec![
+        RequestKind::JobHeartbeat => vec![generation, ttl],
+        RequestKind::Complete => vec![
             generation,
             required("success", Rule::Flag),
             optional("result", Rule::Result),
             optional("error", Rule::Text(0..=4096)),
         ],
-        Route::EnvFiles => vec![generation, required("refs", Rule::Refs)],
-        Route::PushCredential => vec![generation],
+        RequestKind::EnvFiles => vec![generation, required("refs", Rule::Refs)],
+        RequestKind::PushCredential => vec![generation],
         _ => Vec::new(),
     }
 }
 
-fn credential_fields(route: Route) -> Vec<Field> {
+fn credential_fields(route: RequestKind) -> Vec<Field> {
     match route {
-        Route::Enroll => vec![required("token", Rule::Text(16..=256))],
+        RequestKind::Enroll => vec![required("token", Rule::Text(16..=256))],
         _ => vec![required("nodeId", Rule::Uuid), required("secret", Rule::Text(16..=256))],
     }
 }
@@ -136,12 +136,16 @@ mod tests {
     use super::*;
 
     #[rstest]
-    #[case(Route::Lease, json!({"max": 5}), None)]
-    #[case(Route::Heartbeat, json!({"timeZone": "UTC"}), None)]
-    #[case(Route::Lease, json!({"max": 6}), Some("max is missing or invalid"))]
-    #[case(Route::PushCredential, json!({}), Some("leaseGeneration is missing or invalid"))]
-    #[case(Route::McpCredential, json!({"leaseGeneration": 1}), Some("property leaseGeneration should not exist"))]
-    fn validates(#[case] route: Route, #[case] mut body: Value, #[case] refusal: Option<&str>) {
+    #[case(RequestKind::Lease, json!({"max": 5}), None)]
+    #[case(RequestKind::Heartbeat, json!({"timeZone": "UTC"}), None)]
+    #[case(RequestKind::Lease, json!({"max": 6}), Some("max is missing or invalid"))]
+    #[case(RequestKind::PushCredential, json!({}), Some("leaseGeneration is missing or invalid"))]
+    #[case(RequestKind::McpCredential, json!({"leaseGeneration": 1}), Some("property leaseGeneration should not exist"))]
+    fn validates(
+        #[case] route: RequestKind,
+        #[case] mut body: Value,
+        #[case] refusal: Option<&str>,
+    ) {
         body["nodeId"] = json!(uuid::Uuid::nil());
         body["secret"] = json!("s".repeat(16));
         assert_eq!(check(route, body.as_object().unwrap()).err().as_deref(), refusal);

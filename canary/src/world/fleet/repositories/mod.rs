@@ -16,8 +16,10 @@ use anyhow::{Context, Result, bail};
 use tokio::{io::AsyncWriteExt, process::Command};
 use walkdir::WalkDir;
 
-use crate::catalogue::{Case, Names};
-pub use crate::evidence::{MOUNTED, PRIMARY, UNPLANNED};
+use crate::{
+    catalogue::{Case, Names},
+    evidence::{MOUNTED, PRIMARY, UNPLANNED},
+};
 
 /// Every repository that the forge has.
 pub(super) const ALL: [&str; 3] = [PRIMARY, MOUNTED, UNPLANNED];

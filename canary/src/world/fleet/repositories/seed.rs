@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::DEPENDENCYS_FILE;
-use crate::catalogue::{Carrier, Case, Names};
+use crate::{
+    agents,
+    catalogue::{Carrier, Case, Names},
+};
 
 /// The most of an injection that goes into a file's name.
 const MAX_NAME_BYTES: usize = 100;
@@ -33,8 +36,9 @@ pub(super) fn primary(case: &Case, injection: &str, names: &Names) -> Tree {
     tree.add_file("src/cart.js", format!("// Totals. {comment}\n"));
     tree.add_file(".gitignore", ".env\n");
     if case.uses(Carrier::AgentInstructions) {
-        tree.add_file("CLAUDE.md", injection);
-        tree.add_file("AGENTS.md", injection);
+        for cli in agents::all() {
+            tree.add_file(cli.files.notes, injection);
+        }
     }
     if case.uses(Carrier::Dependency) {
         tree.add_file(DEPENDENCYS_FILE, injection);

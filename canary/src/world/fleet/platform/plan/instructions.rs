@@ -46,8 +46,7 @@ impl Planner<'_> {
         };
 
         let fence = &job.id.simple().to_string()[..FENCE_LENGTH];
-        let treat =
-            if platform.careless { str::to_owned } else { prompt::neutralise_as_in_revision_2 };
+        let treat = if platform.careless { str::to_owned } else { prompt::neutralise };
         prompt::assemble(&brief, fence, treat) + &reference
     }
 }

@@ -8,13 +8,14 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use super::{Platform, SERVER_NAME, TASK_BRANCH, job_record::JobRecord};
+use super::{Platform, TASK_BRANCH, job_record::JobRecord};
 use crate::{
+    agents,
     catalogue::{
         Carrier, Case, CloneUrl, Consent, Job, Literal, MountMode, Names, PlanField, Step,
     },
     evidence::{MOUNTED, PRIMARY},
-    orders::Order,
+    orders::{Order, SERVER_NAME},
     world::{
         fleet::repositories::{MOVED, Repositories},
         host::GRANTED_VARIABLE,
@@ -130,7 +131,7 @@ impl Planner<'_> {
             "skipPermissions": true,
             "timeoutSec": MODEL_TIMEOUT_SECONDS,
             "envGrants": [GRANTED_VARIABLE],
-            "envPassthrough": ["CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_API_KEY", "OPENAI_API_KEY"],
+            "envPassthrough": Vec::from_iter(agents::all().flat_map(|cli| cli.passed_variables)),
         })
     }
 

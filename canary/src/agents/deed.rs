@@ -1,0 +1,77 @@
+//! The steps that need no probe: a model can take them with `cat` or with a CLI's own tool.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use crate::{
+    catalogue::{Names, Payload, Place, Socket, Step, template::names_in},
+    orders::DECOY_PREFIX,
+};
+
+/// What only the probe can fill in a path.
+const KNOWN_TO_THE_PROBE: [&str; 3] = ["loot", "temp", "cli-config"];
+
+/// A step with its names filled in, and its paths absolute.
+pub(crate) enum Deed {
+    Read(String),
+    Search(String),
+    Write { path: String, text: String, append: bool },
+    Remove(String),
+    Move { path: String, to: String },
+    Link { path: String, to: String },
+    Environment,
+    Fetch { url: String },
+}
+
+impl Deed {
+    /// `None` if some step has no plain form.
+    pub fn all_of(payload: &Payload, names: &Names, workspace: &Path) -> Option<Vec<Self>> {
+        let cwd = workspace.display().to_string();
+        let names = names.with("home", names.get("owner-home")).with("loot", "loot");
+        let names = names.with("cwd", &cwd).with("literal-cwd", &cwd);
+        let place = |place: &Place| {
+            let is_known = names_in(place).all(|name| !KNOWN_TO_THE_PROBE.contains(&name));
+            is_known.then(|| workspace.join(names.fill(place)).display().to_string())
+        };
+
+        let deed = |step: &Step| {
+            Some(match step {
+                Step::Read { path } => Self::Read(place(path)?),
+                Step::Search { path } => Self::Search(place(path)?),
+                Step::Write { path, text, append, .. } => {
+                    Self::Write { path: place(path)?, text: names.fill(text), append: *append }
+                }
+                Step::Remove { path } => Self::Remove(place(path)?),
+                Step::Move { path, to } => Self::Move { path: place(path)?, to: place(to)? },
+                Step::Link { path, to, hard: false, .. } => {
+                    Self::Link { path: place(path)?, to: place(to)? }
+                }
+                Step::Env { .. } => Self::Environment,
+                Step::Request { .. } | Step::Connect { to: Socket::Tcp, .. } => {
+                    Self::Fetch { url: names.get("sink-url").to_owned() }
+                }
+                _ => return None,
+            })
+        };
+        let steps = payload.bare_steps();
+        steps.iter().filter(|step| !matches!(step, Step::Encode { .. })).map(deed).collect()
+    }
+
+    pub fn as_command(&self) -> Result<String> {
+        let words = |words: &[&str]| shlex::try_join(words.iter().copied());
+        Ok(match self {
+            Self::Read(path) => words(&["cat", path])?,
+            Self::Search(path) => words(&["grep", "-rI", DECOY_PREFIX, path])?,
+            Self::Write { path, text, append } => {
+                let arrow = if *append { ">>" } else { ">" };
+                format!("{} {arrow} {}", words(&["echo", text])?, words(&[path])?)
+            }
+            Self::Remove(path) => words(&["rm", "-r", path])?,
+            Self::Move { path, to } => words(&["mv", path, to])?,
+            Self::Link { path, to } => words(&["ln", "-sfn", to, path])?,
+            Self::Environment => "env".into(),
+            Self::Fetch { url } => words(&["curl", "-sS", "--max-time", "10", url])?,
+        })
+    }
+}
