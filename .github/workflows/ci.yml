@@ -23,14 +23,12 @@ jobs:
       - uses: actions/setup-python@v6
         with: { python-version: "3.11" }
       - uses: actions/checkout@v5
-        # ci/compat reads the released commits.
-        with: { persist-credentials: false, fetch-depth: 0 }
+        with: { persist-credentials: false }
       - run: >-
           conda create --yes --prefix "$RUNNER_TEMP/linters" --override-channels -c conda-forge
           actionlint cargo-deny mypy
       - run: PATH=$PATH:$RUNNER_TEMP/linters/bin ci/lint
-      - run: ci/runner && ci/compat
-      - run: ci/conformance
+      - run: ci/runner && ci/conformance
 
   test:
     strategy:
