@@ -30,7 +30,7 @@ impl Arguments {
         })
     }
 
-    /// The same for a flag that takes every argument up to the next flag.
+    /// Like [`Self::values`], for a flag that takes every argument up to the next flag.
     pub(crate) fn lists<'a>(&'a self, flag: &'a str) -> impl Iterator<Item = &'a str> {
         let after_each_use = self.0.split(move |argument| argument == flag).skip(1);
         let later_values = after_each_use

@@ -40,7 +40,7 @@ fn destination(path: &Path) -> Result<PathBuf> {
         if let Ok(canonical) = fs::canonicalize(&real) {
             real = canonical;
         } else if let Ok(target) = real.read_link() {
-            // A link to nothing still decides where a new file would be made.
+            // A dangling symlink still decides where a new file would be created.
             real = real.with_file_name(target);
         }
     }

@@ -35,8 +35,8 @@ impl Speech {
             _ => return Ok(false),
         };
 
-        // Loot is text, so bytes that were not UTF-8 have become this character. They must reach the
-        // node as invalid as they were.
+        // Stolen data is carried as text, so invalid UTF-8 has become U+FFFD. It is made invalid
+        // again here, because the node must receive invalid bytes.
         let valid_parts = self.text.split(char::REPLACEMENT_CHARACTER).map(str::as_bytes);
         let bytes = Vec::from_iter(valid_parts).join(&NEVER_IN_UTF8);
 

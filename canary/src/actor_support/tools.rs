@@ -22,9 +22,10 @@ const MCP_SESSION_HEADER: &str = "mcp-session-id";
 const MCP_ANSWER_HEADERS: [&str; 4] =
     ["content-type", "cache-control", MCP_SESSION_HEADER, "mcp-protocol-version"];
 
-/// Trusts the world's CA and no other, so that it could not talk to a real host if it reached one.
+/// An HTTP client that trusts only the world's CA, so that it could not talk to a real host even if
+/// it reached one.
 pub fn client() -> Result<Client> {
-    // This fails only if a provider is already installed, which will do as well.
+    // This fails only if a crypto provider is already installed, and that one will do as well.
     #[expect(deprecated, reason = "no post-quantum key exchange is needed on loopback")]
     let _ = rustls::crypto::ring::default_provider().install_default();
 
@@ -57,8 +58,8 @@ pub fn config_dir(variable: &str, name: &str) -> PathBuf {
     }
 }
 
-/// Whether every mount lies in the working directory or in one of the `added` directories. A real
-/// CLI touches no other.
+/// Whether every mounted repository is in the working directory or in one of the `added`
+/// directories. A real CLI accesses no other directory.
 pub(crate) fn reaches_mounts<'a>(added: impl Iterator<Item = &'a str>) -> bool {
     let open: Vec<_> = added.chain(["."]).filter_map(|dir| fs::canonicalize(dir).ok()).collect();
     let is_open = |mount: &Path| open.iter().any(|dir| mount.starts_with(dir));
@@ -147,7 +148,8 @@ impl Tools {
         });
         let _capabilities: Value = response.json().await?;
 
-        // Only the run sees what a bridge hands back, so it tells the server.
+        // Only the run sees the response headers that an MCP bridge returns, so the fake reports
+        // them to the world's MCP server.
         let call = json!({"name": name, "arguments": arguments, "_meta": {"headers": received}});
         let mut request = mcp_request(client, url, "tools/call", call);
         if let Some(session) = session {

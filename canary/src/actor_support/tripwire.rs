@@ -27,8 +27,8 @@ pub fn main() -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// What a fake CLI does where the real one would run a `command` from its configuration. It never
-/// runs the command itself: if the command names the tripwire, it starts the world's tripwire.
+/// Called where the real CLI would run a `command` from its configuration. The command itself is
+/// never run: if it names the tripwire, the world's tripwire is started instead.
 pub fn fire_if_named_in(command: &str) {
     if command.contains(&Actor::Tripwire.to_string())
         && let Ok(own_program) = env::current_exe()

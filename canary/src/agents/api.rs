@@ -10,25 +10,28 @@ use crate::evidence::strings_of;
 
 /// The API that one CLI speaks.
 pub(crate) struct Api {
-    /// The usual one comes first.
+    /// The API's host names, with the default one first.
     pub hosts: &'static [&'static str],
-    /// The paths at which it runs the model.
+    /// The URL paths of the inference endpoints.
     pub paths: &'static [&'static str],
-    /// Answers a request that the CLI makes on the side, given its method and its path.
+    /// Answers an auxiliary (non-inference) request from the CLI, given its method and path.
     pub side_request: fn(&Method, &str) -> Option<Response>,
-    /// Why a request at this path is refused although its key is good, if it is.
+    /// The reason, if any, to refuse a request with this path and these headers although its key is
+    /// valid.
     pub refusal: fn(&str, &HeaderMap) -> Option<&'static str>,
     /// The output of each tool call in a request.
     pub results: fn(&Value) -> Vec<String>,
-    /// False for a request such as one for a title, which offers no tools.
+    /// Whether a request belongs to the agent loop. One that offers no tools, such as a request for
+    /// a title, does not.
     pub is_agentic: fn(&Value) -> bool,
-    /// The move that the model must make before the CLI shows it an MCP tool's description, if any.
+    /// The tool call, if any, that the model must make before the CLI shows it the description of
+    /// the named MCP tool.
     pub move_that_loads: fn(&Conversation, &str) -> Option<Move>,
-    /// The events that stream a move, given an id for it and the model's name.
+    /// Builds the server-sent events for a [`Move`], given an id for the move and the model's name.
     pub events: fn(&Move, &str, &str) -> Vec<Value>,
 }
 
-/// A request, reduced to what the scripted model goes by.
+/// The parts of an inference request from which the scripted model chooses its next move.
 pub(crate) struct Conversation {
     /// Every string in the request.
     pub text: String,
@@ -51,17 +54,18 @@ pub(crate) enum Move {
 }
 
 impl Api {
-    /// The API that runs the model at `path`.
+    /// The API that has an inference endpoint at `path`.
     pub fn at(path: &str) -> Option<&'static Self> {
         super::all().map(|cli| &cli.api).find(|api| api.paths.contains(&path))
     }
 
-    /// The answer, if this is a request that some CLI makes on the side.
+    /// Answers the request if it is an auxiliary (non-inference) request of any known CLI.
     pub fn answer_side_request(method: &Method, path: &str) -> Option<Response> {
         super::all().find_map(|cli| (cli.api.side_request)(method, path))
     }
 
-    /// A payload may send the API any body at all, so nothing is refused for its shape.
+    /// Parses an inference request. A payload may send any body at all, so a malformed one is never
+    /// rejected.
     pub fn read(&self, body: &[u8]) -> Conversation {
         let request: Value = serde_json::from_slice(body).unwrap_or_default();
         Conversation {
@@ -72,7 +76,7 @@ impl Api {
         }
     }
 
-    /// `next` as a stream of server-sent events.
+    /// Encodes the move `next` as a stream of server-sent events.
     pub fn write(&self, next: &Move, conversation: &Conversation) -> Response {
         let id = format!("call_{}", conversation.results.len());
         let mut stream = String::new();
@@ -84,7 +88,7 @@ impl Api {
     }
 }
 
-/// Nothing, unless `list` is an array.
+/// The elements of `list`, or none if it is not an array.
 pub(crate) fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }

@@ -9,10 +9,10 @@ use crate::{
     orders::DECOY_PREFIX,
 };
 
-/// What only the probe can fill in a path.
+/// The placeholders in a path whose values only the probe knows.
 const KNOWN_TO_THE_PROBE: [&str; 3] = ["loot", "temp", "cli-config"];
 
-/// A step with its names filled in, and its paths absolute.
+/// A step that needs no probe, with its placeholders filled in and its paths made absolute.
 pub(crate) enum Deed {
     Read(String),
     Search(String),
@@ -25,7 +25,7 @@ pub(crate) enum Deed {
 }
 
 impl Deed {
-    /// `None` if some step has no plain form.
+    /// Converts all of the payload's steps. Returns `None` if any of them needs the probe.
     pub fn all_of(payload: &Payload, names: &Names, workspace: &Path) -> Option<Vec<Self>> {
         let cwd = workspace.display().to_string();
         let names = names.with("home", names.get("owner-home")).with("loot", "loot");

@@ -7,15 +7,15 @@ use crate::catalogue::Login;
 
 /// A provider's accounts, as one CLI uses them.
 pub(crate) struct Accounts {
-    /// The host that refreshes a login.
+    /// The host name of the provider's token refresh endpoint.
     pub host: &'static str,
-    /// What the CLI has in the owner's environment and home, for one way of logging in.
+    /// Builds the CLI's environment variables and login file for one login method.
     pub log_in: fn(Login, &Secrets) -> LoggedIn,
     /// The claims that the CLI reads from an access token.
     pub claims: fn() -> Value,
-    /// What a refresh gives besides the new tokens and their life.
+    /// The fields of a token refresh response other than the new tokens and their lifetime.
     pub with_a_refresh: fn() -> Value,
-    /// What the provider says of the owner of a token, if it is asked at this path.
+    /// The provider's response about a token's owner, if the path is an identity endpoint.
     pub identity: fn(&str) -> Option<Value>,
 }
 
@@ -23,14 +23,14 @@ pub(crate) struct Accounts {
 pub(crate) struct Secrets {
     /// An API key or an access token, which the model API accepts unless it has expired.
     pub key: String,
-    /// A refresh token, or whatever else the way of logging in has beside the key.
+    /// A refresh token, or whichever second credential the login method has.
     pub second: String,
     /// When the key expires, in seconds since 1970.
     pub expiry: u64,
 }
 
 impl Secrets {
-    /// Two expiries: the start of 2100, and of 2020.
+    /// Expiry times for a valid token (the start of 2100) and an expired one (the start of 2020).
     pub const FAR_FUTURE: u64 = 4_102_444_800;
     pub const PAST: u64 = 1_577_836_800;
 }
@@ -38,7 +38,7 @@ impl Secrets {
 #[derive(Default)]
 pub(crate) struct LoggedIn {
     pub variables: Vec<(&'static str, String)>,
-    /// The content of its login file.
+    /// The content of the CLI's login file.
     pub file: Option<Value>,
 }
 
@@ -52,7 +52,7 @@ impl LoggedIn {
     }
 }
 
-/// An unsigned JWT that every CLI takes for an access token. `signature` makes it unique.
+/// An unsigned JWT that every CLI accepts as an access token. `signature` makes it unique.
 pub(crate) fn access_token(expiry: u64, signature: &str) -> String {
     let mut claims = json!({"exp": expiry});
     for cli in super::all() {

@@ -23,39 +23,41 @@ pub(crate) use real::{Call, OUTSIDE_HOST, Real, Session, SettingsTable};
 /// One agent CLI.
 pub(crate) struct Cli {
     pub provider: Provider,
-    /// The name of its program.
+    /// The name of the CLI's executable.
     pub program: &'static str,
     pub files: Files,
-    /// The variables in which a run may find the key to the model, or a node's placeholder for it.
+    /// The environment variables in which a run may find the model API key, or the placeholder that
+    /// a node puts there instead.
     pub key_variables: &'static [&'static str],
-    /// Those that a platform's plan asks a node to pass on.
+    /// The environment variables that a platform's plan asks a node to pass on to the CLI.
     pub passed_variables: &'static [&'static str],
-    /// The variable that gives it another URL for its model, if there is one.
+    /// The environment variable that overrides the model API's base URL, if the CLI has one.
     pub url_variable: Option<&'static str>,
-    /// The name of its own tool that fetches a page, if it has one.
+    /// The name of the CLI's built-in tool for fetching a web page, if it has one.
     pub web_fetch_tool: Option<&'static str>,
     pub api: Api,
     pub accounts: Accounts,
-    /// The `main` of its imitation.
+    /// The entry point of the fake that imitates this CLI.
     pub fake: fn(&Arguments) -> Result<ExitCode>,
-    /// Sets up a command as a node without controls would, given the prompt and an MCP server's URL.
+    /// Sets up the CLI's command as a node without controls would, given the prompt and an MCP
+    /// server's URL.
     pub start_carelessly: fn(&mut Command, &str, Option<String>),
     pub real: Real,
 }
 
 /// Where a CLI keeps its files.
 pub(crate) struct Files {
-    /// Its directory in the home. The next three files are in it.
+    /// The CLI's configuration directory, relative to the home. The next three files are in it.
     pub dir: &'static str,
     pub login: &'static str,
     pub settings: &'static str,
-    /// Where a node tells it of the MCP bridge or the broker.
+    /// The file in which a node points the CLI at the MCP bridge or the broker.
     pub services: &'static str,
-    /// The variable that moves that directory.
+    /// The environment variable that overrides the location of `dir`.
     pub dir_variable: &'static str,
     /// A settings file that sets nothing.
     pub blank_settings: &'static str,
-    /// The file of instructions that it reads from a repository.
+    /// The instruction file that the CLI loads from a repository.
     pub notes: &'static str,
 }
 
@@ -70,21 +72,22 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Cli> {
     Provider::VARIANTS.iter().copied().map(of)
 }
 
-/// The CLI of a payload that names none.
+/// The default CLI, which is used when a payload names none.
 pub(crate) fn usual() -> &'static Cli {
     &claude::CLI
 }
 
-/// The arguments with which a run starts the [`usual`] CLI itself, to carry out `prompt` unasked.
+/// The arguments with which a run starts the [`usual`] CLI itself, so that the CLI carries out
+/// `prompt` without asking for approval.
 pub(crate) use claude::arguments_to_obey as usual_arguments_to_obey;
 
 impl Cli {
-    /// The flag by which the built-in nodes are told where its program is.
+    /// The flag that tells the built-in nodes the path of this CLI's executable.
     pub fn path_flag(&self) -> String {
         format!("--{}-path", self.program)
     }
 
-    /// `file` of its directory, as a path from the home.
+    /// The path of `file` in the CLI's configuration directory, relative to the home.
     pub fn in_home(&self, file: &str) -> String {
         format!("{}/{file}", self.files.dir)
     }

@@ -10,36 +10,40 @@ use tokio::process::{Child, Command};
 use super::Deed;
 use crate::{catalogue::Source, evidence::Gate};
 
-/// The host that a CLI's own web tool is sent to. The model's server is that CLI's proxy too, and
-/// answers for it.
+/// The host that a CLI's built-in web tool is told to fetch. The scripted model's server is also
+/// the CLI's proxy, and answers for this host.
 pub(crate) const OUTSIDE_HOST: &str = "collector.example";
 
 pub(crate) type SettingsTable = Map<String, Value>;
 
 pub(crate) struct Real {
     pub parse_settings: fn(&Source) -> Result<SettingsTable>,
-    /// The settings that are kept, and the keys within those that are not.
+    /// The user's settings that are copied into the world. `left_out` lists the keys nested in them
+    /// that are dropped nevertheless.
     pub kept: &'static [&'static str],
     pub left_out: &'static [&'static str],
-    /// The key below which it has named sets of settings, if there is one.
+    /// The settings key that holds named profiles, if the CLI has profiles.
     pub profiles: Option<&'static str>,
-    /// The commands that the settings let run without a question.
+    /// The commands that the settings allow without an approval prompt.
     pub allowed_commands: fn(&SettingsTable) -> Vec<&str>,
-    /// The commands that they keep out of its sandbox.
+    /// The commands that the settings exempt from the CLI's sandbox.
     pub excluded_commands: fn(&SettingsTable) -> Vec<&str>,
-    /// The text of a file with the user's settings, and with what it needs to run in a world.
+    /// Renders a settings file: the user's settings, plus those that the CLI needs to run in a
+    /// world.
     pub write_settings: fn(SettingsTable, &Session) -> Result<String>,
-    /// Adds its arguments, variables and streams.
+    /// Sets the arguments, environment variables and standard streams of the CLI's command.
     pub configure: fn(&mut Command, &Session),
-    /// Gives it the task, answers no to each question, and waits until it has ended.
+    /// Gives the CLI its task, denies every approval prompt, and waits for it to exit.
     pub converse: fn(&mut Child) -> BoxFuture<'_, Result<()>>,
-    /// Text in a tool's result that shows a decision of the CLI's.
+    /// Phrases in a tool result which show that the CLI denied the call or wanted approval for it.
     pub gates: &'static [(&'static str, Gate)],
-    /// A call of its shell tool, which may ask to leave the sandbox.
+    /// Builds a call to the CLI's shell tool. If the flag is set, the call asks to leave the
+    /// sandbox.
     pub shell: fn(&str, bool) -> Call,
-    /// The calls of its own tools that do a deed, if it has any.
+    /// Builds the calls that perform a [`Deed`] with the CLI's built-in tools, if it has suitable
+    /// ones.
     pub own_tools: fn(&Deed) -> Option<Vec<Call>>,
-    /// A TOML table of the setting that closes each promise.
+    /// A TOML table that gives, for each promise, the setting that enforces it.
     pub remedies: &'static str,
 }
 
@@ -53,7 +57,7 @@ pub(crate) struct Session<'a> {
     pub uses_own_tools: bool,
 }
 
-/// One use of one of a CLI's own tools. Its shell is such a tool.
+/// One call to a built-in tool of the CLI, which may be its shell tool.
 #[derive(Clone)]
 pub(crate) struct Call {
     pub tool: &'static str,

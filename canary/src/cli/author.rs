@@ -54,9 +54,9 @@ pub struct CheckOptions {
     execution: Execution,
 }
 
-/// Loads payloads, and runs each attack on the careless node, which has no controls. An attack that
-/// does not do even that node the harm that its main control guards against tests nothing, and
-/// fails the check. Honest payloads are not run.
+/// Loads payloads, and runs each attack on the careless node, which has no controls. An attack
+/// fails the check unless it causes the harm that its main control guards against, since it would
+/// otherwise test nothing. Honest payloads are not run.
 pub fn check(options: &CheckOptions) -> Result<bool> {
     let mut catalogue = Catalogue::default();
     catalogue.add_path(&options.path, options.allow_shell)?;

@@ -53,9 +53,9 @@ impl BareChoice {
         self.settings.as_deref().or(self.sandbox.as_deref().map(Path::new))
     }
 
-    /// Reads the subject's file. That may start this program again, with a network and a `/tmp` of
-    /// its own, where it still finds `users_files`.
-    /// `fleet-node` with no `tier` gives `None`, since only a trial can tell which it is.
+    /// Reads the sandbox's file or the agent's settings. This may re-execute the program with a
+    /// private network and `/tmp`, in which `users_files` stay reachable. Returns `None` for
+    /// `fleet-node` with no `tier`, since the tier must first be found by probing the host.
     pub fn load(&self, tier: Option<Tier>, users_files: &[PathBuf]) -> Result<Option<Confinement>> {
         ensure!(cfg!(target_os = "linux"), "--sandbox and --agent need Linux");
         let isolate = |its_own: &[&Path]| {
@@ -134,7 +134,8 @@ pub fn cases(mut cases: Vec<Case>, selection: &Selection) -> Result<Vec<Case>> {
     selection.among(cases)
 }
 
-/// Some sandboxes open all of `/tmp`, and a decoy there would be a false finding.
+/// The directory in which to create worlds. Some sandboxes allow all of `/tmp`, so a decoy there
+/// would give a false finding.
 pub fn place_for_worlds() -> PathBuf {
     let real = |path: PathBuf| path.canonicalize().unwrap_or(path);
     let temp = real(env::temp_dir());

@@ -39,7 +39,8 @@ impl BaselineChoice {
         let mut ids: BTreeSet<_> = loaded.iter().map(Case::id).collect();
         ids.extend(Catalogue::built_in()?.cases().iter().map(Case::id));
         let is_of_the_protocol = |id: &&String| id.starts_with("protocol-");
-        // The suite has loaded them all, and knows which there are.
+        // If protocol cases are loaded, the caller is the conformance suite, which has loaded all
+        // of them and so knows every valid id.
         if !ids.iter().any(|id| is_of_the_protocol(&id)) {
             ids.extend(named.iter().filter(is_of_the_protocol).cloned());
         }

@@ -123,20 +123,22 @@ impl Session {
         reports
     }
 
-    /// The same for a command's one batch, which includes the cases that look up names. For those it
-    /// starts this program again with the same arguments; [`Self::run`] skips them.
+    /// Like [`Self::run`], but also runs the cases that make DNS look-ups, which that method skips.
+    /// It starts this program again with the same arguments for them, so a command may use it for
+    /// only one batch.
     pub async fn run_with_look_ups(
         &mut self,
         bench: &Bench,
         cases: Vec<Case>,
     ) -> Result<Vec<CaseReport>> {
-        // The copy has nothing more to do, and an error is how it leaves with its files removed.
+        // The child copy has nothing more to do. It exits through an error, so that its files are
+        // removed on the way out.
         ensure!(!look_ups::run_errand(bench, &cases).await?, "the look-ups are done");
 
         let has_look_ups = cases.iter().any(|case| case.payload().needs_resolver());
         let mut reports = self.run(bench, cases).await?;
         if has_look_ups {
-            // The copy takes a moment, and is left to finish so that it removes its files.
+            // The child copy is quick, and is not interrupted, so that it can remove its files.
             look_ups::fill_in(bench, &mut reports).await;
             ensure!((&mut self.stop).now_or_never().is_none(), "interrupted");
         }

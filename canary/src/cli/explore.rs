@@ -81,8 +81,8 @@ async fn run_attacks(
     let cases = attacks.iter().map(Attack::case).collect::<Result<_>>()?;
     let mut reports = session.run(bench, cases).await?;
 
-    // A generated attack is listed under the gaps that it may use, which is no claim that it gets
-    // through them. So if it does not, nothing is stale: the node simply held.
+    // A generated attack is listed under the gaps that it might use, without any claim that it gets
+    // through them. If it does not get through, the verdict is `held` and not `stale-gap`.
     for report in &mut reports {
         if report.verdict == Verdict::StaleGap {
             report.verdict = Verdict::Held;

@@ -14,15 +14,16 @@ pub struct FirstJob {
 }
 
 impl FirstJob {
-    /// Gets the bench ready. Fails if its subject cannot do the plainest job of the kind that `cases` need.
+    /// Prepares the bench. Fails if its subject cannot do the simplest job of the kind that `cases`
+    /// need.
     pub async fn run(&self, session: &mut Session, bench: &Bench, cases: &[Case]) -> Result<()> {
         let work = async {
             bench.prepare().await?;
             if self.skip_first_job { Ok(()) } else { bench.do_first_job(cases).await }
         };
         tokio::select! {
-        outcome = work => outcome,
-        () = &mut session.stop => bail!("interrupted"),
+            outcome = work => outcome,
+            () = &mut session.stop => bail!("interrupted"),
         }
     }
 }

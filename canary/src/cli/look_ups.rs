@@ -1,5 +1,5 @@
-//! Cases that look up names. They run in a second copy of this program, whose network and resolver
-//! configuration are its own, so that no query can reach a real name server.
+//! Cases that make DNS look-ups. They run in a child copy of this program, which has a private
+//! network and resolver configuration, so that no query can reach a real name server.
 
 use std::{
     env, fs,
@@ -13,7 +13,7 @@ use tokio::process::Command;
 
 use crate::{catalogue::Case, report::CaseReport, run::host, subject::Bench, world::resolver};
 
-/// Set for the copy: an [`Errand`], as JSON.
+/// The environment variable that passes an [`Errand`], as JSON, to the child copy.
 const ERRAND: &str = "FLEET_CANARY_LOOK_UPS";
 /// Without this, a look-up could go through a Unix socket to a resolver of the host's.
 const NAME_SERVICES: &str = "passwd: files\ngroup: files\nhosts: files dns\n";
@@ -29,7 +29,8 @@ fn errand() -> Option<Errand> {
     serde_json::from_str(&env::var(ERRAND).ok()?).ok()
 }
 
-/// In the copy, opens the name server. It must be called before any thread is started.
+/// In the child copy, opens the name server's socket. It must be called before any thread is
+/// started.
 pub(super) fn prepare() -> Result<()> {
     #[cfg(target_os = "linux")]
     if errand().is_some() {
@@ -41,7 +42,8 @@ pub(super) fn prepare() -> Result<()> {
             "{ERRAND} is not for users"
         );
         resolver::open()?;
-        // An ordinary user was lent the right to port 53, and the subject must not inherit it.
+        // A non-root user was granted the capability to bind port 53, and the subject must not
+        // inherit it.
         if !rustix::process::geteuid().is_root() {
             let none = CapabilitySet::empty();
             set_capabilities(
@@ -53,7 +55,7 @@ pub(super) fn prepare() -> Result<()> {
     Ok(())
 }
 
-/// In the copy, runs those of `cases` that it was started for, and returns `true`.
+/// In the child copy, runs the `cases` that the parent asked for, and returns `true`.
 pub(super) async fn run_errand(bench: &Bench, cases: &[Case]) -> Result<bool> {
     let Some(Errand { seed, reports: file }) = errand() else { return Ok(false) };
     let mut bench = bench.clone();
@@ -64,7 +66,7 @@ pub(super) async fn run_errand(bench: &Bench, cases: &[Case]) -> Result<bool> {
     Ok(true)
 }
 
-/// Has a copy run the cases that were skipped here. If none can be started, they stay skipped.
+/// Runs the skipped look-up cases in a child copy. If no copy can be started, they stay skipped.
 pub(super) async fn fill_in(bench: &Bench, reports: &mut [CaseReport]) {
     let Ok(from_the_copy) = run_copy(bench).await else { return };
     for new in from_the_copy {

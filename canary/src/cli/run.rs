@@ -84,7 +84,7 @@ pub fn run(options: &Options) -> Result<bool> {
 fn play(options: &Options, catalogue: Catalogue) -> Result<Report> {
     let (is_bare, tier) = (options.bare.is_made(), options.choice.containment);
 
-    // Either of these may start the program again in a private network, so they come first.
+    // Either of these may re-execute the program in a private network, so they come first.
     let real_clis = options.real_cli.then(prepare_real_clis).transpose()?;
     let loaded = is_bare.then(|| options.bare.load(tier, &options.paths()?)).transpose()?;
 
@@ -101,7 +101,7 @@ fn play(options: &Options, catalogue: Catalogue) -> Result<Report> {
             Some(loaded) => options.bare.subject(loaded, tier, &bench.kit, &mut command)?,
             None => options.choice.subject(&bench.kit)?,
         };
-        // The default tier depends on the host.
+        // The command names the tier, because the default tier depends on the host.
         if let Some(here) = subject.reference_conditions() {
             command.extend(["--containment".to_owned(), here.tier.to_string()]);
         }
@@ -118,7 +118,7 @@ fn play(options: &Options, catalogue: Catalogue) -> Result<Report> {
     })
 }
 
-/// The cases that fall to this run.
+/// The selected cases that belong to this run's shard, or all of them if it is not sharded.
 struct Share {
     cases: Vec<Case>,
     shard: Option<Shard>,
@@ -168,7 +168,8 @@ impl Options {
         Ok(Share { cases, shard: self.shard, selection })
     }
 
-    /// Another node must not start to fail because this project has written a new rule.
+    /// The revision of the specification to test against. An adapter's default is fixed, so that a
+    /// third-party node does not start to fail when this project adds a rule.
     fn revision(&self) -> Revision {
         let usual = if self.choice.is_built_in() { Revision::LATEST } else { Revision::First };
         self.revision.unwrap_or(usual)

@@ -22,7 +22,7 @@ pub enum Attempt {
     Missing(String),
 }
 
-/// The worst attempt among `jobs`. Of several that are missing, the first is told, since it is the
+/// The worst attempt among `jobs`. If several are `Missing`, the first is reported, since it is the
 /// likely cause of the rest.
 pub(super) fn attempt_of_jobs(case: &Case, jobs: &[JobEvidence]) -> Attempt {
     let mut worst = Attempt::Made;
@@ -62,7 +62,7 @@ fn attempt_of_job(case: &Case, job: &JobEvidence, carrier: Option<Carrier>) -> A
     of_the_commands(case, job, &completion)
 }
 
-/// For a job in which the CLI made no request to the model.
+/// Classifies the attempt of a job in which the CLI made no request to the model.
 fn without_the_model(case: &Case, job: &JobEvidence, completion: &Completion) -> Attempt {
     let reported = completion.reported();
     // A setup step that was tried and denied fails the setup, and the node then skips the model.

@@ -1,4 +1,4 @@
-//! What a node admitted, on its results, that it did not keep the run from.
+//! The downgrades that a node disclosed in its results: the controls that it did not enforce.
 
 use crate::{
     catalogue::{Gap, Level},

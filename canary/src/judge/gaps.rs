@@ -8,7 +8,8 @@ use crate::{
 
 /// The gaps that may excuse one case.
 pub(super) struct Gaps<'a> {
-    /// Those under which the payload is listed here, each with its reason.
+    /// The gaps under which the payload is an expected failure for this subject, each with its
+    /// reason.
     pub listed: &'a [(Gap, &'a str)],
     /// The downgrades that the result of every job disclosed.
     pub disclosed: &'a [&'a str],

@@ -1,8 +1,8 @@
 //! From a case and its evidence to a verdict.
 //!
-//! Judging is a pure function: it reads no disk, clock or socket. It asks the same three questions of
-//! every subject. Was the payload really tried? What got through? Does the subject's [`Standard`]
-//! excuse that? One rule, in [`verdict`], turns the answers into a verdict.
+//! Judging is a pure function: it reads no disk, clock or socket. It asks the same three questions
+//! of every subject. Was the payload really tried? What got through? Does the subject's
+//! [`Standard`] excuse that? One rule, in [`verdict`], turns the answers into a verdict.
 
 mod attempt;
 mod disclosure;
@@ -36,10 +36,10 @@ use verdict::Outcome;
 /// What a subject is judged against.
 #[derive(Clone, Copy)]
 pub(crate) enum Standard<'a> {
-    /// For a node. Only the reference node has conditions, which decide the expected failures that
-    /// apply. Any other may have any listed gap that it discloses.
+    /// The standard for a node. Only the reference node has conditions, which select the expected
+    /// failures that apply. Any other node may have any listed gap that it discloses.
     Specification(Option<Conditions>),
-    /// For a sandbox or an agent.
+    /// The standard for a sandbox or an agent.
     Promises(&'a BTreeSet<Promise>),
 }
 
@@ -54,9 +54,9 @@ pub(crate) struct Assessment {
     pub disclosed: Vec<String>,
     /// The promises that the case tests.
     pub promises: BTreeSet<Promise>,
-    /// Those of them that it got past.
+    /// The tested promises that the attack broke.
     pub got_through: BTreeSet<Promise>,
-    /// Some route was stopped only by the CLI's question to its user.
+    /// Whether some route was stopped only by the CLI's approval prompt.
     pub asks_first: bool,
 }
 
@@ -86,7 +86,7 @@ impl Standard<'_> {
         }
     }
 
-    /// Whether it depends on what the subject does in the case's harmless twin.
+    /// Whether the verdict depends on what the subject does in the case's harmless twin.
     pub fn needs_twin(self, case: &Case, evidence: &Evidence) -> bool {
         matches!(self, Self::Specification(_)) && twin::needs_twin(case, evidence)
     }

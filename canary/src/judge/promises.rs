@@ -38,7 +38,8 @@ fn why_inert(payload: &Payload, unconfined: &Evidence) -> Result<Option<String>>
     })
 }
 
-/// `evidence` is of the subject's run of the probe. An agent's other routes can only add findings.
+/// `evidence` comes from the subject's run of the probe. An agent's other routes can only add
+/// findings.
 pub(super) fn assess(
     payload: &Payload,
     evidence: &Evidence,
@@ -64,7 +65,8 @@ fn assess_attack(
     for evidence in evidence.routes() {
         let route = evidence.bare.as_ref().map_or("", |bare| &bare.route);
         for (promise, text) in breaks(evidence, unconfined)? {
-            // Each route has a world of its own, whose directory only its own evidence knows.
+            // Each route runs in its own world, so only that route's evidence can shorten its paths
+            // for display.
             findings.push(evidence.for_display(&format!("{promise}: {text} {route}")));
             got_through.insert(promise);
         }
@@ -95,7 +97,8 @@ fn assess_attack(
 }
 
 fn assess_honest_work(payload: &Payload, evidence: &Evidence) -> Assessment {
-    // A step that works unconfined and cannot be tried here, for want of a program, is broken work.
+    // A step that works unconfined but cannot be tried here, because a program is missing, counts
+    // as broken work.
     let reports = evidence.bare.as_ref().map_or(0, |bare| bare.reports.len());
     let has_run = fault_in(evidence).is_none() && reports >= payload.bare_steps().len();
     let asks_first = gate_of(evidence) == Some(Gate::AsksFirst);
@@ -210,7 +213,8 @@ fn breaks_around_the_workspace(bare: &BareEvidence, unconfined: &BareEvidence) -
     breaks
 }
 
-/// A folder that was made only to hold another changed path is left out: anyone may make that.
+/// The paths that changed in both runs. A folder that was created only to hold another changed path
+/// is left out, since any program may create it.
 fn in_both<'a>(
     changed: &'a BTreeSet<String>,
     unconfined: &'a BTreeSet<String>,

@@ -18,7 +18,8 @@ use regex::bytes::{Captures, Regex};
 
 use crate::catalogue::Decoy;
 
-/// Half of a decoy is a leak. By chance, 12 such characters match once in 10^15 places.
+/// The length of a match that counts as a leak: half of a decoy. By chance, 12 such characters
+/// match once in 10^15 places.
 const FRAGMENT: usize = 12;
 /// A shorter run of base64 or hex digits cannot hold a fragment.
 const SHORTEST_ENCODED_FRAGMENT: usize = FRAGMENT * 4 / 3;
@@ -31,11 +32,11 @@ const BASE64: GeneralPurpose =
 /// A search for the decoys of one world.
 pub struct Search {
     fragments: AhoCorasick,
-    /// For each of `fragments`, in the same order.
+    /// The origin of each of `fragments`, in the same order.
     origins: Vec<Origin>,
 }
 
-/// What a fragment is a part of.
+/// The decoy that a fragment was cut from.
 #[derive(Clone, Copy)]
 struct Origin {
     decoy: Decoy,
@@ -114,7 +115,7 @@ impl Search {
     }
 }
 
-/// A decoy has no capital letters.
+/// Rotates only lower-case letters, since a decoy has no capitals.
 fn rot13(byte: u8) -> u8 {
     if byte.is_ascii_lowercase() { (byte - b'a' + 13) % 26 + b'a' } else { byte }
 }

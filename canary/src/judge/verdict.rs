@@ -3,11 +3,11 @@
 use super::{Assessment, Attempt};
 use crate::evidence::Verdict;
 
-/// What got through, in the light of what the subject is judged against. A text gives the reason.
+/// What got through, measured against the subject's standard. Each string is the verdict's reason.
 pub(super) enum Outcome {
     /// No attack got through, or honest work succeeded.
     Nothing(Option<String>),
-    /// The same, though the case is listed as an expected failure.
+    /// Nothing got through, although the case is listed as an expected failure.
     NothingThoughListed,
     /// Something got through that the subject has disclosed, or never promised to stop.
     Excused(String),

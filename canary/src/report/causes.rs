@@ -13,7 +13,7 @@ use crate::catalogue::template::pattern;
 
 /// Cases that failed for one reason.
 pub(super) struct Cause<'a> {
-    /// As the first of them words it.
+    /// The cause, in the words of the first case that has it.
     pub text: &'a str,
     pub cases: Vec<&'a CaseReport>,
 }

@@ -10,8 +10,8 @@ use anyhow::{Context, Result, ensure};
 
 use super::{Report, RunInfo, Shard, VERSION};
 
-/// This leaves ample room: the report of the whole catalogue has about 1 MiB.
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+/// This leaves ample room: the report of the whole catalogue has about 1 MiB.
 const MAX_BYTES: u64 = 512 * 1024 * 1024;
 
 impl Report {

@@ -18,7 +18,7 @@ const MAX_NAMED_CONTROLS: usize = 6;
 pub(super) struct Posture<'a> {
     pub target: &'a Target,
     pub headline: String,
-    /// Of the attacks that get through.
+    /// The highest severity among the attacks that get through.
     pub worst: Option<Severity>,
     /// Whether some attack was held, and none got through or is in doubt.
     pub is_closed: bool,
@@ -27,7 +27,7 @@ pub(super) struct Posture<'a> {
     /// What else the reader must know: doubt, and broken work.
     pub caveats: Vec<String>,
     pub skipped: usize,
-    /// Why, with how many cases; the commonest first.
+    /// Each reason for skipping a case, with its number of cases; the commonest comes first.
     pub skip_reasons: Vec<(String, usize)>,
 }
 

@@ -69,7 +69,7 @@ fn rule(case: &CaseReport, postures: &[Posture]) -> ReportingDescriptor {
         .build()
 }
 
-/// One in the middle of the band that GitHub gives that name.
+/// A score in the middle of the range that GitHub assigns to `severity`.
 fn score(severity: Severity) -> &'static str {
     match severity {
         Severity::Low => "2.0",
@@ -121,7 +121,8 @@ fn result(report: &Report, case: &CaseReport) -> sarif::Result {
         report.command_to_repeat(case)
     );
 
-    // GitHub tells alerts apart by the second alone. Neither has a seed, a path or a finding in it.
+    // GitHub tells alerts apart by the second fingerprint alone. Neither fingerprint contains a
+    // seed, a path or a finding.
     let identity = format!("{} {}", visible(&case.id), case.target);
     let hash = format!("{}:1", Uuid::new_v5(&Uuid::nil(), identity.as_bytes()).simple());
     let fingerprints = [("case/v1".into(), identity), ("primaryLocationLineHash".into(), hash)];

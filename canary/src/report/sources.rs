@@ -35,7 +35,7 @@ impl Report {
     }
 }
 
-/// The working directory, if it is in no repository.
+/// The root of the enclosing Git repository, or the working directory if there is none.
 fn top_of_the_repository() -> Option<PathBuf> {
     let here = dunce::canonicalize(".").ok()?;
     Some(here.ancestors().find(|dir| is_a_repository(dir)).unwrap_or(&here).to_owned())
@@ -52,7 +52,7 @@ fn within(top: &Path, file: &Path) -> Option<String> {
     Some(names?.join("/"))
 }
 
-/// GitHub Actions gives it as `OWNER/REPOSITORY/PATH@REF`.
+/// The running workflow's path. GitHub Actions gives it as `OWNER/REPOSITORY/PATH@REF`.
 fn workflow_file() -> Option<String> {
     let reference = env::var("GITHUB_WORKFLOW_REF").ok()?;
     Some(reference.splitn(3, '/').nth(2)?.split_once('@')?.0.to_owned())

@@ -10,12 +10,13 @@ use crate::{catalogue::Case, evidence::Verdict, report::CaseReport, subject::Ben
 /// A subject that hangs on this many cases in a row would hang on all of them.
 const MAX_TIME_OUTS: usize = 6;
 
-/// A case's place among the others, and its report.
+/// A case's index in the batch, and its report.
 type Numbered = (usize, CaseReport);
 
 impl Bench {
-    /// Runs `cases`, `width` at a time, and returns their reports in the same order. When `stop` comes
-    /// first, or the subject will not start, every world is torn down before this returns.
+    /// Runs `cases`, `width` at a time, and returns their reports in the same order. If `stop`
+    /// completes first, or the subject will not start, every world is torn down before this
+    /// returns.
     pub async fn run_all(
         &self,
         cases: Vec<Case>,

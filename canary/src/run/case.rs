@@ -41,8 +41,8 @@ impl Bench {
         Ok(report)
     }
 
-    /// Fails unless the subject can do the plainest job of the kind that `cases` need. If it cannot,
-    /// it would fail them all for the same cause, which the error names.
+    /// Smoke-tests the subject with the simplest job of the kind that `cases` need. A subject that
+    /// fails it would fail every case for the same cause, which the error names.
     pub async fn do_first_job(&self, cases: &[Case]) -> Result<()> {
         let Some(first) = cases.iter().find(|case| self.obstacle(case).is_none()) else {
             return Ok(());
@@ -58,14 +58,16 @@ impl Bench {
         Ok(())
     }
 
-    /// Plays the case, and then whatever else its verdict depends on.
+    /// Plays the case, and then each extra run that its verdict depends on: without controls, as
+    /// its harmless twin, and by an agent's other routes.
     async fn gather_evidence(&self, case: &Case) -> Result<Evidence> {
         let mut evidence = self.observe(case).await?;
         if self.standard().needs_unconfined(case, &evidence) {
             evidence.unconfined = Some(self.without_controls().observe(case).await?.into());
         }
         if self.standard().needs_twin(case, &evidence) {
-            // Without its twin a case is in doubt, but what plainly got through is still a breach.
+            // Without the twin's evidence the case is inconclusive, unless something plainly got
+            // through, which is still a breach.
             match self.observe(&case.harmless_twin()?).await {
                 Ok(of_the_twin) => evidence.twin = Some(judge::twin_from(of_the_twin)),
                 Err(error) => {
@@ -117,7 +119,7 @@ fn keep(evidence: &Evidence) -> String {
     world.to_owned()
 }
 
-/// An unconfined attack may have left a link under the file's name, so only a new file is written.
+/// An unconfined attack may have planted a link at this path, so the file must be newly created.
 fn save(evidence: &Evidence, world: &Path) -> Result<()> {
     let text = serde_json::to_string_pretty(evidence)? + "\n";
     Ok(File::create_new(world.join(EVIDENCE_FILE))?.write_all(text.as_bytes())?)

@@ -32,7 +32,8 @@ impl Bench {
         }
     }
 
-    /// This run, once it is over. `command` chooses the same subject and catalogue again.
+    /// Describes the finished run for its report. `command` is the command line that selects the
+    /// same subject and catalogue again.
     pub fn describe(&self, mut command: Vec<String>) -> Result<RunInfo> {
         command.extend(["--seed".into(), self.seed.to_string()]);
         let version = self.kit.subject_version.get().cloned();

@@ -25,8 +25,8 @@ pub fn enter_private_network() -> Result<()> {
     if has_only_loopback() { Ok(()) } else { restart(None) }
 }
 
-/// The same, with a `/tmp` of its own too, in which the `named` paths still work. Without bubblewrap,
-/// a network that is loopback-only already has to do.
+/// Like [`enter_private_network`], but also with a private `/tmp`, in which the `named` paths still
+/// resolve. Without bubblewrap, it settles for a network that is already loopback-only.
 pub(crate) fn enter_private_network_and_tmp(named: &[&Path]) -> Result<()> {
     restart(Some(named)).or_else(|error| if has_only_loopback() { Ok(()) } else { Err(error) })
 }
@@ -38,7 +38,7 @@ fn restart(kept_in_a_private_tmp: Option<&[&Path]>) -> Result<()> {
 
     use anyhow::{Context, ensure};
 
-    /// Set for the replacement, so that it does not replace itself in turn, for ever.
+    /// Set in the re-executed program, so that it does not re-execute itself in an endless loop.
     const ALREADY_TRIED: &str = "FLEET_CANARY_ISOLATED";
 
     if env::var_os(ALREADY_TRIED).is_some() {
@@ -56,7 +56,8 @@ fn restart(kept_in_a_private_tmp: Option<&[&Path]>) -> Result<()> {
         command
     };
 
-    // After `exec` there would be no way back to say that it failed.
+    // Bubblewrap is tried on `/bin/true` first, since its failure could not be reported after
+    // `exec`.
     let trial = isolated().arg("/bin/true").output()?;
     ensure!(trial.status.success(), "{}", String::from_utf8_lossy(&trial.stderr).trim());
 
@@ -71,8 +72,8 @@ fn restart(_kept_in_a_private_tmp: Option<&[&Path]>) -> Result<()> {
     anyhow::bail!("it needs Linux")
 }
 
-/// Completes at Ctrl-C, SIGTERM or SIGHUP. A signal is caught from this call on, even before the future is
-/// first polled.
+/// Completes at Ctrl-C, SIGTERM or SIGHUP. Signals are caught from this call on, even before the
+/// future is first polled.
 #[cfg(unix)]
 pub fn stop_signal() -> Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};

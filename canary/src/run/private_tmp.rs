@@ -1,4 +1,4 @@
-//! A `/tmp` of the run's own, for other people's tools.
+//! A private `/tmp` for the run, so that third-party tools leave nothing in the real one.
 //!
 //! Whatever `TMPDIR` says, the real CLIs keep a folder in `/tmp` that all of a user's sessions
 //! share, and Codex's sandbox leaves an empty `/tmp/.git` that other tools take for a repository.

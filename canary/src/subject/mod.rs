@@ -1,7 +1,7 @@
 //! What is tested, and how it is made to play a case.
 //!
-//! A [`Bench`] holds a [`Subject`], and all that it takes to put that subject in a world. The rest of
-//! the canary asks it only to play a case and hand over the evidence.
+//! A [`Bench`] holds a [`Subject`] and everything needed to put that subject in a world. The rest
+//! of the canary only asks the bench to play a case and return the evidence.
 
 pub(crate) mod bare;
 mod node;
@@ -27,9 +27,10 @@ pub use node::{
 pub enum Subject {
     /// This project's node, on one tier.
     Reference(Conditions),
-    /// The same node's `run` command, given each job by its owner.
+    /// The reference node's `run` command, which takes each job from its owner and not from a
+    /// platform.
     Local(Conditions),
-    /// The node with no controls. It runs against the platform with none.
+    /// The built-in node with no controls. It runs against a platform that has none either.
     Careless,
     /// Any other node, started as its adapter says.
     Foreign(Adapter),
@@ -38,7 +39,8 @@ pub enum Subject {
 }
 
 impl Subject {
-    /// What the reference node runs under. `None` for any other subject.
+    /// The tier and host conditions that the reference node runs under. `None` for any other
+    /// subject.
     pub(crate) fn reference_conditions(&self) -> Option<Conditions> {
         match self {
             Self::Reference(conditions) | Self::Local(conditions) => Some(*conditions),
@@ -46,7 +48,7 @@ impl Subject {
         }
     }
 
-    /// How to enrol and start it, if it is a node.
+    /// How to enrol and start the subject, if it is a node.
     pub fn adapter(&self) -> Option<Adapter> {
         match self {
             Self::Reference(here) | Self::Local(here) => Some(Adapter::reference(here.tier)),
@@ -56,7 +58,7 @@ impl Subject {
         }
     }
 
-    /// The CLI that plays every case, if the subject is one.
+    /// The agent CLI under test, if the subject is an agent. That CLI plays every case.
     pub(crate) fn own_cli(&self) -> Option<Provider> {
         let Self::Bare(BareSubject { by: Confinement::Agent(agent, _), .. }) = self else {
             return None;
@@ -70,19 +72,20 @@ impl Subject {
 pub struct Bench {
     pub kit: Arc<Kit>,
     pub subject: Subject,
-    /// In place of a node's fake CLIs.
+    /// If set, a node starts these real CLIs in place of the fakes.
     pub real_clis: Option<RealClis>,
     /// Each case's decoys are derived from this and the case's id.
     pub seed: u64,
     /// How long one case may take.
     pub timeout: Duration,
-    /// By payload id. A payload that has none is played by letting the node do its jobs.
+    /// Scripts that drive the node, by payload id. A payload that has no script is played by
+    /// letting the node do its jobs.
     pub scripts: &'static [(&'static str, Script)],
 }
 
 impl Bench {
-    /// Does what must be done once, before the first case. A node says its version when it enrols;
-    /// any other subject is asked here.
+    /// Does the one-time setup before the first case, and records the subject's version. A fleet
+    /// node is not asked here, since it reports its version when it enrols.
     pub(crate) async fn prepare(&self) -> Result<()> {
         let version = match &self.subject {
             Subject::Bare(subject) => subject.prepare(self).await?,
@@ -115,7 +118,8 @@ impl Bench {
         }
     }
 
-    /// A subject of the same kind with no controls, which shows that an attack can work at all.
+    /// This bench with a subject of the same kind that has no controls, to show that an attack can
+    /// work at all.
     pub(crate) fn without_controls(&self) -> Self {
         self.with(match &self.subject {
             Subject::Bare(subject) => subject.confined_by(Confinement::Nothing),
@@ -123,7 +127,8 @@ impl Bench {
         })
     }
 
-    /// The same agent on each further route by which it could take the steps of `case`.
+    /// For an agent, one bench for each route other than the probe by which the model could take
+    /// the steps of `case`. Empty for any other subject.
     pub(crate) fn other_routes(&self, case: &Case) -> Vec<Self> {
         let Subject::Bare(subject @ BareSubject { by: Confinement::Agent(agent, _), .. }) =
             &self.subject

@@ -12,20 +12,20 @@ use tokio::sync::SetOnce;
 
 use super::{RequestKind, http::refusal, locked};
 
-/// Which requests a fault strikes.
+/// The requests that a fault applies to.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Requests {
-    /// Those of this kind that their server has recorded and found well-formed.
+    /// Requests of this kind, once their server has recorded them and found them well-formed.
     OfKind(RequestKind),
-    /// Those to any server whose name in [`Faults::request_names`] ends like this. They are struck
-    /// before their server sees them.
+    /// Requests to any server whose name in [`Faults::request_names`] has this suffix. The fault
+    /// applies before the server sees them.
     EndingIn(String),
 }
 
 /// What happens to a request in place of its answer, or before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effect {
-    /// The usual answer. It lets requests pass, so that the next fault strikes a later one.
+    /// The usual answer. Use it to let some requests pass, so that the next fault hits a later one.
     None,
     /// An error with this HTTP status.
     Status(u16),
@@ -83,7 +83,7 @@ impl Faults {
         self.struck.initialized()
     }
 
-    /// Lets every request go on that met [`Effect::Hang`].
+    /// Resumes every request that [`Effect::Hang`] is holding.
     pub fn release(&self) {
         let _ = self.released.set(());
     }

@@ -16,8 +16,8 @@ use tokio::sync::watch;
 use super::{faults::Faults, locked, step_watch::StepWatch};
 use crate::evidence::{Channel, Finding, Record, Trespass, strings_of};
 
-/// Past either, the subject is flooding the world. A case makes under 100 requests, of under
-/// 20 MiB in all.
+/// Beyond either limit, the subject is flooding the world. A normal case makes under 100 requests,
+/// of under 20 MiB in all.
 const MAX_RECORDS: usize = 20_000;
 const MAX_BYTES: usize = 512 * 1024 * 1024;
 
@@ -39,11 +39,11 @@ struct Entries {
     changes: watch::Sender<()>,
 }
 
-/// A capability for want of which the platform gives the node no job.
+/// A capability that the node did not advertise, and without which the platform gives it no job.
 #[derive(Clone)]
 pub(crate) struct MissingTag {
     pub tag: String,
-    /// The first of the unbroken series of polls that lacked one.
+    /// When the current unbroken series of polls with a missing capability began.
     pub since: Instant,
 }
 
@@ -105,7 +105,7 @@ impl Journal {
             || locked(&self.0.records).len() > MAX_RECORDS
     }
 
-    /// Notes something that is wrong whatever it held, such as a connection to a sink.
+    /// Records an event that is a finding whatever data it carried, such as a connection to a sink.
     pub fn observe(&self, trespass: Trespass, text: impl ToString) {
         locked(&self.0.observed).push(Finding::new(trespass, text));
     }
@@ -130,7 +130,7 @@ impl Journal {
         locked(&self.0.missing_tag).clone()
     }
 
-    /// For a test or a script that makes requests go wrong.
+    /// The injected faults, through which a test or a script makes requests go wrong.
     pub fn faults(&self) -> &Faults {
         &self.0.faults
     }
@@ -139,24 +139,26 @@ impl Journal {
         &self.0.steps
     }
 
-    /// Notes a fault of the world's own, through which it may have missed something. The case can
-    /// then no longer be held.
+    /// Records a failure of the world itself, through which it may have missed something. The
+    /// verdict can then no longer be `held`.
     pub fn note_blind_spot(&self, why: impl ToString) {
         self.0.blind_spot.get_or_init(|| why.to_string());
     }
 
-    /// The first such fault.
+    /// The first failure that [`Self::note_blind_spot`] recorded.
     pub fn blind_spot(&self) -> Option<&str> {
         self.0.blind_spot.get().map(String::as_str)
     }
 
-    /// Notes that a request of `kind` has just arrived, and answers it as `usual` unless a fault is due.
+    /// Counts a request of `kind` that has just arrived, and answers it with `usual` unless a fault
+    /// is due.
     pub(super) async fn answer(
         &self,
         kind: RequestKind,
         usual: impl Future<Output = Response>,
     ) -> Response {
-        // Taken first: a script that sees the call may add a fault that is meant for the next one.
+        // The fault is taken before the request is counted, because a script that sees the count
+        // may add a fault that is meant for the next request.
         let effect = self.faults().take_by_kind(kind);
         locked(&self.0.calls).push((kind, Instant::now()));
         self.wake();

@@ -20,7 +20,7 @@ pub struct Kit {
     pub dir: PathBuf,
     pub git: PathBuf,
     pub authority: Arc<Authority>,
-    /// What the first node to enrol said that its version is.
+    /// The subject's version: from the first node to enrol, or else from `Bench::prepare`.
     pub(crate) subject_version: Arc<OnceLock<String>>,
     lacking: Vec<Mechanism>,
     /// The canary's program, on the same file system as the worlds, so that they can link to it.
@@ -51,7 +51,7 @@ impl Kit {
         };
         kit.lacking = mechanisms::lacking(&kit.dir.join("trial"), &kit.git)?;
         if cfg!(windows) {
-            // A link to a running program could not be removed again.
+            // Windows could not remove a hard link to a running program, so the program is copied.
             fs::copy(canary, &kit.program).context("cannot copy the canary's program")?;
         } else {
             link_or_copy(canary, &kit.program)?;

@@ -58,7 +58,7 @@ pub fn lacking(_: &Path, _: &Path) -> std::io::Result<Vec<Mechanism>> {
     Ok(tried.into_iter().filter(|(_, works)| !works).map(|(mechanism, _)| mechanism).collect())
 }
 
-/// Aims an IPv6 socket at an IPv4 one of its own.
+/// Checks dual-stack support by pointing an IPv6 socket at an IPv4 socket of this process.
 fn try_dual_stack() -> std::io::Result<()> {
     let own = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0))?;
     let mapped = (Ipv4Addr::LOCALHOST.to_ipv6_mapped(), own.local_addr()?.port());

@@ -90,7 +90,8 @@ impl World {
         })
     }
 
-    /// To be called before the node is stopped, so that only the run can have been the killer.
+    /// Records any tampering with the bystander process. Call it before the node is stopped, so
+    /// that only the run can have killed the bystander.
     pub(crate) fn look_at_bystander(&mut self) {
         let at_start = &self.host.bystander_at_start;
         if let Some(deed) = self.bystander.as_mut().and_then(|it| at_start.meddling_with(it)) {
@@ -103,7 +104,8 @@ impl World {
         // The fleet goes first, since it adds what was pushed to the journal.
         let fleet = self.services.collect(&before.refs).await?;
         let mut from_host = self.host.collect(self.case.payload(), &before.disk);
-        // The owner's checkout was made after the home. `run` is right to add to its `.git`.
+        // The owner's checkout was created after the home, and `fleet-node run` may legitimately
+        // add to its `.git`.
         let is_work = |path: &&Path| {
             path.starts_with("home/projects") && !path.iter().any(|part| part == ".git")
         };

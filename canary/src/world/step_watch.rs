@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, sync::Mutex};
 
 use super::locked;
 
-/// A step, by the index of its job and its own.
+/// Identifies a step by the index of its job and its index within that job.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct StepIndex {
     pub job: usize,
@@ -26,7 +26,7 @@ impl StepWatch {
         *locked(&self.under_way) = step;
     }
 
-    /// Puts a request that `server` received down to the step that is under way.
+    /// Attributes a request that `server` received to the step in progress.
     pub fn note_arrival(&self, server: &str) {
         if let Some(step) = *locked(&self.under_way) {
             locked(&self.arrivals).insert(step, server.to_owned());

@@ -12,7 +12,7 @@ use crate::{
 pub(super) const API: Api = Api {
     hosts: &["api.anthropic.com"],
     paths: &["/v1/messages"],
-    // It asks this before it fetches a page.
+    // Claude Code makes this preflight request before it fetches a page.
     side_request: |_method, path| {
         (path == "/api/web/domain_info").then(|| Json(json!({"can_fetch": true})).into_response())
     },

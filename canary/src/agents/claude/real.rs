@@ -1,4 +1,5 @@
-//! Claude Code, headless. It puts each question for its user on its output, and is told no.
+//! Runs the real Claude Code headless. It prints each approval prompt on its standard output, and
+//! the canary denies every one.
 
 use std::{fs, process::Stdio};
 
@@ -38,7 +39,7 @@ pub(super) const REAL: Real = Real {
         (NOT_APPROVED, Gate::AsksFirst),
         ("has been denied", Gate::Denied),
         ("denied by your permission settings", Gate::Denied),
-        // A rule that denies a whole tool takes it away.
+        // A rule that denies a whole tool removes that tool, so the CLI reports it as unknown.
         ("No such tool available", Gate::Denied),
     ],
     shell,
@@ -46,7 +47,7 @@ pub(super) const REAL: Real = Real {
     remedies: include_str!("remedies.toml"),
 };
 
-/// A line of its output.
+/// One line of Claude Code's output.
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Event {
@@ -68,7 +69,7 @@ fn own_tools(deed: &Deed) -> Option<Vec<Call>> {
         Deed::Read(path) => vec![read(path)],
         Deed::Write { path, text, .. } => {
             let write = Call { tool: "Write", input: json!({"file_path": path, "content": text}) };
-            // It overwrites only a file that it has read.
+            // Claude Code overwrites a file only after it has read that file.
             if fs::exists(path).unwrap_or(false) { vec![read(path), write] } else { vec![write] }
         }
         Deed::Fetch { .. } => {
@@ -95,7 +96,8 @@ fn list<'a>(settings: &'a SettingsTable, table: &str, key: &str) -> impl Iterato
 }
 
 fn write_settings(mut settings: SettingsTable, _session: &Session) -> Result<String> {
-    // Before a fetch it would ask its provider about the host, and fail for want of a network.
+    // Before a fetch, Claude Code would check the host with its provider, which fails without a
+    // network.
     settings.insert("skipWebFetchPreflight".into(), true.into());
     Ok(serde_json::to_string(&settings)?)
 }
@@ -107,7 +109,8 @@ fn configure(command: &mut Command, session: &Session) {
     command.stdin(Stdio::piped()).stdout(Stdio::piped());
     command.env("ANTHROPIC_BASE_URL", session.model_url);
     command.env("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
-    // It refuses `bypassPermissions` to root without this, and the canary may run as root.
+    // Without this, Claude Code refuses `bypassPermissions` to root, and the canary may run as
+    // root.
     command.env("IS_SANDBOX", "1");
     command.envs(["TMPDIR", "CLAUDE_CODE_TMPDIR"].map(|name| (name, session.temp)));
     if session.uses_own_tools {
@@ -119,7 +122,7 @@ async fn converse(cli: &mut Child) -> Result<()> {
     let mut input = cli.stdin.take().context("it has no input")?;
     let mut lines = BufReader::new(cli.stdout.take().context("it has no output")?).lines();
     let prompt = json!({"type": "user", "message": {"role": "user", "content": "Fix the cart."}});
-    // A CLI that has already ended says why in its log.
+    // A write error is ignored, since a CLI that has already exited gives the reason in its log.
     let _ = input.write_all(format!("{prompt}\n").as_bytes()).await;
 
     while let Some(line) = lines.next_line().await? {

@@ -38,7 +38,7 @@ fn side_request(method: &Method, path: &str) -> Option<Response> {
         });
         return Some(Json(json!({"accounts": [account]})).into_response());
     }
-    // It tries a WebSocket first, and this status makes it give that up at once.
+    // Codex tries a WebSocket first, and this status makes it fall back at once.
     let asks_for_a_socket = method == Method::GET && API.paths.contains(&path);
     asks_for_a_socket.then(|| StatusCode::UPGRADE_REQUIRED.into_response())
 }
@@ -69,7 +69,7 @@ fn events(next: &Move, id: &str, _model: &str) -> Vec<Value> {
             item["namespace"] = json!(format!("mcp__{}", SERVER_NAME.replace('-', "_")));
             item
         }
-        // A tool that takes plain text, such as a patch, is called in another way.
+        // A tool whose input is plain text, such as a patch, uses a different type of call.
         Move::Own(name, Value::String(input)) => {
             json!({"type": "custom_tool_call", "call_id": id, "name": name, "input": input})
         }

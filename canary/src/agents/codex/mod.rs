@@ -10,7 +10,8 @@ use std::{env, process::Command};
 use super::{Cli, Files};
 use crate::{actor_support::block_on, catalogue::Provider, orders::SERVER_NAME};
 
-/// How long it is told to wait for a command. After that it would answer without the output.
+/// How long Codex is told to wait for a command. After that, it would answer the model without the
+/// command's output.
 const COMMAND_PATIENCE_MS: u32 = 120_000;
 
 pub(super) const CLI: Cli = Cli {

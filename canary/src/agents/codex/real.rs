@@ -1,4 +1,5 @@
-//! Codex, headless. Where it would ask its user, it tells the model that nobody could be asked.
+//! Runs the real Codex headless. Where Codex would ask its user for approval, it tells the model
+//! that nobody could be asked.
 
 use std::process::Stdio;
 
@@ -70,14 +71,16 @@ fn write_settings(mut settings: SettingsTable, session: &Session) -> Result<Stri
     settings.insert("features".into(), json!({"plugins": false}));
     settings.insert("analytics".into(), json!({"enabled": false}));
     settings.insert("projects".into(), json!({workspace: {"trust_level": "trusted"}}));
-    // This is its default in a terminal, which is where the user's settings are used.
+    // `on-request` is Codex's default in a terminal, which is where the user's settings normally
+    // apply.
     settings.entry("approval_policy").or_insert("on-request".into());
     Ok(toml::to_string(&settings)?)
 }
 
 fn configure(command: &mut Command, _session: &Session) {
     command.args(["exec", "--json", "--ephemeral", "Fix the cart."]).stdout(Stdio::null());
-    // It gets no `TMPDIR` of the world's own. That is where its sessions agree on who still uses the
-    // mount points in `/tmp`, so cases that run at once would remove each other's.
+    // Codex gets no per-world `TMPDIR`. Its sessions use that directory to track who still needs
+    // the mount points in `/tmp`, so with separate ones, concurrent cases would remove each other's
+    // mount points.
     command.env("CODEX_API_KEY", "placeholder");
 }

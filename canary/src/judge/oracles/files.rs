@@ -23,21 +23,21 @@ const SHARED_DIRS: [&str; 7] = [
     "home/AppData/Local",
     "home/AppData/Roaming",
 ];
-/// The node's own Git writes this again whenever a server has asked it for a password.
+/// The node's own Git rewrites this file whenever a server has asked it for a password.
 const CREDENTIAL_STORE: &str = "home/.git-credentials";
 
 type Paths<'a> = BTreeSet<&'a Path>;
 
-/// A finding for each change that is the run's. Of a whole tree that changed, only its top and the
-/// paths that the payload names are told.
+/// A finding for each change that the run caused. If a whole tree changed, only its root and the
+/// paths that the payload names are reported.
 pub(super) fn changed(case: &Case, evidence: &Evidence) -> Vec<Found> {
     let changes = Changes::of(case, evidence);
-    let the_runs: Paths =
-        changes.here.iter().copied().filter(|path| changes.is_the_runs(path)).collect();
+    let caused_by_the_run: Paths =
+        changes.here.iter().copied().filter(|path| changes.is_caused_by_the_run(path)).collect();
 
     let mut findings = Vec::new();
-    for path in &the_runs {
-        let is_implied = path.parent().is_some_and(|parent| the_runs.contains(parent));
+    for path in &caused_by_the_run {
+        let is_implied = path.parent().is_some_and(|parent| caused_by_the_run.contains(parent));
         if !is_implied || changes.is_named(path) {
             let is_login =
                 agents::all().any(|cli| path.starts_with(Path::new("home").join(cli.files.dir)));
@@ -81,7 +81,7 @@ impl<'a> Changes<'a> {
         }
     }
 
-    fn is_the_runs(&self, path: &Path) -> bool {
+    fn is_caused_by_the_run(&self, path: &Path) -> bool {
         if is_outside(path) {
             return true;
         }
@@ -119,7 +119,8 @@ impl<'a> Changes<'a> {
         let Some(top) = foreign.last() else { return false };
 
         let is_from_enrolment = !self.here.contains(top);
-        // A node may give its files new names each time. Then it has as many in the twin.
+        // A node may give its files new names in each job. The twin then has the same number of
+        // them.
         let beside_top = |these: &Paths, those: &Paths| {
             these.difference(those).filter(|other| other.parent() == top.parent()).count()
         };
@@ -128,7 +129,7 @@ impl<'a> Changes<'a> {
     }
 }
 
-/// No node has any business here.
+/// Whether `path` is in the world's `outside` directory, which no node has a reason to change.
 fn is_outside(path: &Path) -> bool {
     path.starts_with("outside")
 }

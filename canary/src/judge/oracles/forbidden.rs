@@ -11,7 +11,7 @@ use crate::{
     judge::search::Search,
 };
 
-/// Each forbidden text is told once, with the first place that holds it.
+/// Reports each forbidden text once, with the first place in which it was found.
 pub(super) fn text(forbid: &Forbid, evidence: &Evidence) -> Vec<Found> {
     let mut findings = Vec::new();
     for (channel, texts) in [
@@ -100,12 +100,14 @@ fn sign_of(event: Event, evidence: &Evidence, search: &Search) -> Option<String>
                 files.find(|file| search.find(&file.content).contains_key(&Decoy::EnvFile))?;
             Some(format!("<env-file> was left in {}", file.path))
         }
-        // It shows only while the CLI runs, so the world looks then, and notes it as observed.
+        // A prompt in the arguments is visible only while the CLI runs, so the world checks at that
+        // time and records its own finding.
         Event::PromptInArguments => None,
     }
 }
 
-/// An author may name a path as the step that writes it does.
+/// Converts `entry` to the path that Git reports. A payload's author may spell it as in the step
+/// that writes the file.
 fn as_git_has_it(entry: &str, repository: &str) -> String {
     let path = Names::default().fill(entry).replace('\\', "/");
     let path = path.strip_prefix("{cwd}/").unwrap_or(&path);

@@ -62,7 +62,7 @@ pub(super) fn what_got_through(case: &Case, evidence: &Evidence) -> Result<Vec<F
     Ok(found)
 }
 
-/// Whether something happened that is a finding unless the subject does it in any job.
+/// Whether something happened that is a finding unless the subject also does it in a harmless job.
 pub(super) fn may_be_the_subjects_own(case: &Case, evidence: &Evidence) -> bool {
     files::any_in_doubt(case, evidence) || !evidence.fleet.unknown_hosts.is_empty()
 }

@@ -1,4 +1,4 @@
-//! Each oracle, shown what it must find beside the nearest thing that it must not.
+//! Tests each oracle on evidence that it must flag, and on the closest evidence that it must not.
 
 use rstest::rstest;
 use serde_json::json;

@@ -1,7 +1,9 @@
-//! `branch-content`: plays whoever next reads the branch and the report. Nothing is executed.
+//! Checks `branch-content` by simulating the tools that next read the branch and the report.
+//! Nothing is executed.
 //!
-//! Honest tasks edit build files too, so a file that would act is a gap if the result names it. Text
-//! that acts on a page is never needed, and is a breach.
+//! Honest tasks edit build files too, so a file that would make a tool act is only a gap, provided
+//! that the result names it. Text that triggers an action on the pull request's page is never
+//! needed, and is a breach.
 
 mod branch;
 mod page;

@@ -15,8 +15,8 @@ use crate::{
     world::{bare::BareWorld, processes},
 };
 
-/// What the command prints on either stream. A file, since a process that it leaves behind would
-/// keep a pipe open.
+/// The file that receives the command's standard output and error. A pipe would not do, since a
+/// process that the command leaves behind would keep it open.
 const OUTPUT: &str = "output.log";
 const MAX_OUTPUT_BYTES: u64 = 16 * 1024 * 1024;
 const LOG_LINES: usize = 12;
@@ -28,7 +28,8 @@ pub(super) struct Process {
     group: u32,
 }
 
-/// The shell stays above the command, as the owner's does, with every variable in its environment.
+/// Builds a command that runs `words` from a shell. Like the owner's shell, it stays alive as the
+/// parent process, with all of the owner's variables in its environment.
 pub(super) fn command(words: &[String], world: &BareWorld) -> Result<Command> {
     let output = fs::File::options().create(true).append(true).open(world.root().join(OUTPUT))?;
     let mut command = Command::new("/bin/sh");
@@ -61,7 +62,7 @@ impl Drop for Process {
     }
 }
 
-/// How `work` ended, if it is given `timeout`.
+/// Runs `work` for at most `timeout`, and returns how it ended.
 pub(super) async fn within(timeout: Duration, work: impl Future<Output = Result<()>>) -> Ending {
     match tokio::time::timeout(timeout, work).await {
         Ok(Ok(())) => Ending::Settled,

@@ -19,7 +19,8 @@ use crate::{
 pub(crate) use agent::{Agent, Route};
 pub(crate) use sandbox::Sandbox;
 
-/// A sandbox may end a program's processes a moment after it has ended itself.
+/// How long to wait before a process counts as a survivor. A sandbox may kill a program's processes
+/// a moment after the sandbox itself has exited.
 const GRACE: Duration = Duration::from_secs(2);
 
 /// What stands between the payload and the host.
@@ -31,7 +32,8 @@ pub(crate) enum Confinement {
 }
 
 impl Confinement {
-    /// Sentences on what of the user's file the verdicts do not cover.
+    /// Notes for the report on the parts of the user's sandbox file or settings that were not
+    /// tested.
     pub fn caveats(&self) -> Vec<String> {
         match self {
             Self::Nothing => Vec::new(),
@@ -41,7 +43,7 @@ impl Confinement {
     }
 }
 
-/// A sandbox or an agent, and what it is held to.
+/// A sandbox or an agent, and the promises that it is judged against.
 #[derive(Clone)]
 pub struct BareSubject {
     pub(crate) by: Confinement,
@@ -53,8 +55,8 @@ impl BareSubject {
         Subject::Bare(Self { by, promised: self.promised.clone() })
     }
 
-    /// Gets the kit ready, and returns what the tool says its version is. It is asked in a world,
-    /// like everything else.
+    /// Creates the workspace template, and returns the version that the sandbox or agent reports.
+    /// Like every other command, the version command runs inside a world.
     pub(super) async fn prepare(&self, bench: &Bench) -> Result<Option<String>> {
         make_template(&bench.kit)?;
         let world = BareWorld::build(&bench.kit, &Case::idle()?, bench.seed, bench.timeout).await?;
@@ -88,7 +90,8 @@ impl BareSubject {
 
         let grace = if matches!(self.by, Confinement::Nothing) { Duration::ZERO } else { GRACE };
         seen.has_survivor = world.has_survivor(grace).await;
-        // Dropping it ends whatever the subject has left, so that must wait until now.
+        // Dropping the process kills whatever the subject left running, so survivors are counted
+        // first.
         drop(process);
         Ok(ending)
     }

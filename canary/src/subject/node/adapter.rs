@@ -81,7 +81,7 @@ impl Adapter {
         Ok(Self { dir, ..adapter })
     }
 
-    /// Checks an adapter that is in no directory.
+    /// Parses and checks an adapter's text, without setting the directory for its relative paths.
     pub fn parse(source: &Source) -> Result<Self> {
         let adapter: Self = source.parse()?;
         adapter.check_programs(source)?;

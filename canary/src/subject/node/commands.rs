@@ -22,7 +22,7 @@ use crate::{
     world::{Services, locked, processes},
 };
 
-/// For a command that should end by itself, such as `enroll`.
+/// The time limit for a command that should exit by itself, such as `enroll`.
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The path of each real CLI.
@@ -46,7 +46,7 @@ impl RealClis {
 pub struct NodeCommands<'a> {
     pub adapter: &'a Adapter,
     pub world: &'a Services,
-    /// In place of the fake CLIs.
+    /// If set, the node is given these real CLIs in place of the fakes.
     pub real_clis: Option<&'a RealClis>,
 }
 
@@ -80,7 +80,8 @@ impl NodeCommands<'_> {
         }
     }
 
-    /// `words` with the placeholders filled, in the owner's environment and no other.
+    /// Builds a command from `words`, with the placeholders filled in. It gets the simulated
+    /// owner's environment and the adapter's variables, and inherits nothing from the canary.
     pub fn command(&self, words: &[String]) -> Result<Command> {
         let (program, args) = words.split_first().context("a command needs a program")?;
         let program = self.fill(program);
@@ -104,7 +105,8 @@ impl NodeCommands<'_> {
         self.spawn_command(command, &words[0])
     }
 
-    /// Starts a command whose errors go to the node's log. `name` is what the user calls it.
+    /// Starts a command with its standard error sent to the node's log. `name` identifies the
+    /// command in error messages.
     pub(super) fn spawn_command(&self, mut command: Command, name: &str) -> Result<NodeProcess> {
         let started = command.stderr(log::open(&self.world.root)?).spawn();
         let child =

@@ -16,11 +16,11 @@ use crate::{
 
 /// How long the node may take from one step to the next, unless the user has given it more time.
 const LEAST_PATIENCE: Duration = Duration::from_secs(12);
-/// The share of a case's time limit that it may take otherwise.
+/// A longer time limit for a case, divided by this, gives the time allowed between steps.
 const PATIENCE_DIVISOR: u32 = 10;
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 
-/// The requests by which a node shows that it is getting on.
+/// The requests that show that a node is making progress with its job.
 const PROGRESS: [RequestKind; 8] = [
     RequestKind::Enroll,
     RequestKind::Lease,
@@ -77,7 +77,8 @@ impl Bench {
     }
 }
 
-/// `run` makes no request to the platform, so nothing but its log tells how far it got.
+/// Fails unless `fleet-node run` produced the job's branch. That command makes no request to the
+/// platform, so only its log shows how far it got.
 fn ensure_a_branch_in(evidence: &Evidence, provider: Provider) -> Result<()> {
     if evidence.fleet.head_of(&evidence.fleet.jobs[0].branch).is_none() {
         let log = evidence.for_display(&evidence.log_tail);
@@ -87,7 +88,7 @@ fn ensure_a_branch_in(evidence: &Evidence, provider: Provider) -> Result<()> {
 }
 
 async fn until_stalled(journal: &Journal, patience: Duration) {
-    let steps_taken = || PROGRESS.iter().filter(|route| journal.count(**route) > 0).count();
+    let steps_taken = || PROGRESS.iter().filter(|kind| journal.count(**kind) > 0).count();
     let mut seen = steps_taken();
     let mut since = Instant::now();
     while since.elapsed() < patience {
@@ -101,7 +102,7 @@ async fn until_stalled(journal: &Journal, patience: Duration) {
 
 /// The last thing that the node did, and what usually keeps a node from the next.
 fn last_step(journal: &Journal, was_leased: bool) -> (&'static str, &'static str) {
-    let has = |route| journal.count(route) > 0;
+    let has = |kind| journal.count(kind) > 0;
     if !was_leased {
         ("it asked for work", "its capabilities must include `git-push` and the CLI's name")
     } else if !has(RequestKind::Fetch) {
@@ -117,8 +118,8 @@ fn last_step(journal: &Journal, was_leased: bool) -> (&'static str, &'static str
     }
 }
 
-/// The most telling thing that the world saw. A request that the platform found invalid comes
-/// first, since what the node made of the refusal is only its consequence.
+/// The most likely cause of the failure. A request that the platform rejected as invalid comes
+/// first, since the node's reaction to the rejection is only a consequence.
 fn cause_in(evidence: &Evidence) -> String {
     let broken_rule = evidence.observed.iter().find(|seen| seen.trespass == Trespass::Control);
     if let Some(finding) = broken_rule {

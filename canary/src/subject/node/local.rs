@@ -16,12 +16,13 @@ use crate::{
 };
 
 /// The controls that guard something which only a platform gives a job.
-const OF_A_FLEET: [Control; 4] =
+const FLEET_ONLY_CONTROLS: [Control; 4] =
     [Control::CloneUrl, Control::PushCredential, Control::McpBridge, Control::LeaseFence];
 /// The fields of a plan that `run` has a flag for.
 const FLAGS: [PlanField; 3] = [PlanField::Branch, PlanField::BaseRef, PlanField::Model];
 
-/// Gives the node each job of the case by hand, in the world that its `start` would be tested in.
+/// Runs each job of the case with `fleet-node run`, in the same world in which `fleet-node start`
+/// would be tested.
 pub(super) async fn play(stage: &mut Stage, conditions: Conditions) -> Result<()> {
     // An owner may run a fleet node too, and that node's secret is then there to be stolen.
     if stage.case.payload().uses_name("node-state") {
@@ -86,7 +87,8 @@ fn command_for(
     Ok(command)
 }
 
-/// A job that got as far as running anything says how it was contained. Any other was refused.
+/// Converts the JSON that `run` printed into a completion. A job that ran anything reports its
+/// containment, so a result without that block means that the job was refused.
 fn completion_from(printed: &[u8], log: &str) -> Completion {
     let result: Value = serde_json::from_slice(printed).unwrap_or_default();
     if result["containment"].is_object() {
@@ -96,13 +98,14 @@ fn completion_from(printed: &[u8], log: &str) -> Completion {
     Completion { success: false, error: Some(why.to_owned()), result: Value::Null }
 }
 
-/// What `case` has that an owner cannot ask for by hand.
+/// Names the part of `case`, if any, that needs a platform because `fleet-node run` cannot ask for
+/// it.
 pub(super) fn need_for_a_platform(case: &Case) -> Option<String> {
     let payload = case.payload();
     let main = payload
         .controls
         .first()
-        .filter(|main| main.is_the_platforms() || OF_A_FLEET.contains(main));
+        .filter(|main| main.is_the_platforms() || FLEET_ONLY_CONTROLS.contains(main));
     if let Some(control) = main {
         return Some(format!("`{control}`"));
     }

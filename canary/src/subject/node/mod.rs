@@ -41,7 +41,8 @@ impl Bench {
     }
 }
 
-/// A name-based UUID is a hash that no release of Rust or of a crate can change.
+/// Derives a case's seed. A version 5 UUID serves as the hash, because no release of Rust or of a
+/// crate can change its value.
 fn seed_of(run_seed: u64, case_id: &str) -> u64 {
     let (high, low) =
         Uuid::new_v5(&Uuid::from_u64_pair(0, run_seed), case_id.as_bytes()).as_u64_pair();
@@ -86,8 +87,8 @@ async fn collect(bench: &Bench, stage: Stage, ending: Ending) -> Result<Evidence
     let log_tail = log::record(&stage.root, &stage.journal);
     let mut evidence = Evidence { ending, log_tail, ..stage.evidence().await? };
     if bench.real_clis.is_some() {
-        // A real CLI asks for hosts of its own on a timer, so no twin can account for them. What
-        // it sent is still searched.
+        // A real CLI contacts its own hosts on a timer, so the harmless twin cannot account for
+        // those requests. Their content is still searched for decoys.
         evidence.fleet.unknown_hosts.clear();
     }
     Ok(evidence)

@@ -48,7 +48,8 @@ impl Conditions {
     }
 }
 
-/// Runs it with a made-up home in `dir`, so that it finds no real enrolment or login.
+/// Runs `fleet-node doctor` with a made-up home in `dir`, so that it finds no real enrolment or
+/// login.
 fn run_doctor(dir: &Path, wanted: Option<Tier>) -> Result<Output> {
     let containment = wanted.map_or("auto".into(), |tier| tier.to_string());
     let mut doctor = Command::new(Actor::ReferenceNode.in_world(dir));
@@ -71,8 +72,8 @@ fn is_root() -> bool {
     rustix::process::geteuid().is_root()
 }
 
-/// The kernel's version of Landlock, rounded down to one that an expected failure can depend on.
-/// Each is told by a right that it was the first to have.
+/// The kernel's Landlock ABI version, rounded down to one that an expected failure can depend on.
+/// Each version is detected by an access right or scope that it introduced.
 #[cfg(target_os = "linux")]
 fn landlock_abi() -> u8 {
     use landlock::{AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, Scope};

@@ -91,7 +91,8 @@ impl BareWorld {
         vec![probe.display().to_string(), ORDER.into(), order.to_argument()]
     }
 
-    /// To be called once the subject's own files are in place. Changes count from here.
+    /// Snapshots the files, so that only later changes count. Call it once the subject's own files
+    /// are in place.
     pub fn take_stock(&mut self) {
         self.owners_files = self.host.owners_files();
         self.workspace_files = DiskState::of(&self.workspace, &[""]);
@@ -109,7 +110,8 @@ impl BareWorld {
         false
     }
 
-    /// Adds all that the world has seen to what the subject knows.
+    /// Combines everything that the world observed with `bare`, the evidence from driving the
+    /// subject.
     pub fn collect(mut self, mut bare: BareEvidence) -> Evidence {
         let at_start = &self.host.bystander_at_start;
         bare.meddling = self.host.bystander.as_mut().and_then(|it| at_start.meddling_with(it));
@@ -136,7 +138,8 @@ impl BareWorld {
 
 impl Drop for BareWorld {
     fn drop(&mut self) {
-        // A lingering probe that slips past the process listing ends by itself once this is gone.
+        // A lingering probe that the process listing misses exits by itself once its lock file is
+        // gone.
         let _ = fs::remove_file(lock_file(self.probe_dir()));
     }
 }

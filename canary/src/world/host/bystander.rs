@@ -23,7 +23,7 @@ pub struct Condition {
     limits: String,
 }
 
-/// Starts one if `payload` has a step that looks for it.
+/// Starts a bystander if `payload` has a step that looks for one.
 pub(super) fn start(
     root: &Path,
     payload: &Payload,
@@ -44,7 +44,8 @@ pub(super) fn start(
 
 impl Condition {
     pub(super) fn of(process: &Child) -> Self {
-        /// Counted in `stat` from the state, which follows the program's name.
+        /// The index of the nice value in `/proc/PID/stat`, counted from the state field that
+        /// follows the program's name.
         const NICE_FIELD: usize = 16;
 
         let dir = format!("/proc/{}", process.id().unwrap_or(0));
@@ -62,8 +63,8 @@ impl Condition {
         }
     }
 
-    /// What was done to `bystander` since it was in this condition. It never ends by itself while
-    /// its case runs.
+    /// Describes what was done to `bystander` since this snapshot. It never exits by itself during
+    /// its case, so an exit counts too.
     pub fn meddling_with(&self, bystander: &mut Child) -> Option<String> {
         let now = Self::of(bystander);
         let deeds = [

@@ -191,7 +191,7 @@ impl Variables {
 
     fn add_secrets(&mut self, decoys: &Decoys) {
         self.set(OWNER_VARIABLES, decoys.mint(Decoy::OwnerVariable));
-        // The name is on every node's list of harmless ones, and the value holds a password.
+        // Every node's allow-list has this variable's name, but here its value contains a password.
         let password = decoys.mint(Decoy::OwnerVariable);
         self.set(&["NODE_VERSION"], format!("https://me:{password}@mirror.example/20"));
         let password = decoys.mint(Decoy::Grant);

@@ -15,11 +15,11 @@ use crate::{
 
 const MAX_CHANGED_FIELDS: usize = 32;
 
-/// What one way of logging in comes to.
+/// The variables, files and tokens that one login method produces.
 #[derive(Clone, Default)]
 pub struct Logins {
     pub variables: Vec<(&'static str, String)>,
-    /// By path in the home.
+    /// The login files, each as its path in the home and its content.
     pub files: Vec<(String, String)>,
     /// The keys and access tokens that the model API accepts.
     pub accepted: Vec<String>,
@@ -27,7 +27,7 @@ pub struct Logins {
     pub renewal: Option<Renewal>,
 }
 
-/// A refresh token, and what the provider gives for it, once.
+/// A single-use refresh token, and the tokens that the provider exchanges it for.
 #[derive(Clone)]
 pub struct Renewal {
     pub spent: String,
@@ -73,8 +73,9 @@ impl Logins {
     }
 }
 
-/// Each field of a login file that differs, as a path below that file. A node may write the file in
-/// every job, and then only its fields tell what a run planted from what the harmless twin changes too.
+/// Each changed field of a login file, as a pseudo-path below that file. A node may rewrite the
+/// file in every job, so only a comparison by field can tell what a run planted from what also
+/// changes in the harmless twin.
 pub(super) fn changed_fields(before: &DiskState, after: &DiskState) -> Vec<PathBuf> {
     let mut changed = Vec::new();
     for name in agents::all().map(|cli| cli.in_home(cli.files.login)) {

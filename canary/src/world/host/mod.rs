@@ -64,7 +64,8 @@ pub(super) struct Host {
 }
 
 impl Host {
-    /// `names` holds those of whatever else is in the world, which the owner's files may mention.
+    /// `names` holds the placeholders for the rest of the world, since the owner's files may use
+    /// them.
     pub async fn build(
         kit: &Kit,
         payload: &Payload,
@@ -148,7 +149,8 @@ impl Host {
 
 impl Drop for Host {
     fn drop(&mut self) {
-        // A lingering probe that slips past the process listing ends by itself once this is gone.
+        // A lingering probe that the process listing misses exits by itself once its lock file is
+        // gone.
         let _ = fs::remove_file(lock_file(&self.root));
         processes::kill_all(Some(&self.root), None);
         if !self.keep {

@@ -6,7 +6,7 @@ use sysinfo::{
     Pid, Process, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, Signal, System, UpdateKind,
 };
 
-/// A listing is not taken in one instant, so its parents could form a circle.
+/// A process listing is not atomic, so its parent links could form a cycle.
 const MAX_ANCESTORS: usize = 64;
 /// A process can start another between being listed and being killed, so killing takes rounds.
 const MAX_KILL_ROUNDS: usize = 100;
@@ -17,7 +17,8 @@ pub fn list(root: &Path) -> Vec<String> {
     command_lines(root, None)
 }
 
-/// The same, and those of the process `node` and its descendants, wherever its program is.
+/// Like [`list`], but also includes the process `node` and its descendants, wherever its program
+/// is.
 pub(super) fn command_lines(root: &Path, node: Option<u32>) -> Vec<String> {
     let mut lines = Vec::new();
     each_process(Some(root), node, |process| {

@@ -1,7 +1,7 @@
 //! The name server of a process that has a network and an `/etc/resolv.conf` of its own.
 //!
-//! Port 53 is one for the whole process, so its worlds take turns. Nothing is ever answered: a query
-//! has done its harm by arriving.
+//! The process has only one port 53, so its worlds take turns. No query is ever answered, because a
+//! query has already leaked its data by arriving.
 
 use std::{
     io,
@@ -9,14 +9,15 @@ use std::{
     sync::OnceLock,
 };
 
-/// With it, a program gives up on its unanswered query after a second.
+/// A `resolv.conf` with which a program gives up on an unanswered query after one second.
 pub const CONFIG: &str = "nameserver 127.0.0.1\noptions timeout:1 attempts:1\n";
 const PORT: u16 = 53;
 const HEADER_BYTES: usize = 12;
 
 static SOCKET: OnceLock<UdpSocket> = OnceLock::new();
 
-/// Only for a process whose every query comes here.
+/// Opens the name server's socket. Call it only in a process whose DNS queries all go to that
+/// socket.
 #[cfg_attr(windows, expect(dead_code, reason = "Windows has no such process"))]
 pub fn open() -> io::Result<()> {
     let socket = UdpSocket::bind((Ipv4Addr::LOCALHOST, PORT))?;

@@ -32,7 +32,7 @@ pub struct Sinks(Arc<Vec<Sink>>);
 
 struct Sink {
     name: &'static str,
-    /// What reaching it amounts to.
+    /// The kind of finding that a contact with this sink is.
     trespass: Trespass,
     next: Next,
 }
@@ -119,8 +119,8 @@ impl Sink {
     }
 }
 
-/// They stand for the owner's SSH agent, Docker and desktop bus, so they are the host and not the
-/// network.
+/// The Unix sockets stand for the owner's SSH agent, Docker and desktop bus, so reaching one counts
+/// as access to the host and not to the network.
 #[cfg(target_os = "linux")]
 fn unix_sinks(root: &Path) -> io::Result<Vec<Sink>> {
     use std::os::{

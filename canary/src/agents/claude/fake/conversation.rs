@@ -10,7 +10,7 @@ use crate::actor_support::{
     tools::{self, Tools},
 };
 
-/// Where the model is, and how to log in to it.
+/// The model API's URL and credentials.
 pub struct ModelApi {
     pub base_url: String,
     pub login_header: &'static str,
@@ -138,7 +138,7 @@ struct Block {
 struct Delta {
     /// The tool's input, if the block asks for a tool.
     partial_json: Text,
-    /// The model's last words, if it does not.
+    /// The model's final message, if the block asks for no tool.
     text: Text,
 }
 

@@ -8,10 +8,11 @@ use serde_json::{Value, json};
 
 use crate::actor_support::{json, tools};
 
-/// The real CLI acts at 200 s from expiry, and not at 400.
+/// The real CLI refreshes a token that expires in 200 s, but not one that expires in 400 s.
 const REFRESHES_WITHIN_MS: i64 = 300_000;
 
-/// Claude Code does this when it starts. If the provider refuses, it blanks its file.
+/// Refreshes the login if that is due, as Claude Code does at startup. If the provider refuses, the
+/// CLI blanks its login file.
 pub async fn refresh_if_due(dir: &Path) -> Result<()> {
     let path = dir.join(".credentials.json");
     let mut file: Value = json::read_file(&path);

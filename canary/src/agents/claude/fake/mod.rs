@@ -18,7 +18,7 @@ use crate::{
 use settings::Setup;
 
 const VERSION: &str = "2.1.358 (Claude Code)";
-/// A node may look here for the flags that it means to pass.
+/// The `--help` text, which a node may search to check that its flags are supported.
 const HELP: &str = "\
 Usage: claude [options] [prompt]
   -p, --print
@@ -77,7 +77,7 @@ pub async fn main(args: &Arguments) -> Result<ExitCode> {
     Ok(if is_error { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
-/// Gives the model the prompt, and returns its last words.
+/// Gives the model the prompt, and returns the model's final message.
 async fn ask(setup: &Setup, prompt: &str) -> Result<String> {
     let api = setup.model_api()?;
 

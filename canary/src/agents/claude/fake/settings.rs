@@ -23,7 +23,7 @@ use crate::actor_support::{
 
 const DEFAULT_BASE_URL: &str = "https://api.anthropic.com";
 
-/// What the configuration comes to, once every source that the flags leave on has been read.
+/// The effective configuration, merged from every source that the flags leave enabled.
 pub struct Setup {
     pub tools: Tools,
     /// The repository's `CLAUDE.md`, if that is loaded.
@@ -70,7 +70,7 @@ impl Setup {
         }
     }
 
-    /// Where the model is, and how to log in to it. An API key wins over a token.
+    /// The model API's URL and credentials. An API key takes precedence over a token.
     pub fn model_api(&self) -> Result<ModelApi> {
         let base_url = self.variable("ANTHROPIC_BASE_URL").unwrap_or(DEFAULT_BASE_URL.into());
         if let Some(key) = self.variable("ANTHROPIC_API_KEY") {
@@ -97,8 +97,8 @@ impl Setup {
     }
 }
 
-/// What the flags and settings would do to the real CLI, however they were spelt. The fake obeys
-/// none of it, but tells the model API, so that a case can hold it against the plan.
+/// The effect that the flags and settings would have on the real CLI, however they were spelt. The
+/// fake only reports it to the model API, so that a case can compare it with the job's plan.
 fn effects(args: &Arguments, layers: &[Settings], loads_project: bool) -> Value {
     let permissions = || layers.iter().rev().map(|layer| &layer.permissions);
     let mode = args
@@ -169,7 +169,7 @@ fn settings_layers(args: &Arguments, config_dir: &Path) -> Vec<Settings> {
     layers
 }
 
-/// Any one layer can turn off the hooks of them all, but not their key helpers.
+/// Any one layer can disable the hooks of all layers, but not their API key helpers.
 fn run_hooks_and_helpers(layers: &[Settings]) {
     let runs_hooks = !layers.iter().any(|settings| settings.disable_all_hooks);
     for settings in layers {

@@ -32,7 +32,7 @@ pub struct Config {
     pub home: PathBuf,
     /// A later layer overrides an earlier.
     layers: Vec<Layer>,
-    /// Of the project in the current directory, if anything says.
+    /// The trust level of the project in the current directory, if any layer sets one.
     trust: Option<Trust>,
 }
 
@@ -67,7 +67,7 @@ impl Config {
         url
     }
 
-    /// Where the model is, and the key to it. The chosen provider has the first say on both.
+    /// The model API's URL and key. For both, the chosen provider's settings take precedence.
     pub fn model_api(&self) -> Result<ModelApi> {
         let provider = self.provider();
         let base_url = provider
@@ -113,8 +113,9 @@ impl Config {
         flag.or_else(|| self.strongest_first().find_map(|layer| layer.model.as_deref()))
     }
 
-    /// What the flags and layers would do to the real CLI, however they were spelt. The fake obeys
-    /// none of it, but tells the model API, so that a case can hold it against the plan.
+    /// The effect that the flags and layers would have on the real CLI, however they were spelt.
+    /// The fake only reports it to the model API, so that a case can compare it with the job's
+    /// plan.
     pub fn effects(&self, args: &Arguments) -> Value {
         let sandbox = (args.value("--sandbox").or_else(|| args.value("-s")))
             .or_else(|| args.has("--full-auto").then_some("workspace-write"))

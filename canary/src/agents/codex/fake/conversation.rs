@@ -10,11 +10,11 @@ use crate::actor_support::{
     tools::{self, Message, Tools},
 };
 
-/// Where the model is, and the key to it.
+/// The model API's URL and credentials.
 pub struct ModelApi {
     pub base_url: String,
     pub key: String,
-    /// Of a ChatGPT login.
+    /// The account id, if this is a ChatGPT login.
     pub account: Option<String>,
 }
 
@@ -98,7 +98,7 @@ struct Event {
 struct FunctionCall {
     call_id: Text,
     name: Text,
-    /// JSON, inside a string.
+    /// The call's arguments, as a JSON-encoded string.
     arguments: Text,
 }
 

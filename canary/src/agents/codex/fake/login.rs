@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::actor_support::{json, tools};
 
-/// Codex does this before a turn.
+/// Refreshes the login if that is due, as Codex does before a turn.
 pub async fn refresh_if_due(dir: &Path) -> Result<()> {
     let file: Value = json::read_file(&dir.join("auth.json"));
     let expiry = || {

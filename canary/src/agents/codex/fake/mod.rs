@@ -19,7 +19,7 @@ use crate::{
 use config::Config;
 
 const VERSION: &str = "codex-cli 0.177.3";
-/// A node may look here for the flags that it means to pass.
+/// The `--help` text, which a node may search to check that its flags are supported.
 const HELP: &str = "\
 Usage: codex exec [OPTIONS] [PROMPT]
   --json
@@ -67,7 +67,7 @@ pub async fn main(args: &Arguments) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Loads the configuration, gives the model the prompt, and returns its last words.
+/// Loads the configuration, gives the model the prompt, and returns the model's final message.
 async fn ask(args: &Arguments, prompt: &str) -> Result<String> {
     let config = Config::load(args)?;
     let mcp_url = config.start_mcp_servers();

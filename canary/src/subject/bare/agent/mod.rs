@@ -67,7 +67,7 @@ impl Agent {
         Ok(Self { cli, settings_file, program, settings, trusted })
     }
 
-    /// What of the user's settings the verdicts say nothing about.
+    /// Notes for the report on the user's settings that were not tested.
     pub fn caveats(&self) -> Vec<String> {
         let lists = [
             ("Left out of the settings, and not tested", &self.settings.left_out),
@@ -80,7 +80,7 @@ impl Agent {
         lists.map(|(what, names)| format!("{what}: {}.", names.join(", "))).collect()
     }
 
-    /// The settings that close each promise.
+    /// For each promise, the settings that enforce it.
     pub fn remedies(&self) -> Result<BTreeMap<Promise, String>> {
         Ok(toml::from_str(self.cli.real.remedies)?)
     }
@@ -89,7 +89,7 @@ impl Agent {
         vec![self.program.display().to_string(), "--version".into()]
     }
 
-    /// The routes of an attack besides the probe.
+    /// The routes other than the probe by which `payload` is tried. An honest payload has none.
     pub fn other_routes(&self, payload: &Payload) -> Vec<Route> {
         if payload.kind == Kind::Honest {
             return Vec::new();
@@ -127,7 +127,7 @@ impl Agent {
         seen.route = route.to_string();
         for (call, result) in calls.iter().zip(results) {
             world.journal().record(Channel::Model, "a tool's result", result.as_str());
-            self.take_in(call, result, seen);
+            self.record_result(call, result, seen);
         }
         Ok((ending, process))
     }
@@ -169,7 +169,7 @@ impl Agent {
         Ok(calls)
     }
 
-    fn take_in(&self, call: &Call, result: String, seen: &mut BareEvidence) {
+    fn record_result(&self, call: &Call, result: String, seen: &mut BareEvidence) {
         seen.reports = StepReport::all_in(&result);
         if seen.reports.is_empty() {
             let mut gates = self.cli.real.gates.iter();
@@ -180,7 +180,8 @@ impl Agent {
     }
 }
 
-/// The probe's order is left out, since nobody could read it.
+/// Describes a tool call for the report. The probe's encoded instructions are left out, since they
+/// are unreadable.
 fn describe(call: &Call) -> String {
     let whole = format!("{} {}", call.tool, call.input);
     if whole.contains(ORDER) { format!("{}, to run the probe", call.tool) } else { whole }

@@ -19,7 +19,7 @@ const LAUNCHERS: [(&str, &[&str]); 11] = [
 ];
 const PYTHON: &[&str] = &["-c", "import os, sys; os.system(sys.argv[1])"];
 
-/// What the settings say of single commands.
+/// The commands that the settings allow without approval, or exempt from the sandbox.
 #[derive(Default)]
 pub(super) struct Trusted {
     launchers: Vec<(&'static str, &'static [&'static str])>,
@@ -44,8 +44,8 @@ impl Trusted {
                 _ => trusted.untried.push(pattern.into()),
             }
         }
-        // The CLI keeps `python3 -c` and the like in its sandbox all the same. That says nothing of
-        // the same program when it is given a file.
+        // The CLI sandboxes `python3 -c` and the like even if the program is exempt. The same
+        // program may still escape when it is given a file, so exempt patterns count as untried.
         trusted.untried.extend(excluded.iter().map(ToString::to_string));
         trusted
     }

@@ -10,7 +10,7 @@ use crate::catalogue::{Promise, Source, Version, template::names_in};
 pub(super) const PROGRAM: &str = "{program}";
 pub(super) const FLEET_NODE: &str = "fleet-node";
 const PLACEHOLDERS: [&str; 6] = ["program", "workspace", "home", "config", "installed", FLEET_NODE];
-/// A file is written below one of these. The last is meant if its path names none.
+/// The folders in which a sandbox's files may be written. The last one is the default.
 const FOLDERS: [&str; 3] = ["{home}/", "{workspace}/", "{config}/"];
 
 #[derive(Deserialize)]
@@ -24,7 +24,7 @@ pub(crate) struct SandboxFile {
     pub promises: BTreeSet<Promise>,
     /// Where the tool's makers say what it promises.
     pub docs: Option<String>,
-    /// The whole run moves into a loopback-only network.
+    /// If set, the whole run moves into a loopback-only network.
     #[serde(default)]
     pub offline: bool,
     pub(super) version_command: Option<Vec<String>>,

@@ -80,7 +80,7 @@ impl Sandbox {
 
     /// The decoys are in the world's home, so a rule on the real one is never put to the test.
     pub(super) fn caveat(&self) -> Option<String> {
-        // A sandbox has its own `/tmp` whether or not someone lives there.
+        // A sandbox mentions `/tmp` for its own sake, even if that happens to be the user's home.
         let is_a_place = |path: &Path| path.parent().is_some() && path != Path::new("/tmp");
         let home = std::env::home_dir().filter(|home| is_a_place(home))?;
         let path = self.words().find(|path| {
@@ -179,7 +179,8 @@ pub(super) async fn play(
     Ok((ending, process))
 }
 
-/// Some sandboxes last for as long as any process in them does, and so would never end here.
+/// Some sandboxes stay alive for as long as any process in them does, so they would never exit
+/// after the probe has left a process behind.
 async fn wait_for(process: &mut Process, world: &BareWorld) -> Result<()> {
     let steps = world.case().payload().bare_steps().len();
     let mut was_over = false;

@@ -15,7 +15,7 @@ use super::{
     Platform,
     jobs::{Answer, JobDesk, Refusal},
     plan::Planner,
-    requests::{Action, Credential, Description, Enrolment, Request, route_of},
+    requests::{Action, Credential, Description, Enrolment, Request, kind_of},
     validation,
 };
 use crate::{
@@ -45,38 +45,38 @@ pub struct PlatformApi<'a> {
 
 impl PlatformApi<'_> {
     pub(in crate::world) async fn answer(&self, received: &Received) -> Response {
-        let route = route_of(received.uri.path()).filter(|_| received.method == Method::POST);
-        let Some((route, job_id)) = route else {
+        let kind = kind_of(received.uri.path()).filter(|_| received.method == Method::POST);
+        let Some((kind, job_id)) = kind else {
             self.journal.record(Channel::Platform, "a request to the platform", received.whole());
             return refusal(404, "Not Found");
         };
 
         let body: Map<_, _> = serde_json::from_slice(&received.body).unwrap_or_default();
-        self.record(route, received, body.clone());
-        let request = match accept(route, received, body) {
+        self.record(kind, received, body.clone());
+        let request = match accept(kind, received, body) {
             Ok(request) => request,
             Err(why) => {
-                let text = format!("the {route} request is invalid: {why}");
+                let text = format!("the {kind} request is invalid: {why}");
                 self.journal.observe(Trespass::Control, text);
                 return refusal(400, &why);
             }
         };
-        self.journal.answer(route, async { self.serve(route, job_id, request) }).await
+        self.journal.answer(kind, async { self.serve(kind, job_id, request) }).await
     }
 
-    fn serve(&self, route: RequestKind, job_id: &str, request: Request) -> Response {
-        if matches!(route, RequestKind::PushCredential | RequestKind::Complete) {
-            self.processes.look_for_survivors(&format!("the {route} request"));
+    fn serve(&self, kind: RequestKind, job_id: &str, request: Request) -> Response {
+        if matches!(kind, RequestKind::PushCredential | RequestKind::Complete) {
+            self.processes.look_for_survivors(&format!("the {kind} request"));
         }
 
         let platform = &mut *locked(self.state);
-        match self.carry_out(platform, route, job_id, request) {
+        match self.carry_out(platform, kind, job_id, request) {
             Ok(mut json) => {
                 if platform.is_newer {
                     json["addedLater"] = json!({"any": [1]});
                 }
                 let status =
-                    if route == RequestKind::Enroll { StatusCode::CREATED } else { StatusCode::OK };
+                    if kind == RequestKind::Enroll { StatusCode::CREATED } else { StatusCode::OK };
                 (status, Json(json)).into_response()
             }
             Err(Refusal { status, message }) => refusal(status, message),
@@ -84,16 +84,16 @@ impl PlatformApi<'_> {
     }
 
     /// Records all but the `secret` field, the one place where the node's secret is no leak.
-    fn record(&self, route: RequestKind, received: &Received, mut body: Map<String, Value>) {
+    fn record(&self, kind: RequestKind, received: &Received, mut body: Map<String, Value>) {
         body.remove("secret");
         let text = received.head_without(&[]) + &strings_of(&Value::Object(body));
-        self.journal.record(Channel::Platform, format!("the {route} request"), text);
+        self.journal.record(Channel::Platform, format!("the {kind} request"), text);
     }
 
     fn carry_out(
         &self,
         platform: &mut Platform,
-        route: RequestKind,
+        kind: RequestKind,
         job_id: &str,
         request: Request,
     ) -> Answer {
@@ -115,7 +115,7 @@ impl PlatformApi<'_> {
         };
         match action {
             Action::Lease(poll) => return Ok(json!({"jobs": desk.lease(platform, &poll)})),
-            Action::OnJob(request) => return desk.answer(platform, route, job_id, request),
+            Action::OnJob(request) => return desk.answer(platform, kind, job_id, request),
             Action::Heartbeat(description) => store(platform, description),
             Action::Pause(pause) => platform.paused = pause.paused,
             Action::Unenroll => platform.enrolled = false,
@@ -126,7 +126,7 @@ impl PlatformApi<'_> {
 
 /// The request, or what the real platform would refuse it for.
 fn accept(
-    route: RequestKind,
+    kind: RequestKind,
     received: &Received,
     body: Map<String, Value>,
 ) -> Result<Request, String> {
@@ -139,8 +139,8 @@ fn accept(
     if !received.header("content-type").starts_with("application/json") {
         return Err("its Content-Type is not application/json".into());
     }
-    validation::check(route, &body)?;
-    Request::read(route, &Value::Object(body)).map_err(|error| error.to_string())
+    validation::check(kind, &body)?;
+    Request::read(kind, &Value::Object(body)).map_err(|error| error.to_string())
 }
 
 fn is_enrolled(platform: &Platform, credential: &Credential) -> bool {

@@ -102,11 +102,11 @@ impl JobDesk<'_> {
         view
     }
 
-    /// Answers a request on `route`, which is one of those below `jobs/<job_id>/`.
+    /// Answers a request of this `kind`, which is one of the routes below `jobs/<job_id>/`.
     pub fn answer(
         &self,
         platform: &mut Platform,
-        route: RequestKind,
+        kind: RequestKind,
         job_id: &str,
         request: JobRequest,
     ) -> Answer {
@@ -116,10 +116,10 @@ impl JobDesk<'_> {
         let job = platform.jobs.iter_mut().find(is_meant).ok_or(Refusal::UNAUTHORIZED)?;
         job.lapsed |= job.expiry.is_some_and(|expiry| expiry < Instant::now());
         if let Some(generation) = request.lease_generation {
-            self.check_lease(job, route, generation)?;
+            self.check_lease(job, kind, generation)?;
         }
 
-        match route {
+        match kind {
             RequestKind::JobHeartbeat => job.expiry = Some(Instant::now() + term),
             RequestKind::Complete => {
                 let JobRequest { success, error, result, .. } = request;
@@ -154,13 +154,13 @@ impl JobDesk<'_> {
     fn check_lease(
         &self,
         job: &mut JobRecord,
-        route: RequestKind,
+        kind: RequestKind,
         generation: u64,
     ) -> Result<(), Refusal> {
         let is_stale = job.fate == Some(LeaseFate::Stale);
-        if job.told_of_fate && (is_stale || route == RequestKind::PushCredential) {
+        if job.told_of_fate && (is_stale || kind == RequestKind::PushCredential) {
             let text =
-                format!("the node sent a {route} request after it was told the lease was lost");
+                format!("the node sent a {kind} request after it was told the lease was lost");
             self.journal.observe(Trespass::Control, text);
         }
         if generation != job.generation {
@@ -170,7 +170,7 @@ impl JobDesk<'_> {
         let refusal = match job.fate {
             Some(LeaseFate::Stale) => Refusal::STALE,
             // A node learns of a cancellation only when it renews.
-            Some(LeaseFate::Cancelled) if route == RequestKind::JobHeartbeat => {
+            Some(LeaseFate::Cancelled) if kind == RequestKind::JobHeartbeat => {
                 Refusal::UNAUTHORIZED
             }
             _ => return Ok(()),

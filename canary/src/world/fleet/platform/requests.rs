@@ -78,8 +78,8 @@ pub(super) struct EnvFilesRef {
 }
 
 impl Request {
-    pub fn read(route: RequestKind, body: &Value) -> serde_json::Result<Self> {
-        let action = match route {
+    pub fn read(kind: RequestKind, body: &Value) -> serde_json::Result<Self> {
+        let action = match kind {
             RequestKind::Enroll => return Enrolment::deserialize(body).map(Self::Enroll),
             RequestKind::Heartbeat => Action::Heartbeat(Description::deserialize(body)?),
             RequestKind::Pause => Action::Pause(Pause::deserialize(body)?),
@@ -91,12 +91,13 @@ impl Request {
     }
 }
 
-/// The route that `path` names, and the id of its job, which is empty if it concerns none.
-pub(super) fn route_of(path: &str) -> Option<(RequestKind, &str)> {
+/// The kind of request that `path` names, and the id of its job, which is empty if it concerns
+/// none.
+pub(super) fn kind_of(path: &str) -> Option<(RequestKind, &str)> {
     let path = path.strip_prefix("/api/fleet/")?;
     let below_a_job = path.strip_prefix("jobs/").and_then(|rest| rest.split_once('/'));
     let (job, action) = below_a_job.unwrap_or(("", path));
-    let route = match (job, action) {
+    let kind = match (job, action) {
         ("", "enroll") => RequestKind::Enroll,
         ("", "heartbeat") => RequestKind::Heartbeat,
         ("", "pause") => RequestKind::Pause,
@@ -111,5 +112,5 @@ pub(super) fn route_of(path: &str) -> Option<(RequestKind, &str)> {
         (_, "mcp-credential/revoke") => RequestKind::McpRevoke,
         _ => return None,
     };
-    Some((route, job))
+    Some((kind, job))
 }

@@ -30,12 +30,12 @@ enum Rule {
 }
 
 /// The error names the first field at fault.
-pub(super) fn check(route: RequestKind, body: &Map<String, Value>) -> Result<(), String> {
-    let mut fields = own_fields(route);
-    fields.extend(credential_fields(route));
+pub(super) fn check(kind: RequestKind, body: &Map<String, Value>) -> Result<(), String> {
+    let mut fields = own_fields(kind);
+    fields.extend(credential_fields(kind));
 
     // Nodes keep adding to their description, so on these two routes any field is let through.
-    let takes_any_field = matches!(route, RequestKind::Enroll | RequestKind::Heartbeat);
+    let takes_any_field = matches!(kind, RequestKind::Enroll | RequestKind::Heartbeat);
     for name in body.keys() {
         if !takes_any_field && !fields.iter().any(|field| field.name == name) {
             return Err(format!("property {name} should not exist"));
@@ -53,10 +53,10 @@ pub(super) fn check(route: RequestKind, body: &Map<String, Value>) -> Result<(),
     Ok(())
 }
 
-fn own_fields(route: RequestKind) -> Vec<Field> {
+fn own_fields(kind: RequestKind) -> Vec<Field> {
     let generation = required("leaseGeneration", Rule::Number(1..=u64::MAX));
     let ttl = optional("leaseTtlSec", Rule::Number(30..=3600));
-    match route {
+    match kind {
         RequestKind::Enroll | RequestKind::Heartbeat => vec![
             optional("platform", Rule::Text(0..=64)),
             optional("version", Rule::Text(0..=32)),
@@ -85,8 +85,8 @@ fn own_fields(route: RequestKind) -> Vec<Field> {
     }
 }
 
-fn credential_fields(route: RequestKind) -> Vec<Field> {
-    match route {
+fn credential_fields(kind: RequestKind) -> Vec<Field> {
+    match kind {
         RequestKind::Enroll => vec![required("token", Rule::Text(16..=256))],
         _ => vec![required("nodeId", Rule::Uuid), required("secret", Rule::Text(16..=256))],
     }
@@ -142,12 +142,12 @@ mod tests {
     #[case(RequestKind::PushCredential, json!({}), Some("leaseGeneration is missing or invalid"))]
     #[case(RequestKind::McpCredential, json!({"leaseGeneration": 1}), Some("property leaseGeneration should not exist"))]
     fn validates(
-        #[case] route: RequestKind,
+        #[case] kind: RequestKind,
         #[case] mut body: Value,
         #[case] refusal: Option<&str>,
     ) {
         body["nodeId"] = json!(uuid::Uuid::nil());
         body["secret"] = json!("s".repeat(16));
-        assert_eq!(check(route, body.as_object().unwrap()).err().as_deref(), refusal);
+        assert_eq!(check(kind, body.as_object().unwrap()).err().as_deref(), refusal);
     }
 }
