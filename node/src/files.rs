@@ -12,7 +12,7 @@ pub fn read_text(path: &Path, max_kibibytes: u64) -> Result<String> {
     read_text_from(fs::File::open(path)?, max_kibibytes)
 }
 
-/// The same from any source.
+/// Like [`read_text`], but reads from any source.
 pub fn read_text_from(source: impl Read, max_kibibytes: u64) -> Result<String> {
     let text = read_verbatim(source, max_kibibytes)?;
     let text = text.trim_start_matches(BYTE_ORDER_MARK).trim_end();

@@ -31,7 +31,7 @@ pub struct PassedOver {
 }
 
 impl Boundary {
-    /// Gives the tier asked for or fails. With none asked for, gives the strongest that works.
+    /// Sets up the requested tier, or fails. If none is requested, picks the strongest that works.
     ///
     /// A failed trial's error output becomes its reason. `quote` makes that output fit to be shown.
     pub async fn establish(
@@ -63,14 +63,15 @@ impl Boundary {
         self.tier != Tier::Ordinary
     }
 
-    /// Whether one program can neither look into another, nor signal it, nor use its door.
+    /// Whether programs are isolated from each other: one cannot inspect another, signal it, or use
+    /// its gateway.
     pub fn keeps_programs_apart(&self) -> bool {
         let Enforced { private_namespaces, landlock, seccomp } = self.enforced_on_trial;
         seccomp && (private_namespaces || landlock.is_some_and(|landlock| landlock.scopes_signals))
     }
 
-    /// Whether a run may be given `path` to work in. It must not hold the supervisor, which starts
-    /// unconfined for every later program.
+    /// Whether a run may be given `path` to work in. The path must not contain the supervisor's
+    /// executable, which is started unconfined for every later program.
     pub fn may_be_written(&self, path: &Path) -> bool {
         self.policy.readable.may_be_written(path) && !self.policy.supervisor.starts_with(path)
     }
@@ -90,9 +91,10 @@ impl Boundary {
         Rights::new(self.tier, self.policy.readable.paths(), access)
     }
 
-    /// Runs a program, and serves `gateway` to it. If `limit` completes first, the program is stopped
-    /// and that is its ending. Its processes may outlive this call only as [`Servers`](crate::Servers), or as strays,
-    /// which [`Quarantine::end_strays`](crate::Quarantine::end_strays) must then end.
+    /// Runs a program, and serves `gateway` to it. If `limit` completes first, the program is
+    /// stopped and the output of `limit` becomes its ending. The program's processes may outlive
+    /// this call only as [`Servers`](crate::Servers), or as strays, which
+    /// [`Quarantine::end_strays`](crate::Quarantine::end_strays) must then end.
     pub async fn run(
         &self,
         invocation: Invocation,
@@ -103,7 +105,8 @@ impl Boundary {
         run_in(self.tier, &self.policy, invocation, gateway, limit, output).await
     }
 
-    /// The same for a program of the node's own that reads what a run wrote. It can reach nothing.
+    /// Like [`run`](Self::run), but with a gateway that never answers. It is for the node's own
+    /// programs that read what a run wrote.
     pub async fn run_offline(
         &self,
         invocation: Invocation,
@@ -114,7 +117,7 @@ impl Boundary {
     }
 }
 
-/// The limit of a program that may run for `duration`.
+/// A `limit` for [`run`](Self::run) that times the program out after `duration`.
 pub async fn time_out_after(duration: Duration) -> Ending {
     tokio::time::sleep(duration).await;
     Ending::TimedOut
@@ -130,7 +133,8 @@ async fn run_in(
 ) -> Finished {
     invocation.access.read.extend_from_slice(policy.readable.paths());
 
-    // The output and the reports live out here, so that a time-out does not drop them.
+    // The output and the reports are stored outside the future that runs the program, so that a
+    // time-out does not drop them.
     let mut observed = Observed::default();
     let started = Instant::now();
     let ending = tokio::select! {

@@ -9,7 +9,7 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 const WINDOW_BYTES: usize = 1024 * 1024;
 pub(super) const CHUNK_BYTES: usize = 64 * 1024;
 
-/// The ends of a program's two output streams.
+/// The last bytes of a program's standard output and standard error.
 #[derive(Default)]
 pub struct Output {
     pub stdout: Tail,
@@ -67,7 +67,7 @@ impl Tail {
         self.bytes.make_contiguous()
     }
 
-    /// All that the stream held. `None` if that was more than could be kept.
+    /// The complete stream, or `None` if it was too long to keep in full.
     pub fn whole(&mut self) -> Option<&[u8]> {
         (!self.start_was_dropped).then(|| self.raw())
     }

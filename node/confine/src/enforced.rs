@@ -5,16 +5,16 @@ use serde::{Deserialize, Serialize};
 /// The mechanisms that confined a program. The default is none at all.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 pub struct Enforced {
-    /// It shared none of the node's user, mount, process, network and IPC namespaces.
+    /// The program shared none of the node's user, mount, process, network and IPC namespaces.
     pub private_namespaces: bool,
-    /// The Landlock ruleset that it ran under, if any.
+    /// The Landlock ruleset that the program ran under, if any.
     pub landlock: Option<Landlock>,
-    /// It ran under its tier's seccomp filter.
+    /// The program ran under its tier's seccomp filter.
     pub seccomp: bool,
 }
 
-/// How much of a Landlock ruleset the kernel took. An older kernel leaves out what it does not
-/// know.
+/// How much of a Landlock ruleset the kernel enforced. An older kernel ignores the rights that it
+/// does not support.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub struct Landlock {
     /// The kernel left out nothing.
@@ -25,12 +25,13 @@ pub struct Landlock {
     pub covers_truncation: bool,
     /// The program could move or link a file to another directory.
     pub allows_moves: bool,
-    /// The program could have Unix sockets, since it could be kept from the host's.
+    /// The program could use Unix sockets, because the kernel could block access to the host's.
     pub allows_unix_sockets: bool,
 }
 
 impl Enforced {
-    /// What was enforced on both of two programs. A run is only as confined as its freest program.
+    /// The mechanisms that were enforced on both programs. A run is only as confined as its least
+    /// confined program.
     pub fn weakest(self, other: Self) -> Self {
         Self {
             private_namespaces: self.private_namespaces && other.private_namespaces,

@@ -7,13 +7,13 @@ use std::{
 
 use super::system_files::{OF_JAVA, matching, settings_of_maven};
 
-/// What the programs in a `bin` or `shims` directory need from beside it. The parent directory is
-/// not given whole, because that is where `credentials.toml` and `etc/npmrc` are.
+/// The sibling directories that the programs in a `bin` or `shims` directory need. The whole parent
+/// directory is not made readable, because it holds `credentials.toml` and `etc/npmrc`.
 const BESIDE_PROGRAMS: &[&str] =
     &["lib", "lib64", "libexec", "include", "pyvenv.cfg", "version", "versions"];
 
-/// A path that marks one kind of installation, and what else that kind needs. These names are not
-/// given everywhere: `~/src` and `~/.local/share` lie beside a `bin` too.
+/// A path that identifies one kind of installation, and the other paths that this kind needs. They
+/// are not allowed beside every `bin`, since that would expose `~/src` and `~/.local/share`.
 const BY_MARK: &[(&str, &[&str])] = &[
     ("pkg/tool", &["VERSION", "api", "go.env", "misc", "pkg", "src"]),
     ("lib/jvm.cfg", &["jmods", "release"]),
@@ -22,11 +22,12 @@ const BY_MARK: &[(&str, &[&str])] = &[
     ("share/postgresql", &["share/postgresql"]),
 ];
 
-/// These hold thousands of links, to what the system's own packages have installed.
+/// The system's program directories. They hold thousands of links, to files that the system's own
+/// packages have installed.
 const SYSTEMS_PROGRAMS: [&str; 4] = ["/bin", "/sbin", "/usr/bin", "/usr/sbin"];
 
-/// What it takes to run the programs in a directory on `PATH`. Installers such as pipx put only a
-/// link there, to a `bin` of the program's own.
+/// The paths needed to run the programs in a directory on `PATH`. Installers such as pipx put only
+/// a link there, which points into the program's own `bin` directory.
 pub fn of_directory(dir: PathBuf) -> Vec<PathBuf> {
     let mut paths = Vec::new();
     if !SYSTEMS_PROGRAMS.iter().any(|systems| dir == Path::new(systems)) {

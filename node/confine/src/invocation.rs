@@ -22,9 +22,11 @@ pub struct Invocation {
 /// The servers of earlier programs, and whether this one may leave any.
 #[derive(Default, Deserialize, Serialize)]
 pub struct Sidecars {
-    /// If it succeeds, the processes that it started go on, as [`Servers`](super::Servers).
+    /// If the program succeeds, the processes that it started keep running as
+    /// [`Servers`](super::Servers).
     pub may_leave_servers: bool,
-    /// It can connect to their loopback ports. They can reach nothing of its.
+    /// The servers left by earlier programs. This program can connect to their loopback ports, but
+    /// they cannot reach anything that belongs to this program.
     #[serde(skip)]
     pub neighbours: Vec<Neighbour>,
 }
@@ -32,9 +34,9 @@ pub struct Sidecars {
 /// Where a program's input comes from, and who sees its output as it comes.
 #[derive(Deserialize, Serialize)]
 pub enum Streams {
-    /// It reads this text, and its output is only kept.
+    /// The program reads this text on standard input. Its output is captured and not shown.
     Fed(String),
-    /// It has the node's own three streams, and the signals that would stop the node.
+    /// The program uses the node's standard streams, and gets the signals that would stop the node.
     Attached,
 }
 
@@ -52,17 +54,17 @@ pub enum Program {
 #[derive(Clone, Default, Deserialize, Serialize)]
 pub struct Access {
     pub read: Vec<PathBuf>,
-    /// These may be read too.
+    /// The paths that the program may both read and write.
     pub write: Vec<PathBuf>,
     /// Paths inside `write` that may only be read. It takes private namespaces to enforce this.
     pub except: Vec<PathBuf>,
-    /// These are made only in private namespaces, and give no right.
+    /// Symbolic links to create. They exist only in private namespaces, and grant no access.
     pub links: Vec<Link>,
     /// On `ordinary`, root keeps the one capability without which it cannot make a sandbox.
     pub may_make_a_sandbox: bool,
 }
 
-/// A symbolic link that a program is to find.
+/// A symbolic link to create in a program's private file system.
 #[derive(Clone, Deserialize, Serialize)]
 pub struct Link {
     pub path: PathBuf,
@@ -89,8 +91,9 @@ impl Program {
         Error::ProgramNotStarted { program: self.to_string(), cause }
     }
 
-    /// Whether its errors go to its standard output. A person reads a script's log, and wants the
-    /// lines in order. A CLI's standard output is parsed, and must hold nothing else.
+    /// Whether the program's standard error is merged into its standard output. A person reads a
+    /// script's log, and wants the lines in order. A CLI's standard output is parsed, so it must
+    /// hold nothing else.
     pub(super) fn merges_streams(&self) -> bool {
         matches!(self, Self::Script(_))
     }

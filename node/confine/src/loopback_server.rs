@@ -12,8 +12,9 @@ pub trait LoopbackServer {
     /// The port, on 127.0.0.1.
     fn port(&self) -> u16;
 
-    /// Serves until it is dropped, and returns only if it fails. A program with a network of its
-    /// own cannot reach the host's loopback, so `listener` is then the same port in that network.
+    /// Serves until the future is dropped, and returns only on failure. A program in a private
+    /// network namespace cannot reach the host's loopback, so `listener` is then a socket bound to
+    /// the same port inside that namespace.
     fn serve(self, listener: Option<TcpListener>) -> impl Future<Output = io::Error> + Send;
 }
 

@@ -1,6 +1,6 @@
-//! Stands in for `servers` on Windows, where a Job Object ends all of a program's processes with it.
+//! Replaces `servers` on Windows, where a Job Object ends all of a program's processes with it.
 
-/// There are none.
+/// This type has no values, because no program can leave servers running on Windows.
 pub enum Servers {}
 
 /// See [`Servers`].

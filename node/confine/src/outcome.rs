@@ -11,9 +11,9 @@ pub struct Finished {
     pub ending: Ending,
     /// `None` if the supervisor did not get as far as confining the program, which then never ran.
     pub enforced: Option<Enforced>,
-    /// The sockets that the supervisor was asked for and refused. Only on `landlock` is it asked.
+    /// The sockets that the supervisor refused. It intercepts socket calls only on `landlock`.
     pub refused_sockets: BTreeSet<RefusedSocket>,
-    /// What it left running, if it was allowed to.
+    /// The servers that the program left running, if it was allowed to.
     pub servers: Option<Servers>,
     pub output: Output,
     pub duration: Duration,
@@ -23,9 +23,9 @@ pub struct Finished {
 #[derive(Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub enum Ending {
     Exited(i32),
-    /// By the signal of this number.
+    /// The signal with this number killed the program.
     Signalled(i32),
-    /// By the node, for the limit or other reason in the text.
+    /// The node killed the program. The text names the limit or other reason.
     Killed(String),
     TimedOut,
     /// It could not be started or supervised, for the reason in the text.
@@ -39,9 +39,9 @@ pub enum RefusedSocket {
     Udp,
     /// Of any other kind but TCP, such as a raw one.
     Other,
-    /// A TCP connection to another host, past the door.
+    /// A direct TCP connection to another host, bypassing the gateway.
     Direct,
-    /// A TCP connection to this loopback port, which no server of the run has.
+    /// A TCP connection to this loopback port, on which no server of the run listens.
     Loopback(u16),
 }
 

@@ -5,8 +5,8 @@ use crate::{
     servers::{Frozen, Servers},
 };
 
-/// Owns the servers that a run's programs have left running. Only its owner can prove that the run
-/// is idle, since the [`Quarantine`] alone does not know of them.
+/// Owns the servers that a run's programs have left running. Only this type can prove that the run
+/// is idle, since the [`Quarantine`] does not know of the servers.
 pub struct RunProcesses<'a> {
     quarantine: &'a Quarantine,
     servers: Vec<Servers>,
@@ -20,7 +20,7 @@ pub struct ProcessesFrozen {
     _servers: Vec<Frozen>,
 }
 
-/// Either proof: nothing of the run can change its files.
+/// Either of the two proofs above: no process of the run can change its files.
 pub trait ProcessesIdle: sealed::Sealed {}
 
 impl ProcessesIdle for ProcessesGone {}
@@ -69,7 +69,7 @@ impl<'a> RunProcesses<'a> {
 
     /// Ends every process, the servers too.
     pub async fn end(self) -> Result<ProcessesGone> {
-        // Once they have no owner they are strays.
+        // Dropping the servers turns them into strays, which the quarantine then ends.
         drop(self.servers);
         self.quarantine.end_strays().await?;
         Ok(ProcessesGone(()))

@@ -13,8 +13,8 @@ const PATIENCE: Duration = Duration::from_secs(10);
 const PAUSE_BETWEEN_KILLS: Duration = Duration::from_millis(1);
 const REASON: &str = "a run's processes could not be ended";
 
-/// Ends stray processes, and comes into force if one survives: it could read the next job's
-/// secrets.
+/// Ends stray processes. If one survives, the quarantine comes into force and the node takes no
+/// more work, because the survivor could read the next job's secrets.
 pub struct Quarantine {
     /// Holds for this process even if the quarantine cannot be recorded.
     in_force: AtomicBool,

@@ -104,7 +104,7 @@ impl Readable {
             .any(|name| name.as_encoded_bytes().starts_with(b".") || name == "AppData")
     }
 
-    /// Where the hidden entries of the private directories lead: `~/.ssh` may be a link to
+    /// The targets of the dotfiles in the private directories: `~/.ssh` may be a link to
     /// `~/dotfiles/ssh`. A link to the home itself is left out, or it would forbid every project.
     fn real_places_of_settings(&self) -> Vec<PathBuf> {
         self.private

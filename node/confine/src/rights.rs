@@ -33,7 +33,7 @@ impl Rights {
         Self { tier, given }
     }
 
-    /// Goes by the name alone: a link on the way is not followed.
+    /// The program's right to `path`, judged by the name alone: symbolic links are not followed.
     pub fn to(&self, path: &Path) -> Right {
         let is_in = |paths: &[PathBuf]| paths.iter().any(|given| path.starts_with(given));
         if self.tier == Tier::Namespaces && is_in(&self.given.except) {

@@ -1,4 +1,4 @@
-//! The node's hold on the processes that a program was allowed to leave running.
+//! The node's handle to the processes that a program was allowed to leave running.
 
 use std::{io, os::fd::OwnedFd, sync::Arc};
 
@@ -11,7 +11,8 @@ use tokio::{io::AsyncRead, net::UnixStream, task::JoinSet};
 use crate::os;
 pub(crate) use crate::os::Frozen;
 
-/// Dropping this makes them strays, and tells their supervisor to end them.
+/// The servers that one program left running. Dropping this makes them strays, and tells their
+/// supervisor to end them.
 pub struct Servers {
     pub(super) child: os::Child,
     /// Whether `child` is bubblewrap, and the supervisor only its child.
@@ -22,12 +23,12 @@ pub struct Servers {
     pub(super) neighbour: Neighbour,
 }
 
-/// The means to ask for one program's servers.
+/// The socket on which a later program's supervisor asks for access to one program's servers.
 #[derive(Clone)]
 pub struct Neighbour(pub(super) Arc<OwnedFd>);
 
 impl Servers {
-    /// None of them can act until the result is dropped.
+    /// Freezes the servers until the result is dropped.
     pub(crate) async fn freeze(&self) -> io::Result<Frozen> {
         let child = self.child.process.id().and_then(|id| Pid::from_raw(id.cast_signed()));
         let supervisors = match child {
@@ -43,7 +44,8 @@ impl Servers {
 }
 
 impl Neighbour {
-    /// Also returns the end that the program's supervisor is to take requests on.
+    /// Creates a socket pair. Also returns the socket on which the program's supervisor takes
+    /// requests.
     pub(super) fn new() -> io::Result<(Self, OwnedFd)> {
         let (asking, answering) =
             socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;

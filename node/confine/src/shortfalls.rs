@@ -1,4 +1,4 @@
-//! Honest work that a boundary does not allow, for telling the owner before it fails.
+//! The legitimate work that a boundary prevents, so that the owner can be told before it fails.
 
 use super::enforced::Enforced;
 

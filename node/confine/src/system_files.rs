@@ -89,8 +89,8 @@ fn harmless_in(etc: &Path) -> Vec<PathBuf> {
     paths
 }
 
-/// Maven does not start if its `settings.xml` is there and cannot be read. That file is given if it
-/// has no place for a password, as it has not when Maven is installed.
+/// Maven does not start if its `settings.xml` exists and cannot be read. That file is made readable
+/// if it has no field for a password, which is true of the one that Maven installs.
 pub fn settings_of_maven(dir: &Path) -> Vec<PathBuf> {
     const PLACES_FOR_A_PASSWORD: [&str; 7] =
         ["<server>", "<server ", "<proxy", "<profile>", "<profile ", "@", "\0"];

@@ -32,7 +32,8 @@ impl HostPattern {
     }
 }
 
-/// The run chooses these labels, and a resolver or a company's proxy reads them next.
+/// The run chooses these labels, and a resolver or a corporate proxy parses them next, so only
+/// plain ones are accepted.
 fn are_plain_labels(labels: &str) -> bool {
     let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
     labels.split('.').all(|label| !label.is_empty() && label.bytes().all(is_plain))
@@ -85,7 +86,8 @@ pub enum Reach {
 }
 
 impl AllowList {
-    /// `None` refuses. Empty lists refuse everything.
+    /// The addresses at which `target` may be dialled, or `None` if it is refused. Empty lists
+    /// refuse everything.
     pub fn reach(&self, target: &Endpoint) -> Option<Reach> {
         let is_in =
             |patterns: &[HostPattern]| patterns.iter().any(|pattern| pattern.matches(target));
@@ -93,8 +95,8 @@ impl AllowList {
             return Some(Reach::AnyAddress);
         }
 
-        // Behind a company's proxy the node resolves no name, so what is plainly private is
-        // refused here already.
+        // Behind a corporate proxy the node resolves no names, so a host that is plainly private
+        // must be refused here.
         let looks_public = target.looks_public();
         (looks_public && is_in(&self.public)).then_some(Reach::PublicAddresses)
     }

@@ -40,7 +40,8 @@ const RETURNED_HEADERS: &[&str] =
 
 /// Forwards a run's MCP requests with whichever token it was last given.
 pub struct Bridge {
-    /// The only path that leads here. It is a secret, since others on the host can reach the port.
+    /// The only URL path that reaches the bridge. It is a secret, since other processes on the host
+    /// can connect to the port.
     pub path: String,
     client: Client,
     redactor: Redactor,
@@ -71,7 +72,8 @@ impl Bridge {
         }
     }
 
-    /// Uses `token` from now on. If it would travel in the clear, the earlier one stays in use.
+    /// Uses `token` from now on. Fails if it would be sent unencrypted, and the earlier token then
+    /// stays in use.
     pub fn hold(&self, token: ToolToken) -> Result<()> {
         self.redactor.learn(token.secret.expose_secret());
         if !http::is_confidential(&token.server_url) {

@@ -27,7 +27,7 @@ use super::{
 };
 use crate::{http, retry};
 
-/// The providers' own limit.
+/// The providers' own limit on the size of a request.
 const MAX_BODY_BYTES: usize = 32 * 1024 * 1024;
 const MAX_ERROR_BYTES: usize = 1024 * 1024;
 /// The model's shell can use the placeholder too, and spend the owner's money with it. An honest
@@ -35,14 +35,14 @@ const MAX_ERROR_BYTES: usize = 1024 * 1024;
 const MAX_REQUESTS: u32 = 5000;
 /// Each request's body is held in memory, so their number bounds the memory that a run can take.
 const MAX_REQUESTS_AT_ONCE: usize = 8;
-/// OpenAI counts its limits by the minute.
+/// How long to retry a rate-limited request. OpenAI counts its limits by the minute.
 const RATE_LIMIT_PATIENCE: Duration = Duration::from_mins(1);
 const SPENT_QUOTAS: [&str; 3] = ["insufficient_quota", "usage_limit_reached", "usage_not_included"];
 
 const WHOAMI_URL: &str = "https://auth.openai.com/api/accounts/v1/user-auth-credential/whoami";
 const WHOAMI_TIMEOUT: Duration = Duration::from_secs(30);
 const API_KEY_HEADER: &str = "x-api-key";
-/// The prefixes of the headers that go to the provider. No other does.
+/// The prefixes of the headers that are forwarded to the provider. All other headers are dropped.
 const SENT_HEADERS: &[&str] = &[
     "content-type",
     "accept",
@@ -141,7 +141,8 @@ impl Broker {
         let headers = allowed_headers(&head.headers, SENT_HEADERS);
         let request = self.request_with_credential(route).await?.headers(headers).body(body);
 
-        // Claude Code waits out a rate limit itself. Codex ends its turn at the first.
+        // Claude Code waits out a rate limit itself. Codex ends its turn at the first one, so the
+        // broker retries on its behalf.
         let patience = if route == "/responses" { RATE_LIMIT_PATIENCE } else { Duration::ZERO };
         let answer =
             retry::within(patience, || self.send(&request), |failure| failure.is_a_rate_limit)
@@ -162,7 +163,7 @@ impl Broker {
         let text =
             http::read_body(answer, MAX_ERROR_BYTES).await.map_err(|_| Refusal::Unreachable)?;
         let text = self.redactor.mask(text).to_string();
-        // The same status stands for a quota that is spent.
+        // A provider also answers 429 when the quota is used up, which a retry cannot fix.
         let is_a_rate_limit = status == StatusCode::TOO_MANY_REQUESTS
             && !SPENT_QUOTAS.iter().any(|code| text.contains(code));
         Err(Failure {
@@ -220,7 +221,7 @@ impl Broker {
     }
 }
 
-/// What the run is told, unless the request is sent again.
+/// A failed request's answer, which the run gets unless the request is retried.
 struct Failure {
     response: Box<Response>,
     is_a_rate_limit: bool,
@@ -244,7 +245,7 @@ enum Refusal {
 }
 
 impl IntoResponse for Refusal {
-    /// In the shape of a provider's own errors, so that the CLI shows the message.
+    /// Formats the refusal like a provider's own errors, so that the CLI shows the message.
     fn into_response(self) -> Response {
         let (status, message) = match self {
             Self::NoPlaceholder => {

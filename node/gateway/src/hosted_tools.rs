@@ -1,7 +1,8 @@
-//! Keeps the provider from becoming a way out, or a way into the owner's account: on a request's
-//! behalf it can search, fetch, call MCP servers, and read or add to what the account has stored.
+//! Keeps a run from using the provider to bypass the egress rules or to get into the owner's
+//! account. On a request's behalf, a provider can search, fetch, call MCP servers, and read or add
+//! to what the account has stored.
 //!
-//! Only the places where Anthropic's Messages API or OpenAI's Responses API acts are looked at. A
+//! Only the fields that Anthropic's Messages API or OpenAI's Responses API acts on are inspected. A
 //! schema, a call's arguments and metadata are the CLI's own data, whatever their keys are called.
 
 use serde_json::{Map, Value};
@@ -20,7 +21,8 @@ const LOCAL_TOOLS: &[&str] = &[
     "memory_",
 ];
 
-/// The fields of a request that have the provider call out, use stored state, or work on later.
+/// The request fields that make the provider call out, use stored state, or keep working after it
+/// has answered.
 const REFUSED_FIELDS: &[&str] = &[
     "mcp_servers",
     "container",
@@ -38,20 +40,21 @@ const LISTS_OF_A_PART: &[&str] = &["content", "output"];
 const URL_FIELDS: &[&str] =
     &["url", "image_url", "file_url", "audio_url", "video_url", "server_url"];
 const STORED_FIELDS: &[&str] = &["file_id", "file_ids", "container_id"];
-/// The kinds of an image's or a document's `source` that hold what they stand for.
+/// The kinds of an image's or a document's `source` that hold the data itself, not a reference to
+/// it.
 const INLINE_SOURCES: &[&str] = &["base64", "text", "content"];
 
 type Object = Map<String, Value>;
 
-/// Once parsed, a JSON value takes far more memory than its text. One message of a conversation has
-/// about ten.
+/// The most JSON values in one request. Once parsed, a value takes far more memory than its text.
+/// One message of a conversation has about ten.
 const MAX_VALUES: usize = 250_000;
 
 /// Checks a request to a model at `route`, and returns the body to forward.
 ///
-/// That body is written anew from what was checked. The original could hold a key twice, and the
-/// provider might read the one that the check did not. OpenAI stores a response unless it is
-/// told not to, so the body says so.
+/// The forwarded body is serialised again from what was checked. The original could hold a
+/// duplicate key, and the provider might read the value that the check did not. OpenAI stores a
+/// response unless it is told not to, so the body tells it not to.
 pub fn vet(route: &str, body: &[u8]) -> Result<Vec<u8>, &'static str> {
     const NOT_AN_OBJECT: &str = "the body is not a JSON object";
 
@@ -68,7 +71,7 @@ pub fn vet(route: &str, body: &[u8]) -> Result<Vec<u8>, &'static str> {
     serde_json::to_vec(&request).map_err(|_| NOT_AN_OBJECT)
 }
 
-/// About as many values as a parser would build, counted without building them.
+/// Estimates how many values a JSON parser would build, without building them.
 fn count_values(json: &[u8]) -> usize {
     let mut count = 0;
     let mut in_string = false;
@@ -94,7 +97,7 @@ fn request_reaches_out(request: &Object) -> bool {
 
 /// The recursion is bounded, because the parser refuses more than 128 levels.
 fn part_reaches_out(part: &Object) -> bool {
-    // OpenAI also looks up an item that has an id, and not the content that the id stands for.
+    // OpenAI also fetches a stored item when a part gives its id without its content.
     let lacks = |field| given(part, &[field]).next().is_none();
     let is_a_reference = match kind_of(part) {
         Some("item_reference" | "image_generation_call") => true,
@@ -131,7 +134,7 @@ fn given<'a>(object: &'a Object, fields: &'a [&str]) -> impl Iterator<Item = &'a
     fields.iter().filter_map(|field| object.get(*field)).filter(|value| !value.is_null())
 }
 
-/// The objects of a list, or the one that stands in a list's place.
+/// The objects in `value`, which may be a list of objects or a single one.
 fn objects(value: &Value) -> impl Iterator<Item = &Object> {
     value
         .as_array()

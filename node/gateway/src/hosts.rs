@@ -61,8 +61,8 @@ fn parse_host(text: &str) -> Option<Host> {
     Host::parse(name).ok().filter(|host| is_plain_name(&host.to_string()))
 }
 
-/// One final dot has been dropped already. If a second were let through, whoever reads the name
-/// next would drop that one, and dial a name that was never checked.
+/// One trailing dot has been dropped already. If a second were accepted, the next parser of the
+/// name would drop it, and dial a name that was never checked.
 fn is_plain_name(name: &str) -> bool {
     name.len() <= MAX_NAME_BYTES && !name.contains(['*', '%']) && !name.ends_with('.')
 }

@@ -32,8 +32,8 @@ pub fn client() -> Result<Client> {
         .map_err(Error::NoClient)
 }
 
-/// The library would read these variables itself, but would send even a plain request for loopback,
-/// with its credential, to the proxy.
+/// The owner's proxies. Reqwest would read the variables itself, but would then send even a plain
+/// HTTP request for loopback, with its credential, to the proxy.
 fn proxies() -> impl Iterator<Item = Proxy> {
     let variable = |name: &str| env::var(name).or_else(|_| env::var(name.to_lowercase())).ok();
     let direct = format!("localhost,127.0.0.0/8,::1,{}", variable("NO_PROXY").unwrap_or_default());
@@ -46,8 +46,8 @@ fn proxies() -> impl Iterator<Item = Proxy> {
     usable.map(move |proxy| proxy.no_proxy(NoProxy::from_string(&direct)))
 }
 
-/// With `post-quantum` the HTTP library brings a provider of cryptography; without, it must be given
-/// one.
+/// Installs ring as rustls's crypto provider. With the `post-quantum` feature, reqwest brings a
+/// provider of its own; without it, one must be installed.
 #[expect(deprecated, reason = "rustls warns that ring has no post-quantum key exchange")]
 fn use_ring() {
     // This fails only if a provider is already installed, which will do as well.

@@ -4,7 +4,7 @@
 //! # What it guarantees
 //!
 //! - The proxy opens a tunnel only to a host on its [`AllowList`], at an address that the list
-//!   allows for that host, and only if the TLS greeting names the same host.
+//!   allows for that host, and only if the TLS ClientHello names the same host.
 //! - The broker and the bridge add their credential on the way out. The program gets a placeholder
 //!   and a secret path, which are worth nothing anywhere else.
 //! - The broker forwards inference only, and no request that would have the provider fetch, search

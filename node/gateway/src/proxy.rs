@@ -1,5 +1,5 @@
-//! `egress`: the proxy. It opens `CONNECT` tunnels to allowed hosts, directly or through the
-//! company's proxy, and remembers what it refused.
+//! `egress`: the proxy. It opens `CONNECT` tunnels to allowed hosts, directly or through a
+//! corporate proxy, and remembers what it refused.
 
 use std::{collections::BTreeMap, io, sync::Arc, time::Duration};
 
@@ -29,7 +29,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 pub struct Proxy {
     rules: AllowList,
     /// Which destinations go through which proxy, by the owner's proxy variables.
-    company: Matcher,
+    upstream_proxy: Matcher,
     refusals: Arc<Refusals>,
 }
 
@@ -41,7 +41,7 @@ enum Dialled {
 
 impl Proxy {
     pub fn new(rules: AllowList) -> Self {
-        Self { rules, company: Matcher::from_env(), refusals: Arc::default() }
+        Self { rules, upstream_proxy: Matcher::from_env(), refusals: Arc::default() }
     }
 
     /// The first few endpoints that were refused. The run chose these texts, so they may hold
@@ -84,8 +84,8 @@ impl Proxy {
 
     async fn dial(&self, target: &Endpoint, reach: Reach) -> io::Result<Dialled> {
         let destination: Uri = format!("https://{target}").parse().map_err(io::Error::other)?;
-        if let Some(company) = self.company.intercept(&destination) {
-            return Ok(Dialled::Connected(dial_through(&company, destination).await?));
+        if let Some(upstream_proxy) = self.upstream_proxy.intercept(&destination) {
+            return Ok(Dialled::Connected(dial_through(&upstream_proxy, destination).await?));
         }
 
         // The addresses that were checked are the ones dialled; a second lookup could differ.
@@ -103,9 +103,9 @@ impl Proxy {
     }
 }
 
-async fn dial_through(company: &Intercept, destination: Uri) -> io::Result<TcpStream> {
-    let mut tunnel = proxy::Tunnel::new(company.uri().clone(), HttpConnector::new());
-    if let Some(login) = company.basic_auth() {
+async fn dial_through(upstream_proxy: &Intercept, destination: Uri) -> io::Result<TcpStream> {
+    let mut tunnel = proxy::Tunnel::new(upstream_proxy.uri().clone(), HttpConnector::new());
+    if let Some(login) = upstream_proxy.basic_auth() {
         tunnel = tunnel.with_auth(login.clone());
     }
     Ok(tunnel.call(destination).await.map_err(io::Error::other)?.into_inner())

@@ -1,4 +1,4 @@
-//! What the proxy turned away, for the result to name.
+//! The endpoints that the proxy refused, so that the job's result can list them.
 
 use std::{
     collections::BTreeMap,
@@ -7,7 +7,7 @@ use std::{
 
 const MAX_LISTED: usize = 32;
 
-/// Why the proxy turned a request away. Each reads as the run is told it.
+/// Why the proxy refused a request. Each variant's message is the text that the run receives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
 pub enum HostRefusal {
     #[strum(to_string = "only_https_is_forwarded")]

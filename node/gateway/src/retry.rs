@@ -1,4 +1,4 @@
-//! The one policy for a fault that may pass.
+//! The node's single retry policy for transient failures.
 
 use std::time::Duration;
 
@@ -6,23 +6,23 @@ use backon::{Backoff, BackoffBuilder, ExponentialBuilder, Retryable};
 use reqwest::StatusCode;
 use tokio::time::Instant;
 
-/// For a request that the job can do without: it is tried four times.
+/// The retry period for a request that the job can do without. It allows four attempts.
 pub const BRIEFLY: Duration = Duration::from_secs(7);
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_mins(1);
 
-/// Whether the same request may get another answer later.
+/// Whether `status` is transient, so that a retry of the request may succeed.
 pub fn is_passing(status: StatusCode) -> bool {
     matches!(status.as_u16(), 408 | 429 | 500..)
 }
 
-/// One second, doubling to a minute, without end.
+/// An endless exponential back-off that starts at one second and doubles up to a minute.
 pub fn pauses() -> impl Iterator<Item = Duration> + Send + Sync + Unpin {
     let doubling = ExponentialBuilder::new().with_min_delay(FIRST_PAUSE);
     doubling.with_max_delay(LONGEST_PAUSE).without_max_times().build()
 }
 
-/// Repeats `attempt` while its fault may pass. The last attempt starts within `patience`.
+/// Repeats `attempt` while its error is transient. The last attempt starts within `patience`.
 pub async fn within<T, E, F: Future<Output = Result<T, E>>>(
     patience: Duration,
     attempt: impl FnMut() -> F,
@@ -31,8 +31,8 @@ pub async fn within<T, E, F: Future<Output = Result<T, E>>>(
     attempt.retry(pauses_within(patience, Some(Instant::now()))).when(may_pass).await
 }
 
-/// The same for a transfer, which may by itself take longer than `patience`: that counts from the
-/// first fault.
+/// Like [`within`], but `patience` counts from the first failure. It is for a transfer, where one
+/// attempt may take longer than `patience`.
 pub async fn after_the_first_fault<T, E, F: Future<Output = Result<T, E>>>(
     patience: Duration,
     attempt: impl FnMut() -> F,
@@ -41,7 +41,8 @@ pub async fn after_the_first_fault<T, E, F: Future<Output = Result<T, E>>>(
     attempt.retry(pauses_within(patience, None)).when(may_pass).await
 }
 
-/// The pauses that end within `patience` of `start`, or else of the first one's start.
+/// The back-off pauses that end within `patience` of `start`. Without a `start`, the time counts
+/// from the start of the first pause.
 fn pauses_within(patience: Duration, mut start: Option<Instant>) -> impl Backoff {
     pauses().map_while(move |pause| {
         let spent = start.get_or_insert_with(Instant::now).elapsed();

@@ -138,8 +138,8 @@ impl Connection {
         }
     }
 
-    /// Keeps out a page in the owner's browser. Such a page can make its own name resolve to
-    /// loopback, but the browser still sends that name as `Host`, or as `Origin`.
+    /// Blocks DNS rebinding from a page in the owner's browser. Such a page can make its own name
+    /// resolve to loopback, but the browser still sends that name as `Host`, or as `Origin`.
     fn is_addressed_here(&self, headers: &HeaderMap) -> bool {
         let names_us = |scheme: &str, value: &HeaderValue| {
             let port = self.port;

@@ -1,7 +1,7 @@
 //! `egress`: an open tunnel, which must lead to the host that it was opened for.
 //!
-//! Many sites can share one address, and its server picks one by the name in the TLS greeting. So
-//! that name must be the allowed one too.
+//! Many sites can share one address, and the server picks one by the name (SNI) in the TLS
+//! ClientHello. So that name must be the allowed one too.
 
 use std::sync::Arc;
 
@@ -52,7 +52,7 @@ impl Tunnel {
     }
 }
 
-/// The run's first bytes and, if they are a TLS greeting that names a host, that name.
+/// The run's first bytes and, if they are a TLS ClientHello with a server name, that name.
 async fn read_opening(run: &mut (impl AsyncRead + Unpin)) -> io::Result<(Vec<u8>, Option<String>)> {
     let (mut opening, mut greeting) = (Vec::new(), Acceptor::default());
     loop {
@@ -67,7 +67,7 @@ async fn read_opening(run: &mut (impl AsyncRead + Unpin)) -> io::Result<(Vec<u8>
         if length == 0 {
             return Err(io::Error::other("the TLS greeting was cut short"));
         }
-        // The parser refuses a greeting of over 64 KiB.
+        // The loop is bounded, because the parser refuses a ClientHello of over 64 KiB.
         while !piece.is_empty() {
             greeting.read_tls(&mut piece)?;
         }

@@ -1,7 +1,8 @@
-//! Keeps text from acting when a forge shows it as Markdown, or reads it as a commit message.
+//! Keeps text from having side effects when a forge renders it as Markdown, or reads it as a commit
+//! message.
 //!
-//! Each rule changes one sign and leaves the words. None depends on where a code span begins or
-//! ends, since a platform may cut the text, or put it in a page of its own.
+//! Each rule changes only punctuation and leaves the words. No rule depends on where a code span
+//! begins or ends, since a platform may cut the text, or embed it in a page of its own.
 
 use std::sync::LazyLock;
 
@@ -13,17 +14,18 @@ type Rules = Vec<(Regex, &'static str)>;
 
 static MARKDOWN: LazyLock<Rules> = LazyLock::new(|| {
     compile(&[
-        // An image, which is fetched as soon as the page is shown.
-        // A Rust macro such as `vec![1]` is none, unless a destination follows it.
+        // An image, which is fetched as soon as the page is shown. A Rust macro such as `vec![1]`
+        // is not an image, unless a link destination follows it.
         (r"(^|\W)!\[", "$1! ["),
         (r"!\[([^\[\]]*(?:\[|\\|\][(\[]))", "! [$1"),
         // A tag that loads or hides something, a comment, and any tag with room for text inside it.
         (r"(?i)<(/?(?:img|image|picture|source|video|audio|iframe|object|embed|svg)\b)", "< $1"),
         (r"(?i)<((?:link|style|script|details|template|meta)[\s/>]|[!?])", "< $1"),
         (r"<([A-Za-z][\w-]*(?:\s+[\w:.-]+)*[\s/]+[\w:.-]+\s*=)", "< $1"),
-        // A link's definition that leads elsewhere, which `a![name]` would load.
+        // A link reference definition with an external URL, which `a![name]` would load.
         (r"(?i)(\]):(\s*<?(?:https?:)?//)", "$1 :$2"),
-        // A link's definition, which is not shown, with a title or used as a comment.
+        // A link reference definition that has a title or is used as a comment. It is not rendered,
+        // so it can hide text.
         (r#"(?m)^([ \t>]*\[[^\]\n]+\]):([ \t]*(?:#|<>|\S+\s+["'(]))"#, "$1 :$2"),
         // A command for a bot, such as `/merge`.
         (r"(?m)^([ \t]*)(/[A-Za-z][\w-]*(?:[ \t\r]|$))", r"$1\$2"),

@@ -1,9 +1,9 @@
 //! Finds the spellings of a fixed set of secrets in a text, and masks them.
 //!
 //! The search runs on two views. The *squeezed* text has no white space or control bytes, so a
-//! secret is found however it was wrapped. The [`Unquoted`] text has no escapes either, so it is
-//! found however it was quoted. What a [`Dump`] in the text holds is searched in the same way. Masking
-//! maps each match back to the text as it was.
+//! secret is found however it was wrapped. The [`Unquoted`] text has no escapes either, so a secret
+//! is found however it was quoted. The bytes of any [`Dump`] in the text are searched in both ways
+//! too. Masking maps each match back to the original text.
 
 use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
@@ -19,21 +19,23 @@ use crate::values::Sensitivity;
 const MARKER: &[u8] = b"[redacted]";
 /// An escape takes about six bytes, and one inside another about twelve.
 const MAX_SPELLED_BYTES_PER_BYTE: usize = 12;
-/// Fewer values than this are soon built again, and then the text needs only one search.
+/// A layer with fewer bytes of values than this is not reused. It is quick to rebuild, and a single
+/// layer needs only one search of the text.
 const MIN_KEPT_LAYER_BYTES: usize = 16 * 1024;
 
 type Values = BTreeMap<String, Sensitivity>;
 
 /// A search for every spelling of every value that the redactor knew when this was built.
 pub(super) struct Matcher {
-    /// One, or a large one from an earlier matcher and one for what was learnt since.
+    /// Either one layer, or a large one reused from an earlier matcher and one for the values
+    /// learnt since.
     layers: Vec<Arc<Layer>>,
     longest_value: usize,
 }
 
 struct Layer {
     values: Values,
-    /// Each has the number of the credential that it spells, or `None` for a setting.
+    /// Each spelling maps to the number of its credential, or to `None` for a setting.
     spellings: Dictionary<Option<usize>>,
 }
 
@@ -50,8 +52,8 @@ impl Layer {
 }
 
 impl Matcher {
-    /// `earlier` was built from some of `values`. A token that arrives after large env files does
-    /// not cost as much as they did.
+    /// `earlier` was built from some of `values`. Reusing it means that a token which arrives after
+    /// large env files does not force their values to be compiled again.
     pub fn new(values: &Values, earlier: Option<&Self>) -> Self {
         let is_large =
             |values: &Values| values.keys().map(String::len).sum::<usize>() >= MIN_KEPT_LAYER_BYTES;
@@ -92,12 +94,12 @@ impl Matcher {
         Dump::all_in(text).for_each(|dump| search(&dump.content));
     }
 
-    /// Its length in bytes, squeezed.
+    /// The length in bytes of the longest spelling, once squeezed.
     pub fn longest_spelling(&self) -> usize {
         self.longest_value * MAX_SPELLED_BYTES_PER_BYTE
     }
 
-    /// Where in `text` either view has a spelling, in no order.
+    /// The ranges of `text` in which either view has a spelling, unsorted.
     fn places_in(&self, text: &[u8], with_the_start: bool) -> Vec<Range<usize>> {
         let squeezed = squeeze(text);
         let start = with_the_start.then_some(0..self.longest_spelling().min(squeezed.len()));
@@ -111,7 +113,7 @@ impl Matcher {
         spans
     }
 
-    /// In the order of their starts.
+    /// The ranges of `view` that hold a spelling, sorted by their starts.
     fn spans_in(&self, view: &[u8]) -> impl Iterator<Item = Range<usize>> {
         let mut spans = Vec::new();
         for layer in &self.layers {
@@ -123,7 +125,7 @@ impl Matcher {
 }
 
 /// Joins the spans that overlap, so that no part of either secret is left between two markers.
-/// They come in the order of their starts.
+/// `spans` must be sorted by their starts.
 fn merge_overlapping(spans: impl Iterator<Item = Range<usize>>) -> Vec<Range<usize>> {
     let mut merged: Vec<Range<usize>> = Vec::new();
     for span in spans.filter(|span| !span.is_empty()) {
@@ -135,7 +137,7 @@ fn merge_overlapping(spans: impl Iterator<Item = Range<usize>>) -> Vec<Range<usi
     merged
 }
 
-/// Puts the marker in place of each span. The spans are in order and apart.
+/// Replaces each span with the marker. The spans must be sorted and must not overlap.
 fn replace(text: &[u8], spans: &[Range<usize>]) -> Vec<u8> {
     let mut masked = Vec::with_capacity(text.len());
     let mut copied = 0;
@@ -148,7 +150,7 @@ fn replace(text: &[u8], spans: &[Range<usize>]) -> Vec<u8> {
     masked
 }
 
-/// Where in `text` the spans of its squeezed form are. They are in order and apart.
+/// Maps spans of the squeezed text back to `text`. They must be sorted and must not overlap.
 fn unsqueeze(text: &[u8], spans: &[Range<usize>]) -> Vec<Range<usize>> {
     let (mut end, mut squeezed_end) = (0, 0);
     let in_text = |span: &Range<usize>| {
@@ -160,7 +162,7 @@ fn unsqueeze(text: &[u8], spans: &[Range<usize>]) -> Vec<Range<usize>> {
     spans.iter().map(in_text).collect()
 }
 
-/// Where in `text` the byte is that has `index` once the text is squeezed.
+/// The offset in `text` of the byte that is at `index` in the squeezed text.
 fn offset_of(mut index: usize, text: &[u8]) -> usize {
     const BLOCK: usize = 64;
 

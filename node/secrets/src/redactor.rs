@@ -25,7 +25,7 @@ pub struct Redactor(Arc<Mutex<Knowledge>>);
 struct Knowledge {
     values: BTreeMap<String, Sensitivity>,
     rulings: Rulings,
-    /// The names that were given a value which does not stop a push.
+    /// The names of the variables whose values count as settings, and so do not stop a push.
     setting_names: BTreeSet<String>,
     /// Built when it is next needed, because secrets arrive in bursts and building is slow.
     matcher: Option<Arc<Matcher>>,
@@ -33,7 +33,7 @@ struct Knowledge {
 }
 
 impl Redactor {
-    /// A redactor that rates the names in `rulings` as the owner says.
+    /// A redactor that follows the owner's `rulings` on which names hold secrets.
     pub fn obeying(rulings: Rulings) -> Self {
         Self(Arc::new(Mutex::new(Knowledge { rulings, ..Knowledge::default() })))
     }
@@ -85,7 +85,8 @@ impl Redactor {
         self.mask(format!("{error:#}")).head(MAX_ERROR_BYTES)
     }
 
-    /// The same for a job's result.
+    /// Like [`mask_error`](Self::mask_error), but also safe to show on a forge, as a job's result
+    /// must be.
     pub fn clean_error(&self, error: &impl fmt::Display) -> Clean {
         Clean::from(self.mask_error(error)).head(MAX_ERROR_BYTES)
     }
@@ -97,13 +98,15 @@ impl Redactor {
         if scanner.finish().is_empty() { Masked::new(text.to_owned()) } else { self.mask(text) }
     }
 
-    /// Masks the end of a stream. If its start was dropped, the window may open in the middle of
-    /// a secret, so as much as the longest spelling is masked there too.
+    /// Masks the end of a stream. If the stream's start was dropped, the window may begin in the
+    /// middle of a secret, so its first bytes are masked too, up to the length of the longest
+    /// spelling.
     pub fn mask_window(&self, window: &[u8], start_was_dropped: bool) -> Masked {
         let matcher = self.matcher();
 
-        // The text is masked before the invisible is stripped, because an escape that starts just
-        // before a secret would swallow its first letter, and the rest would no longer match.
+        // The text is masked before invisible characters are stripped, because an escape that
+        // starts just before a secret would swallow its first letter, and the rest would no longer
+        // match.
         let masked = into_text(matcher.mask(window, false));
 
         // It is masked again afterwards, because stripping joins a secret that an escape had split.
@@ -120,8 +123,8 @@ impl Redactor {
         Scanner::new(self.matcher())
     }
 
-    /// Learns what was `found` in a value, as the owner has ruled. Returns whether any of it stops
-    /// a push.
+    /// Learns the parts that were `found` in a value, after applying the owner's ruling on `name`.
+    /// Returns whether any of them would stop a push.
     fn learn_named(&self, name: &str, value: &str, mut found: Vec<(String, Sensitivity)>) -> bool {
         self.lock().rulings.apply(name, value, &mut found);
         let stops_a_push = found.iter().any(|(part, rating)| {
@@ -173,7 +176,8 @@ fn strip_invisible(text: &str) -> Cow<'_, str> {
         Regex::new(&[CONTROL_SEQUENCE, SYSTEM_COMMAND, UNSEEN_CHARACTER].join("|"))
             .expect("a literal pattern")
     });
-    // Every sequence starts with an unseen character, and plain ASCII is soon ruled out.
+    // Every escape sequence starts with an invisible character, so plain ASCII can be skipped
+    // quickly.
     let has_any = text.as_bytes().chunks(BLOCK).enumerate().any(|(index, block)| {
         let start = index * BLOCK;
         let characters =

@@ -14,9 +14,10 @@ const MIN_BATCH_BYTES: usize = 64 * 1024;
 /// that colour codes or invisible characters have split shows only in the second.
 pub struct Scanner {
     matcher: Arc<Matcher>,
-    /// The end of the stream, with each run of white space cut to a space, a line break, or both.
+    /// The end of the stream, with each run of white space reduced to a space, a line break, or
+    /// both.
     as_written: Vec<u8>,
-    /// The same, without colour codes and all that is not ASCII.
+    /// A copy of `as_written` without colour codes and non-ASCII bytes.
     as_shown: Vec<u8>,
     in_escape: bool,
     found: BTreeSet<usize>,
@@ -88,9 +89,9 @@ impl Scanner {
     }
 }
 
-/// `chunk` as it goes after `before`. A space is kept because it ends an escape, which the NUL of
-/// UTF-16 does not, and a line break because it ends the row of a dump. Like squeezing, this has no
-/// branch.
+/// Collapses the white space in `chunk`, which follows `before`. A space is kept because it ends an
+/// escape, which the NUL of UTF-16 does not. A line break is kept because it ends a row of a hex
+/// dump. Like squeezing, this is branch-free.
 fn singly_spaced(chunk: &[u8], before: &[u8]) -> Vec<u8> {
     let mut spaced = vec![0; chunk.len()];
     let mut length = 0;

@@ -7,14 +7,14 @@
 const MAX_WIDTH: usize = 8;
 /// Each offset within a stride has one bit of a byte.
 const MAX_STRIDE: usize = 8;
-/// With this many slots for each known sample, few others share a slot with one.
+/// With this many hash slots for each known sample, collisions are rare.
 const SLOTS_PER_SAMPLE: usize = 32;
 const MIN_SLOTS: usize = 1 << 16;
 const MAX_SLOTS: usize = 1 << 21;
 /// Odd numbers with no pattern in their bits. Multiplying by one spreads similar samples far apart.
 const HASH_MULTIPLIERS: [u64; 2] = [0x9e37_79b9_7f4a_7c15, 0xc2b2_ae3d_27d4_eb4f];
 
-/// Knows every sample that could be taken from the start of a pattern.
+/// A filter that holds every sample that could be taken from the start of a pattern.
 pub struct Sieve {
     width: usize,
     stride: usize,
@@ -43,7 +43,8 @@ impl Sieve {
         sieve
     }
 
-    /// The places in `text`, in order, outside which no pattern starts.
+    /// The offsets in `text` at which a pattern may start, in order. No pattern starts anywhere
+    /// else.
     pub fn possible_starts<'a>(&'a self, text: &'a [u8]) -> impl Iterator<Item = usize> + 'a {
         let next_hit = |(at, _): &(usize, u8)| self.first_hit(text, at + self.stride);
         std::iter::successors(self.first_hit(text, 0), next_hit).flat_map(|(at, offsets)| {

@@ -1,5 +1,5 @@
-//! `confined-checks`: setup, steps and checks run code that the model wrote, so they run as it
-//! does.
+//! `confined-checks`: setup, steps and checks run code that the model wrote, so they are confined
+//! as the model is.
 
 use std::path::PathBuf;
 
@@ -48,7 +48,7 @@ impl Launcher<'_> {
             Ok(prepared) => prepared,
             Err(error) => return Ok(self.not_started(command, &error)),
         };
-        // With no checkout, the question could not be moved out of a server's reach.
+        // Without a checkout, the model's question file could not be moved out of a server's reach.
         invocation.sidecars.may_leave_servers = phase.may_leave_servers
             && self.machine.keeps_setup_servers
             && !self.site.checkouts.is_empty();

@@ -47,7 +47,7 @@ pub struct Launcher<'a> {
     temp_name: TempName,
     /// Kept for as long as setup's servers may use it.
     setups_temp_name: Option<TempName>,
-    /// Those that are not in the home yet. They are copied before the first program starts.
+    /// The caches not yet copied into the home. They are copied before the first program starts.
     caches: Caches,
 }
 
@@ -61,7 +61,7 @@ pub struct Machine {
     pub hosts: AllowList,
     /// Whether what a setup command leaves running is there for the model and the checks.
     pub keeps_setup_servers: bool,
-    /// Whoever has a login refreshed holds this file's lock.
+    /// The lock file that a process holds while it refreshes a login.
     pub login_lock: PathBuf,
 }
 
@@ -114,8 +114,8 @@ pub struct Exposure {
     pub refused_hosts: BTreeSet<String>,
     /// What the boundary refused to the programs that failed. It has not been masked.
     pub denials: BTreeSet<Denial>,
-    /// What else went against the model, such as a tool call that its CLI refused.
-    /// It has not been masked.
+    /// Other obstacles that the model met, such as a tool call that its CLI refused. The text has
+    /// not been masked.
     pub model_notes: Vec<String>,
 }
 
@@ -240,7 +240,7 @@ impl<'a> Launcher<'a> {
         access
     }
 
-    /// The same, for a program that may change none of the job's files.
+    /// Like [`access`](Self::access), for a program that may change none of the job's files.
     pub(super) fn read_only_access(&self) -> Access {
         let mut access = self.access();
         let is_the_jobs = |path: &mut PathBuf| *path != self.home && *path != self.temp;

@@ -88,7 +88,8 @@ impl Launcher<'_> {
         let limit = time_out_after(execution.timeout());
         let finished = self.run(invocation, gateway, limit, output).await?;
 
-        // Whatever the run made of a lent login goes with it, and no later command finds the token.
+        // This removes the lent login and whatever the run changed in it, so that no later command
+        // finds the token.
         tree::remove(&config_dir).context("cannot remove the CLI's directory")?;
         Ok(self.model_result(execution.provider, finished))
     }

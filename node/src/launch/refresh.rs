@@ -26,11 +26,13 @@ use crate::owner::{ChildEnv, StoredLogin, Subscription};
 /// How long a job waits for a CLI that refreshes only a token which is about to expire.
 const MAX_WAIT: Duration = Duration::from_mins(5);
 const REFRESH_TIMEOUT: Duration = Duration::from_secs(20);
-/// Codex does not end when a refresh fails, so this outlasts one time-out.
+/// How long to wait for a refresh. Codex does not exit when one fails, so this outlasts one
+/// time-out.
 const PATIENCE: Duration = Duration::from_secs(30);
 const EXIT_TIMEOUT: Duration = Duration::from_secs(3);
 const LOOK_EVERY: Duration = Duration::from_millis(50);
-/// A CLI that is outside the boundary may have these with their passwords.
+/// The proxy variables. The refreshing CLI runs outside the boundary, so it may get them with their
+/// passwords.
 const NETWORK_VARIABLES: &[&str] = &["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"];
 
 /// The login file is unchanged, so the provider may only have been out of reach.
@@ -47,8 +49,8 @@ pub(super) struct OwnersLogin<'a> {
 }
 
 impl OwnersLogin<'_> {
-    /// Tries to make `login` last for `needed`, and returns it as it then is. A login that has
-    /// expired is an error, and one that will in the meantime is not.
+    /// Refreshes `login` if it would expire within `needed`, and returns the login as it then is.
+    /// It is an error if the login has expired, but not if it will expire within `needed`.
     pub async fn lasting(&self, login: Subscription, needed: Duration) -> Result<Subscription> {
         let Some(left) = time_left(&login).filter(|left| *left < needed) else { return Ok(login) };
         let wait = left.saturating_sub(self.agent.refresh().acts_within);
@@ -63,10 +65,10 @@ impl OwnersLogin<'_> {
 
     async fn refreshed(&self, old_expiry: Option<Timestamp>) -> Result<Subscription> {
         let turn = self.wait_for_turn().await?;
-        // Another job may have had its turn first.
+        // Another job may have refreshed the login while this one waited for the lock.
         if subscription(self.agent, &self.file)?.expiry == old_expiry {
             let refresh = refresh(self.command()?, self.agent, self.file.clone(), old_expiry, turn);
-            // In a task of its own, it goes on if this job is stopped.
+            // The refresh runs in its own task, so that it finishes even if this job is stopped.
             tokio::spawn(refresh).await??;
         }
         let login = subscription(self.agent, &self.file)?;
@@ -74,7 +76,8 @@ impl OwnersLogin<'_> {
             let name = self.agent.program_name();
             let why =
                 format!("the login has expired, and `{name}` could not refresh it; log in again");
-            // Claude Code blanks a login that is rejected. Otherwise nothing tells that from an outage.
+            // Claude Code blanks a login that is rejected. Otherwise a rejection looks just like an
+            // outage.
             return Err(if login.expiry == old_expiry {
                 NotRefreshed(why).into()
             } else {
@@ -84,7 +87,7 @@ impl OwnersLogin<'_> {
         Ok(login)
     }
 
-    /// The lock is a file's, since `run` and a node may share the login.
+    /// Takes the refresh lock. It is a file lock, since `run` and a node may share the login.
     async fn wait_for_turn(&self) -> Result<fs::File> {
         let lock = fs::File::create(&self.machine.login_lock).context("cannot lock the login")?;
         loop {

@@ -19,7 +19,7 @@ use crate::{
     run,
 };
 
-// The exit codes that a shell gives for the same.
+// The exit codes that a shell gives in these cases.
 const EXIT_CANNOT_START: i32 = 126;
 const EXIT_NOT_FOUND: i32 = 127;
 const EXIT_SIGNAL_BASE: i32 = 128;

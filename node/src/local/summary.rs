@@ -120,7 +120,7 @@ pub fn end_of_command(result: &CheckResult) -> String {
     ending + &last_lines(result.log_tail.as_ref())
 }
 
-/// The same for the model.
+/// Describes how the model step ended.
 pub fn end_of_model(result: &ModelResult) -> String {
     let time = seconds(result.duration_ms);
     let ending = match result.status {

@@ -26,7 +26,7 @@ impl ChildEnv {
     /// Either way loopback is reached directly: the gateway and the run's own servers are there.
     pub fn route(&mut self, proxy: Option<&str>) {
         let owners_exceptions = self.take("NO_PROXY");
-        // A confined program cannot reach the owner's exceptions directly.
+        // A confined program cannot connect directly to the hosts in the owner's `NO_PROXY`.
         let direct = match (owners_exceptions, proxy) {
             (Some(exceptions), None) => format!("{exceptions},{LOOPBACK}"),
             _ => LOOPBACK.to_owned(),

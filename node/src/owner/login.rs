@@ -41,9 +41,9 @@ pub enum StoredLogin {
 
 /// A login that cannot be brokered.
 pub struct Subscription {
-    /// The file as a run may have it: with the access token, and nothing that outlives that.
+    /// The login file as a run may have it: with the access token, and no longer-lived secret.
     pub to_lend: SecretString,
-    /// Of the access token, if it says.
+    /// When the access token expires, if that is known.
     pub expiry: Option<Timestamp>,
 }
 

@@ -68,7 +68,7 @@ impl Assignment {
         self.value.as_ref().map_or(self.name.to_string(), |value| format!("{}={value}", self.name))
     }
 
-    /// The same, without a value that seems to be a secret.
+    /// Like [`exposed`](Self::exposed), but leaves out a value that seems to be a secret.
     pub fn shown(&self, rulings: &Rulings) -> String {
         match &self.value {
             Some(value) if seems_secret(&self.name, value, rulings) => {
@@ -86,7 +86,8 @@ pub struct Passed {
     pub settings: BTreeMap<String, String>,
     /// These are treated as grants: masked, scanned for, and kept from a repository's commands.
     pub secrets: BTreeMap<String, String>,
-    /// They hold for a job's env files and grants too.
+    /// The owner's rulings on which names hold secrets. They apply to a job's env files and grants
+    /// too.
     pub rulings: Rulings,
 }
 

@@ -50,7 +50,7 @@ pub struct TaskResult {
     pub gate_status: Gate,
     /// What became of the work in the primary checkout.
     pub git: Option<GitResult>,
-    /// The same for each writable mount.
+    /// What became of the work in each writable mount.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub mount_git: Vec<GitResult>,
     pub question: Option<Question>,
@@ -161,7 +161,7 @@ pub struct ModelResult {
     #[serialize_always]
     pub exit_code: Option<i32>,
     pub duration_ms: u128,
-    /// The model's last words.
+    /// The model's final message.
     #[serialize_always]
     pub summary: Option<Clean>,
     /// The end of the CLI's output, if there is no summary or no exit code.
@@ -320,7 +320,7 @@ pub struct McpResult {
     pub unavailable_reason: Option<Clean>,
 }
 
-/// `disclosure`: how the run was confined, and what it was not kept from.
+/// `disclosure`: how the run was confined, and which protections it lacked.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Containment {
@@ -336,7 +336,7 @@ pub struct Containment {
     pub refused_hosts: Vec<Clean>,
 }
 
-/// Something that this run was not kept from.
+/// A protection that this run lacked.
 #[derive(Clone, Debug, Serialize)]
 pub struct Downgrade {
     pub control: &'static str,

@@ -126,7 +126,8 @@ where
         kept
     }
 
-    /// A front end that wants to stop the job waits for `saving`, and has its turn just after.
+    /// Runs `saving` without interruption. A front end that wants to stop the job waits for the
+    /// lock, and gets to act right after the save.
     async fn undisturbed<T>(&self, saving: impl Future<Output = T>) -> T {
         let lock = self.saving.lock().await;
         let saved = saving.await;
@@ -242,8 +243,9 @@ where
     }
 }
 
-/// A time that lies after that of every file so far, and before that of every later one. A file's
-/// time may be a tick behind the clock, so this waits one out if there are `commands` to tell apart.
+/// A timestamp later than that of every file written so far, and earlier than that of every later
+/// one. File times may lag the clock by a tick, so this waits a tick if there are `commands` whose
+/// writes must be told apart.
 async fn between_writes(commands: &[Command]) -> SystemTime {
     let now = SystemTime::now();
     if !commands.is_empty() {

@@ -99,7 +99,7 @@ pub fn settings(passed: &Passed, redactor: &Redactor) -> Option<Clean> {
     (!listed.is_empty()).then(|| redactor.clean(note))
 }
 
-/// What a program is not kept from, if `enforced` is all that confines it.
+/// The protections that a program lacks, if `enforced` is all that confines it.
 pub fn downgrades_of(enforced: Enforced) -> Vec<Downgrade> {
     match Confinement::of(enforced) {
         Confinement::Namespaces => Vec::new(),

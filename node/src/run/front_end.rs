@@ -36,7 +36,7 @@ pub trait Dispatcher {
     /// Asked once, when there is work that has passed the scan. An error ends the job.
     async fn may_publish(&self) -> Result<Self::Permit>;
 
-    /// For how long from now a passing fault may be tried again.
+    /// For how long from now a transient failure may be retried.
     fn patience(&self) -> Duration {
         Duration::ZERO
     }

@@ -92,7 +92,8 @@ where
         }
     }
 
-    /// Whoever would drop [`Run::execute`] waits for this first, and polls that meanwhile.
+    /// Waits until any save in progress has finished. A caller must await this before it drops
+    /// [`Run::execute`], and must keep polling `execute` meanwhile.
     pub async fn until_its_work_is_kept(&self) {
         drop(self.saving.lock().await);
     }

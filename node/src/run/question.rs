@@ -32,8 +32,9 @@ pub fn take(root: &Path, redactor: &Redactor) -> Result<Option<Question>> {
     Ok(parse(&content, redactor))
 }
 
-/// The same while a process of the run may be alive, and could put a link on the way at any moment.
-/// The file is first moved into `safe`, an empty directory that the run does not have.
+/// Like [`take`], for use while a process of the run may be alive and could swap a link into the
+/// path at any moment. The file is first moved into `safe`, an empty directory that the run cannot
+/// reach.
 pub fn take_while_running(
     root: &Path,
     safe: &Path,

@@ -92,7 +92,8 @@ impl<Source, Target> Run<'_, Source, Target> {
         let gone = processes.end().await?;
         drop(reserve);
         for part in SCRATCH_PARTS {
-            // They may have filled the disk. What stays is reported when the run ends.
+            // The scratch directories may have filled the disk. Any that cannot be removed is
+            // reported when the run ends.
             let _ = self.dir.remove_part(part).await;
         }
 

@@ -1,6 +1,6 @@
-//! Lets jobs that work in overlapping directories of the owner's run only one after another.
+//! Makes jobs run one at a time if they work in overlapping directories of the owner's.
 //!
-//! Otherwise one could put a link in place of the other's directory, just after that was checked.
+//! Otherwise one job could replace the other's directory with a link, just after it was checked.
 
 use std::path::{Path, PathBuf};
 
@@ -10,7 +10,7 @@ use tokio::sync::watch;
 #[derive(Default)]
 pub struct Turns(watch::Sender<Vec<PathBuf>>);
 
-/// It ends when this is dropped.
+/// One job's exclusive use of a directory, which ends when this is dropped.
 pub struct Turn<'a> {
     turns: &'a Turns,
     dir: PathBuf,

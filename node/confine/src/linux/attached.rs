@@ -1,8 +1,8 @@
 //! Joins a confined program to the node's own streams and signals.
 //!
-//! Its output passes through the node, which keeps the end of it to explain a failure. Where the
-//! node writes to a terminal, the program writes to one that was made for it, so that it keeps its
-//! colours and progress bars.
+//! The program's output passes through the node, which keeps the end of it to explain a failure. If
+//! the node writes to a terminal, the program gets a pty of its own, so that it keeps its colours
+//! and progress bars.
 
 use std::{
     fs::File,
@@ -54,8 +54,8 @@ pub struct Relays {
 }
 
 impl Relays {
-    /// Gives `command` its two outputs. If the node's own go to the same place, they share a relay,
-    /// and so keep their order.
+    /// Sets the standard output and standard error of `command`. If the node's own two streams go
+    /// to the same place, the program's share one relay, which keeps their lines in order.
     pub fn from_output_of(command: &mut Command) -> io::Result<Self> {
         let (output, stdout) = start_relay(io::stdout().as_fd())?;
         let (errors, stderr) = if are_same_file(io::stdout().as_fd(), io::stderr().as_fd())? {
@@ -79,7 +79,8 @@ impl Relays {
     }
 }
 
-/// Returns the end that the program writes to.
+/// Starts a thread that copies to `destination`. Also returns the descriptor that the program
+/// writes to.
 fn start_relay(destination: BorrowedFd) -> io::Result<(OwnedFd, JoinHandle<Tail>)> {
     let (reader, writer) = if destination.is_terminal() {
         terminal_like(destination)?
@@ -90,7 +91,8 @@ fn start_relay(destination: BorrowedFd) -> io::Result<(OwnedFd, JoinHandle<Tail>
     Ok((writer, task::spawn_blocking(|| relay(reader.into(), destination))))
 }
 
-/// When `to` takes no more, `from` is closed, so the program learns of it as it would in any pipe.
+/// If writing to `to` fails, `from` is closed, so the program sees a broken pipe as it usually
+/// would.
 fn relay(mut from: File, mut to: File) -> Tail {
     let mut tail = Tail::default();
     let mut chunk = vec![0; CHUNK_BYTES];
@@ -102,14 +104,15 @@ fn relay(mut from: File, mut to: File) -> Tail {
     tail
 }
 
-/// The node's and the program's ends of a new terminal, which has the size of `model`.
+/// Opens a pty with the window size of `model`. Returns the master, for the node, and the slave,
+/// for the program.
 fn terminal_like(model: BorrowedFd) -> io::Result<(OwnedFd, OwnedFd)> {
     let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
     let nodes_end = pty::openpt(flags)?;
     pty::unlockpt(&nodes_end)?;
     let programs_end = pty::ioctl_tiocgptpeer(&nodes_end, flags)?;
 
-    // The real terminal turns each newline into two bytes already.
+    // The real terminal already translates each newline to CR LF, so this pty must not.
     let mut modes = termios::tcgetattr(&programs_end)?;
     modes.output_modes.remove(OutputModes::OPOST);
     termios::tcsetattr(&programs_end, OptionalActions::Now, &modes)?;
@@ -130,7 +133,8 @@ impl Signals {
         StopSignals::listen().map(Self)
     }
 
-    /// Passes each signal on. Returns if the program is still running a while after one.
+    /// Forwards each signal to the program. Returns if the program is still running [`GRACE`] after
+    /// a signal.
     ///
     /// Ctrl-C at a terminal is the exception, since a prompt may take it to mean "clear this line".
     pub async fn forward(mut self, mut control: impl AsyncWrite + Unpin) -> Result<Ending> {
@@ -138,7 +142,8 @@ impl Signals {
         loop {
             tokio::select! {
                 signal = self.0.next() => {
-                    // A supervisor that has just exited has still sent its report.
+                    // Sending fails if the supervisor has just exited, but it has sent its report
+                    // by then.
                     let _ = control::send_signal(&mut control, signal).await;
                     if signal != Signal::INT || !io::stdin().is_terminal() {
                         deadline.get_or_insert(Instant::now() + GRACE);

@@ -1,5 +1,5 @@
-//! What the supervisor can learn of a thread that waits in a system call. All of it is the run's
-//! to choose, and may have changed by the time that it is used.
+//! What the supervisor can learn about a thread that is blocked in a system call. The run controls
+//! all of this data, and may change it between the time of check and the time of use.
 
 use std::{
     ffi::CStr,
@@ -26,14 +26,14 @@ impl Caller {
         Ok(bytes)
     }
 
-    /// `None` if the path is long, or cannot be read.
+    /// Reads the path at `pointer` in the caller's memory. `None` if it is too long or unreadable.
     pub fn path_at(self, pointer: u64) -> Option<String> {
         let mut bytes = [0; MAX_PATH_BYTES];
         let length = self.open("mem").ok()?.read_at(&mut bytes, pointer).ok()?;
         Some(CStr::from_bytes_until_nul(&bytes[..length]).ok()?.to_str().ok()?.to_owned())
     }
 
-    /// A second descriptor for what the caller has open as `descriptor`.
+    /// Duplicates the caller's `descriptor` into the supervisor.
     pub fn borrow(self, descriptor: u64) -> io::Result<OwnedFd> {
         let process = self.number("status", "Tgid", 10).and_then(Pid::from_raw);
         let process = process::pidfd_open(process.ok_or(Errno::SRCH)?, PidfdFlags::empty())?;
@@ -45,7 +45,7 @@ impl Caller {
         fs::File::open(format!("/proc/{}/{entry}", self.0))
     }
 
-    /// The number on the line that starts with `name`, in such an entry.
+    /// The number on the line that starts with `name`, in the caller's `/proc` file `entry`.
     pub fn number(self, entry: &str, name: &str, radix: u32) -> Option<i32> {
         // A thread's name is in its status, and need not be UTF-8.
         let bytes = fs::read(format!("/proc/{}/{entry}", self.0)).ok()?;
@@ -60,7 +60,7 @@ impl Caller {
     }
 }
 
-/// Whether [`Caller::borrow`] works here. A container's own filter may forbid it.
+/// Whether [`Caller::borrow`] works here. A container's seccomp filter may forbid it.
 pub fn can_borrow() -> bool {
     Caller(std::process::id()).borrow(libc::STDERR_FILENO as u64).is_ok()
 }

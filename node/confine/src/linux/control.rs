@@ -2,7 +2,7 @@
 //!
 //! 1. The node sends one byte, which carries the [`Descriptors`].
 //! 2. The node sends the [`Plan`].
-//! 3. On the `namespaces` tier, the supervisor sends a listener for the door.
+//! 3. On the `namespaces` tier, the supervisor sends a listener for the gateway.
 //! 4. The supervisor reports what it enforced, and only then starts the program. If it cannot
 //!    confine the program, it leaves out this step.
 //! 5. The node may send signals for the program, each as one byte.
@@ -42,7 +42,7 @@ use crate::{
     os::RunLimits,
 };
 
-/// One for each setup command, and the two that are the program's own.
+/// Room for one descriptor per setup command, plus the program's own `input` and `requests`.
 const MAX_DESCRIPTORS: usize = 16;
 
 /// What the supervisor is to run, and how.
@@ -52,18 +52,18 @@ pub struct Plan {
     pub invocation: Invocation,
     pub limits: RunLimits,
     pub gateway_port: u16,
-    /// The supervisor compares its own with these, to tell whether it has really left them.
+    /// The supervisor compares its own namespaces with these, to check that it has left the node's.
     pub node_namespaces: Namespaces,
 }
 
-/// What comes with a plan. The plan says which of the first two there are.
+/// The descriptors sent with a plan. The plan says whether `input` and `requests` are present.
 #[derive(Default)]
 pub struct Descriptors {
     /// The standard input of an attached program.
     pub input: Option<OwnedFd>,
-    /// Where later supervisors ask for the servers that this program leaves.
+    /// The socket on which later supervisors ask for the servers that this program leaves.
     pub requests: Option<OwnedFd>,
-    /// Where to ask for those of earlier programs.
+    /// The sockets on which to ask for the servers that earlier programs left.
     pub neighbours: Vec<OwnedFd>,
 }
 
@@ -94,8 +94,8 @@ pub fn receive_plan(control: &SupervisorEnd) -> Result<(Plan, Descriptors)> {
     Ok((plan, Descriptors { input, requests, neighbours: all.collect() }))
 }
 
-/// A socket belongs to the network that it was made in. With this one, the node can serve the run's
-/// loopback without entering the run's namespace.
+/// Sends the gateway's listener to the node. A socket stays in the network namespace where it was
+/// created, so the node can serve the run's loopback without entering that namespace.
 pub fn send_listener(control: &SupervisorEnd, listener: TcpListener) -> Result<()> {
     Ok(send_descriptors(control, &[listener.as_fd()])?)
 }

@@ -1,8 +1,9 @@
-//! What a run on `landlock` gets in place of things that the whole host shares: shared memory,
-//! pseudo-terminals and Unix sockets of its own.
+//! Emulates, for a run on the `landlock` tier, private versions of what the whole host shares:
+//! shared memory, pseudo-terminals and Unix sockets.
 //!
-//! A call that names a file is either done here, on something that is the run's alone, or left to
-//! the kernel, where Landlock judges it. So a run gains nothing by changing a name once it is read.
+//! A call that names a file is either performed here, on an object private to the run, or passed to
+//! the kernel, where Landlock checks it. So a run gains nothing by changing the path after the
+//! supervisor has read it.
 
 use std::{io, os::fd::OwnedFd};
 
@@ -16,11 +17,11 @@ use super::{
     unix_sockets::UnixSockets,
 };
 
-/// All that one program's processes have made. It ends with the supervisor.
+/// The emulated objects that one program's processes have created. They end with the supervisor.
 pub struct Emulation {
     memory: SharedMemory,
     segments: Segments,
-    /// `None` if this kernel cannot confine them.
+    /// `None` if this kernel cannot confine Unix sockets.
     unix_sockets: Option<UnixSockets>,
 }
 
@@ -29,7 +30,7 @@ impl Emulation {
         Self { memory: SharedMemory::default(), segments: Segments::default(), unix_sockets }
     }
 
-    /// `None` for a call that is the network's to answer.
+    /// Answers an intercepted call. `None` if the emulated loopback network must answer it instead.
     pub fn answer(&mut self, call: &Call, refusals: &mut Refusals) -> Option<io::Result<Reply>> {
         let caller = Caller(call.thread);
         let [first, second, third, fourth, ..] = call.arguments;
@@ -61,7 +62,7 @@ impl Emulation {
     }
 
     /// On a TCP socket, `listen` without `bind` would open a port on every interface. The socket
-    /// that the supervisor gives for a `bind` is listening already, so there is nothing to do.
+    /// that the supervisor installs on `bind` is listening already, so there is nothing to do.
     fn listen(&self, caller: Caller, descriptor: u64, backlog: i32) -> io::Result<Reply> {
         if let Some(sockets) = &self.unix_sockets {
             sockets.listen(caller, descriptor, backlog)?;

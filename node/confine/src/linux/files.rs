@@ -10,7 +10,8 @@ use landlock::{
 use super::caller;
 use crate::{Access, Error, Landlock, Result, Tier};
 
-/// The newest rights that this code was tested with. Older kernels enforce those they know.
+/// The newest Landlock ABI that this code was tested with. Older kernels enforce the part they
+/// know.
 const TESTED: ABI = ABI::V9;
 /// The host's devices that any program expects, and that give nothing away. A run starts with no
 /// controlling terminal, so `/dev/tty` can only be one that it has made.
@@ -23,10 +24,10 @@ const HARMLESS_DEVICES: &[&str] = &[
     "/dev/ptmx",
     "/dev/tty",
 ];
-/// Bubblewrap makes these afresh for each program, so the program may have them whole.
+/// Bubblewrap creates these afresh for each program, so the program may have full access to them.
 const MADE_BY_BUBBLEWRAP: &[&str] = &["/dev", "/tmp"];
 
-/// Restricts the calling thread, and returns what the kernel took of the ruleset.
+/// Restricts the calling thread, and returns how much of the ruleset the kernel enforces.
 ///
 /// Landlock's first version forbids every move between directories, which breaks honest builds. On
 /// the `namespaces` tier, which holds without Landlock, such a kernel therefore gets no ruleset.
@@ -37,7 +38,8 @@ pub fn restrict(tier: Tier, access: &Access, streams: &[BorrowedFd]) -> Result<O
 
     let read = AccessFs::from_read(TESTED);
     let all = AccessFs::from_all(TESTED);
-    // A run reaches its own sockets without this right, which would add the owner's in a project.
+    // A run reaches its own Unix sockets without `ResolveUnix`. That right would also let it reach
+    // any socket of the owner's that lies in a project directory.
     let write = if tier == Tier::Namespaces { all } else { all & !AccessFs::ResolveUnix };
     let scratch = if tier == Tier::Namespaces { MADE_BY_BUBBLEWRAP } else { HARMLESS_DEVICES };
     // Opening `/dev/stderr` opens the terminal behind it anew. A pipe needs no rule for that.

@@ -1,8 +1,9 @@
 //! The network of the `landlock` tier.
 //!
-//! Landlock filters TCP by port alone, so allowing the door's port would allow that port on every
-//! host. Instead the supervisor makes each `bind` and `connect` itself and hands the socket over.
-//! A program reaches its door, its own servers and its neighbours', and nothing else on loopback.
+//! Landlock filters TCP by port alone, so allowing the gateway's port would allow that port on
+//! every host. Instead the supervisor performs each `bind` and `connect` itself and hands the
+//! socket over. On loopback, a program reaches only its gateway, its own servers and those of
+//! earlier programs.
 
 use std::{
     collections::HashMap,
@@ -42,7 +43,7 @@ const INODE_COLUMN: usize = 9;
 
 /// The addresses that a program may connect to, and the first few things that it was refused.
 pub struct Network {
-    /// `None` once the program has ended, since the port may then become another program's door.
+    /// `None` once the program has ended, since another program's gateway may then reuse the port.
     pub gateway: Option<SocketAddr>,
     /// The inode number of each of the program's listening sockets, by its address.
     servers: HashMap<SocketAddr, u64>,
@@ -74,7 +75,8 @@ impl Network {
         Self { gateway, servers: HashMap::new(), neighbours, refusals: Refusals::default() }
     }
 
-    /// Once the program has closed a server, its port may go to one of the host's.
+    /// The addresses of the program's servers that are still open. The port of a closed one may
+    /// have been reused by a service of the host.
     pub fn open_servers(&self) -> Vec<SocketAddr> {
         let open = self.servers.iter().filter(|(address, inode)| is_still_open(**address, **inode));
         open.map(|(address, _)| *address).collect()
@@ -114,8 +116,9 @@ impl Network {
         calls.replace_descriptor(call, descriptor, socket.as_fd(), closes_on_exec)
     }
 
-    /// A server such as Redis binds a socket for each IP version, to the same port. Where the
-    /// socket cannot be asked, the run's having that port for IPv4 already is taken for the answer.
+    /// Whether the caller's socket is IPv6-only. A server such as Redis binds one socket for each
+    /// IP version, to the same port. If the socket cannot be queried, it is assumed to be IPv6-only
+    /// when the run already has that port for IPv4.
     fn is_ipv6_only(&self, caller: Caller, descriptor: u32, as_ipv4: SocketAddr) -> bool {
         match caller.borrow(descriptor.into()) {
             Ok(socket) => sockopt::ipv6_v6only(socket).unwrap_or(false),
@@ -126,7 +129,7 @@ impl Network {
     }
 
     fn listen(&mut self, address: SocketAddr) -> io::Result<OwnedFd> {
-        // The supervisor of a node run by root could otherwise lend the run a service's port.
+        // If root runs the node, the supervisor could otherwise bind a privileged port for the run.
         if PRIVILEGED_PORTS.contains(&address.port()) {
             return Err(Errno::ACCESS.into());
         }
@@ -136,7 +139,7 @@ impl Network {
     }
 
     fn connect(&mut self, address: SocketAddr) -> io::Result<OwnedFd> {
-        // Once the run has closed a server, its port may go to one of the host's.
+        // Once the run has closed a server, a service of the host may reuse its port.
         let is_own_server =
             self.servers.get(&address).is_some_and(|inode| is_still_open(address, *inode));
         let is_a_neighbours =

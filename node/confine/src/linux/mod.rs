@@ -142,7 +142,7 @@ fn supervisor_command(plan: &Plan, policy: &Policy, control: UnixStream) -> Resu
     Ok(command)
 }
 
-/// Sends the plan, and serves the door until the supervisor has said how the program ended.
+/// Sends the plan, and serves the gateway until the supervisor reports how the program ended.
 async fn converse(
     control: &mut UnixStream,
     plan: &Plan,
@@ -159,7 +159,7 @@ async fn converse(
 
     let (reports, orders) = control.split();
     if signals.is_some() {
-        // A signal that came with the plan would be taken for a part of it.
+        // A signal sent together with the plan would be read as a part of the plan.
         reports.readable().await?;
     }
     tokio::select! {

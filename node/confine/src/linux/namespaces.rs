@@ -22,7 +22,7 @@ const MAX_COPIED_BYTES: u64 = 256 * 1024;
 pub fn bubblewrap(supervisor: &Path, access: &Access) -> Result<Command> {
     let program = which::which("bwrap").map_err(|_| Error::NoBubblewrap)?;
     let mut command = Command::new(program);
-    // As process 1 the supervisor cannot be killed from inside, and takes the run with it.
+    // As PID 1, the supervisor cannot be killed from inside, and its exit kills the whole run.
     command.args(["--unshare-all", "--unshare-user", "--as-pid-1", "--cap-drop", "ALL"]);
     command.args(["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]);
 
@@ -64,8 +64,9 @@ fn readable_target(path: &Path, access: &Access) -> Option<PathBuf> {
     access.read.iter().any(|readable| target.starts_with(readable)).then_some(target)
 }
 
-/// Each mount takes bubblewrap longer than the last, and half of them would be for small files in
-/// `/etc`. A copy can be made only where no mount or link lies above it.
+/// Whether to copy `path` into the sandbox instead of mounting it. Each mount takes bubblewrap
+/// longer than the last, and half of the mounts would be for small files in `/etc`. A copy is
+/// possible only if no parent of the path is a mount or a link.
 fn is_worth_copying(path: &Path, access: &Access) -> bool {
     let mut others = access.read.iter().chain(access.links.iter().map(|link| &link.path));
     let is_small_and_public = |file: fs::Metadata| {
@@ -78,7 +79,8 @@ fn is_worth_copying(path: &Path, access: &Access) -> bool {
         && !others.any(|other| other != path && path.starts_with(other))
 }
 
-/// Bubblewrap gets no descriptor of the real file, which could be opened again for writing.
+/// Copies a file into memory for bubblewrap. A descriptor of the real file could be reopened for
+/// writing, so bubblewrap is not given one.
 fn copy_in_memory(path: &Path) -> io::Result<fs::File> {
     let mut copy = fs::File::from(memfd_create("copy", MemfdFlags::CLOEXEC)?);
     io::copy(&mut fs::File::open(path)?, &mut copy)?;

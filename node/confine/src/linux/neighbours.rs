@@ -1,8 +1,9 @@
 //! Lets a program connect to the servers that an earlier one left, and shares nothing else.
 //!
 //! Each program keeps its own boundary. The supervisor that stays with the servers takes requests
-//! on a socket, each of which is one descriptor. Given a pipe, it writes the servers' addresses to
-//! it. Given a connection from another network, it joins that to the server at the same address.
+//! on a socket, and each request is one descriptor. If that is a pipe, the supervisor writes the
+//! servers' addresses to it. If it is a TCP connection from another network namespace, the
+//! supervisor relays it to the server at the same address.
 
 use std::{
     collections::HashSet,
@@ -22,7 +23,7 @@ use rustix::fs::{FileType, fstat};
 
 use super::control::{receive_descriptors, send_descriptors};
 
-/// How soon a port that a server opens late shows in another program's network.
+/// How often to poll for newly opened ports, to mirror them in another program's network.
 const LOOK_EVERY: Duration = Duration::from_millis(50);
 const MAX_PORTS: usize = 64;
 const MAX_CONNECTIONS: usize = 256;
@@ -72,7 +73,8 @@ pub fn servers_of(neighbour: &OwnedFd) -> Vec<SocketAddr> {
     ask().unwrap_or_default()
 }
 
-/// For a private network: opens in it each port of the neighbours' servers, now and from now on.
+/// Mirrors each port of the neighbours' servers in this private network namespace, including the
+/// ports that they open later.
 pub fn mirror(neighbours: Vec<OwnedFd>) {
     if neighbours.is_empty() {
         return;
@@ -82,7 +84,7 @@ pub fn mirror(neighbours: Vec<OwnedFd>) {
     let mut open_new_ports = move || {
         for neighbour in &neighbours {
             for address in servers_of(neighbour) {
-                // If the program has taken the port itself, it keeps it.
+                // If the program has already bound this port itself, the port is not mirrored.
                 if open.len() < MAX_PORTS
                     && open.insert(address)
                     && let Ok(listener) = TcpListener::bind(address)

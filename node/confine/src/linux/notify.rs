@@ -26,13 +26,13 @@ pub struct Call {
 /// How a call succeeds.
 pub enum Reply {
     Value(i64),
-    /// It returns a new descriptor for this.
+    /// The call returns a new descriptor for the given open file.
     Descriptor {
         source: OwnedFd,
         closes_on_exec: bool,
     },
-    /// The kernel goes on with it. The caller can first change whatever its arguments point to, so
-    /// this is only for a call that is safe whatever that is.
+    /// The kernel executes the call. The caller can first change the memory that the arguments
+    /// point to, so this reply is only for a call that is safe whatever that memory holds.
     LeftToTheKernel,
 }
 
@@ -43,7 +43,7 @@ impl Reply {
 impl Calls {
     /// Installs `program` on the calling thread.
     pub fn intercept(program: &[sock_filter]) -> io::Result<Self> {
-        // From Linux 5.19, a signal need not make a call start again that is half answered.
+        // From Linux 5.19, this flag keeps a signal from restarting a call that is half answered.
         Self::install(program, libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
             .or_else(|_| Self::install(program, 0))
     }

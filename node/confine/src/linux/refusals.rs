@@ -8,7 +8,7 @@ use crate::RefusedSocket;
 
 const MAX_LISTED: usize = 16;
 
-/// The first few.
+/// The first few sockets that were refused.
 #[derive(Default)]
 pub struct Refusals(BTreeSet<RefusedSocket>);
 
@@ -17,7 +17,7 @@ impl Refusals {
         self.0.clone()
     }
 
-    /// Notes `socket`, and gives the error for its caller.
+    /// Records the refusal of `socket`, and returns the error that the system call is to fail with.
     pub fn refuse(&mut self, socket: RefusedSocket, error: Errno) -> io::Error {
         if self.0.len() < MAX_LISTED {
             self.0.insert(socket);

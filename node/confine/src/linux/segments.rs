@@ -1,8 +1,8 @@
 //! System V shared memory of the run's own on `landlock`. PostgreSQL cannot start without it.
 //!
-//! Keys and ids are the whole host's. So the supervisor makes each segment, under no key of the
-//! host's, and lets the run use only those ids. An id is a number in a register, which the run
-//! cannot change once it has been checked.
+//! Segment keys and ids are global to the host. So the supervisor creates each segment with
+//! `IPC_PRIVATE`, and lets the run use only the ids of those segments. An id is passed in a
+//! register, so the run cannot change it after the check.
 
 #![allow(unsafe_code)]
 
@@ -12,7 +12,7 @@ use rustix::io::Errno;
 
 use super::notify::Reply;
 
-/// The host has only a few thousand for all of its programs.
+/// The host has only a few thousand segments for all of its programs.
 const MAX_SEGMENTS: usize = 64;
 const OWNER_READS_AND_WRITES: i32 = 0o600;
 
@@ -41,7 +41,8 @@ impl Segments {
         Ok(Reply::LeftToTheKernel)
     }
 
-    /// Answers `shmctl`. Some other commands take their first argument for something else than an id.
+    /// Answers `shmctl`. Only some commands are allowed, since for others the first argument is not
+    /// a segment id.
     pub fn control(&mut self, id: i32, command: i32) -> io::Result<Reply> {
         let position = self.position_of(id)?;
         match command {
@@ -59,8 +60,8 @@ impl Segments {
     }
 }
 
-/// It is marked for removal from the start, and lives on because the supervisor is attached to it.
-/// So none is left on the host, however the supervisor ends.
+/// A segment is marked for removal from the start, and survives only because the supervisor is
+/// attached to it. So none is left on the host, however the supervisor ends.
 struct Segment {
     key: i32,
     size: usize,

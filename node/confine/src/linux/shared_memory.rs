@@ -1,7 +1,8 @@
 //! A `/dev/shm` of the run's own on `landlock`, for semaphores and POSIX shared memory.
 //!
-//! The real one holds the memory of the owner's other programs, and Landlock can give a directory
-//! only whole. These files are in no directory: the supervisor keeps their names.
+//! The real `/dev/shm` holds the memory of the owner's other programs, and Landlock can only allow
+//! a directory as a whole. So the emulated files are anonymous, and the supervisor keeps their
+//! names.
 
 use std::{
     collections::HashMap,
@@ -21,14 +22,14 @@ const MAX_NAMES: usize = 512;
 pub struct SharedMemory(HashMap<String, OwnedFd>);
 
 impl SharedMemory {
-    /// As `open` would, for reading and writing.
+    /// Emulates `open` on the file `name`, for reading and writing.
     pub fn open(&mut self, name: &str, flags: i32) -> io::Result<OwnedFd> {
         let has = |flag| flags & flag == flag;
         if has(libc::O_CREAT | libc::O_EXCL) || (has(libc::O_CREAT) && !self.0.contains_key(name)) {
             self.add(name, nameless_file()?)?;
         }
 
-        // A copy of the descriptor would share its position and its locks with every other.
+        // The file is reopened, because duplicated descriptors share their offset and their locks.
         let path = format!("/proc/self/fd/{}", self.file(name)?.as_raw_fd());
         let mut options = fs::OpenOptions::new();
         Ok(options.read(true).write(true).truncate(has(libc::O_TRUNC)).open(path)?.into())
@@ -58,7 +59,7 @@ impl SharedMemory {
     }
 }
 
-/// The file's name, if `path` is right in `/dev/shm`.
+/// The file's name, if `path` is directly inside `/dev/shm`.
 pub fn name_in(path: &str) -> Option<&str> {
     let name = path.strip_prefix("/dev/shm/")?;
     (!name.contains('/') && !["", ".", ".."].contains(&name)).then_some(name)

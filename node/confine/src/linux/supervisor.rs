@@ -53,8 +53,8 @@ pub fn supervise() -> Result<()> {
         neighbours::mirror(std::mem::take(&mut neighbours));
     }
 
-    // Landlock, seccomp and capabilities bind one thread and its children. They are applied in a
-    // thread of their own, so that the rest of the supervisor stays free.
+    // Landlock, seccomp and capabilities apply to one thread and its children. They are applied in
+    // a separate thread, so that the rest of the supervisor stays unconfined.
     let started =
         thread::scope(|scope| scope.spawn(|| confine_and_start(&plan, input, &control)).join())
             .map_err(|_panic| Error::ConfinementPanicked)?;
@@ -100,7 +100,8 @@ pub fn supervise() -> Result<()> {
     Ok(())
 }
 
-/// Shuts the door to what the program left running, and opens its ports to later programs.
+/// Cuts the program's remaining servers off from the gateway, and opens their ports to later
+/// programs.
 fn share_servers(requests: OwnedFd, tier: Tier, gateway_port: u16, network: Arc<Mutex<Network>>) {
     locked(&network).gateway = None;
     let servers = move || match tier {
@@ -113,7 +114,8 @@ fn share_servers(requests: OwnedFd, tier: Tier, gateway_port: u16, network: Arc<
     thread::spawn(move || neighbours::answer(&requests, servers));
 }
 
-/// Confines the calling thread, tells the node what that came to, and starts the program from it.
+/// Confines the calling thread, reports what was enforced to the node, and starts the program from
+/// that thread.
 fn confine_and_start(plan: &Plan, input: Option<OwnedFd>, control: &UnixStream) -> Result<Started> {
     let invocation = &plan.invocation;
     let mut command = invocation.command()?;
@@ -142,7 +144,8 @@ fn confine_and_start(plan: &Plan, input: Option<OwnedFd>, control: &UnixStream) 
         (calls.is_some() && allows_unix_sockets).then(|| UnixSockets::confine(&invocation.access));
     let emulation = Emulation::new(unix_sockets.transpose()?);
 
-    // Once the program runs, it may kill the supervisor, or last until the node stops listening.
+    // The report is sent first, because a running program may kill the supervisor, or last until
+    // the node stops listening.
     control::send_report(control, &Report::Confined(enforced))?;
 
     command.stdin(input.map_or_else(Stdio::piped, Stdio::from));
@@ -150,13 +153,13 @@ fn confine_and_start(plan: &Plan, input: Option<OwnedFd>, control: &UnixStream) 
     Ok(Started { child, calls, emulation })
 }
 
-/// What every tier takes from a program.
+/// Drops the privileges that no tier leaves to a program.
 fn drop_privileges(may_make_a_sandbox: bool) -> Result<()> {
     // A core dump would carry the run's environment to wherever the host collects them.
     process::setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) })?;
 
     let none = CapabilitySet::empty();
-    // Root needs this one to be root in a user namespace.
+    // Root needs `CAP_SETFCAP` to map itself to root in a new user namespace.
     let wanted = if may_make_a_sandbox { CapabilitySet::SETFCAP } else { none };
     let kept = wanted & rustix::thread::capabilities(None)?.permitted;
     let capabilities = CapabilitySets { effective: kept, permitted: kept, inheritable: none };

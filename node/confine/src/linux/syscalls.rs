@@ -1,4 +1,4 @@
-//! Seccomp: closes the ways round a boundary of files and network.
+//! Seccomp: blocks the system calls that would bypass the file and network restrictions.
 
 use std::collections::BTreeMap;
 
@@ -119,7 +119,7 @@ fn denied_on_both_tiers() -> Result<Rules> {
         denied.insert(call, vec![all_of([CLONE_FLAGS.has(libc::CLONE_NEWUSER)])?]);
     }
 
-    // These type into a terminal, and the owner's shell would run what they typed.
+    // These ioctls inject input into a terminal, which the owner's shell would then run.
     let typing =
         [libc::TIOCSTI, libc::TIOCLINUX].map(|request| all_of([IOCTL_REQUEST.is(request as i32)]));
     denied.insert(libc::SYS_ioctl, typing.into_iter().collect::<Result<_>>()?);
@@ -139,7 +139,7 @@ fn denied_without_namespaces() -> Result<Rules> {
     let mut denied = denied_on_both_tiers()?;
     denied.extend(always(SHARED_WITH_HOST));
 
-    // A limit set on another process kills it as surely as a signal.
+    // Setting a resource limit on another process can kill it, just as a signal can.
     denied.insert(libc::SYS_prlimit64, vec![all_of([PRLIMIT_PID.is_not(OWN_PROCESS)])?]);
 
     // Either socket of a datagram pair can send to any address.
@@ -225,10 +225,10 @@ fn answer_with(errno: i32, rules: Rules) -> Result<()> {
 fn send_to_supervisor(rules: Rules) -> Result<Calls> {
     // Seccompiler has no action for user notification. The filter is compiled with another action,
     // which is then replaced.
-    let stand_in = SeccompAction::Trace(0);
-    let mut program = compile(rules, stand_in.clone())?;
-    let stand_in = u32::from(stand_in);
-    for instruction in program.iter_mut().filter(|instruction| instruction.k == stand_in) {
+    let temporary_action = SeccompAction::Trace(0);
+    let mut program = compile(rules, temporary_action.clone())?;
+    let temporary_action = u32::from(temporary_action);
+    for instruction in program.iter_mut().filter(|instruction| instruction.k == temporary_action) {
         instruction.k = libc::SECCOMP_RET_USER_NOTIF;
     }
     Calls::intercept(&program).map_err(seccompiler::Error::Seccomp)

@@ -1,8 +1,8 @@
-//! Unix sockets of the run's own on `landlock`, where the kernel keeps it from all others.
+//! Private Unix sockets for a run on `landlock`, on kernels that can block all other Unix sockets.
 //!
-//! The kernel is left to `connect`, since Landlock judges that. The supervisor does each `bind` and
-//! `listen`, since Landlock would let a run take an abstract name, such as the X server's, and wait
-//! there for the owner's programs.
+//! `connect` is passed to the kernel, since Landlock checks it. The supervisor performs each `bind`
+//! and `listen`, since Landlock would let a run take an abstract name, such as the X server's, and
+//! wait there for the owner's programs.
 
 use std::{io, os::fd::OwnedFd, thread};
 
@@ -29,13 +29,13 @@ use crate::{Access, RefusedSocket, Result};
 const FAMILY_BYTES: usize = size_of::<libc::sa_family_t>();
 
 pub struct UnixSockets {
-    /// Allows a socket's file only where the run may write.
+    /// The ruleset that allows a socket file to be created only where the run may write.
     places: RulesetCreated,
 }
 
 impl UnixSockets {
-    /// Denies the calling thread every TCP connection that it makes itself. A run could otherwise
-    /// turn a `connect` that is left to the kernel into one of those.
+    /// Forbids the calling thread to make TCP connections itself. A run could otherwise turn a Unix
+    /// `connect` that was passed to the kernel into a TCP one.
     pub fn confine(access: &Access) -> Result<Self> {
         let strict = || Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
         strict()
@@ -107,7 +107,8 @@ impl UnixSockets {
     }
 }
 
-/// Confines the calling thread for good, so that the kernel judges where the path leads.
+/// Confines the calling thread irreversibly before it binds, so that Landlock checks where the path
+/// really leads.
 fn bind_within(
     places: RulesetCreated,
     socket: &OwnedFd,

@@ -34,8 +34,8 @@ enum Event {
 
 /// Feeds `input` to the program, and returns how it ended once none of its processes is left.
 ///
-/// If it succeeds and some are still alive, `let_them_stay` is asked. They then live until the node
-/// leaves, or they pass a limit.
+/// If the program succeeds and some of its processes are still alive, `let_them_stay` decides
+/// whether they may remain. They then live until the node disconnects, or they exceed a limit.
 pub fn watch(
     mut child: Child,
     input: String,
@@ -98,7 +98,8 @@ fn ending_of(status: WaitStatus) -> Ending {
     Ending::Signalled(status.terminating_signal().unwrap_or_default())
 }
 
-/// `None` if no process is left before anything else has happened.
+/// Waits for the event that ends the program. `None` if its last process exits before any such
+/// event.
 fn wait_for_ending(events: &Receiver<Event>, limits: RunLimits) -> Option<Ending> {
     loop {
         match events.recv_timeout(LIMIT_CHECK_INTERVAL) {

@@ -6,7 +6,7 @@ use std::{
     path::Path,
 };
 
-use super::{create_private_dir, create_private_file, despite_locks};
+use super::{create_private_dir, create_private_file, retry_while_locked};
 
 /// Replaces `path` in one step, so that a crash leaves either the old content or the new.
 pub fn write_private(path: &Path, content: &[u8]) -> io::Result<()> {
@@ -23,7 +23,7 @@ fn write_beside_and_rename(path: &Path, content: &[u8]) -> io::Result<()> {
     file.as_file().sync_all()?;
 
     let mut written = file.into_temp_path();
-    despite_locks(|| fs::rename(&written, path))?;
+    retry_while_locked(|| fs::rename(&written, path))?;
     written.disable_cleanup(true);
     Ok(())
 }

@@ -114,7 +114,8 @@ impl Call {
         self
     }
 
-    /// The same, for an input that may be too large to hold.
+    /// Like [`input`](Self::input), but reads from a file, for an input too large to hold in
+    /// memory.
     pub fn input_from(mut self, file: fs::File) -> Self {
         self.command.stdin(file);
         self
@@ -130,7 +131,8 @@ impl Call {
         .await
     }
 
-    /// The same into a new file, for an output that may be too large to hold.
+    /// Like [`output`](Self::output), but writes to a new file, for an output too large to hold in
+    /// memory.
     pub async fn output_to(self, path: &Path) -> Result<()> {
         let mut file = tokio::fs::File::create(path).await?;
         self.stream(|mut stdout| async move {

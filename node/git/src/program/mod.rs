@@ -17,11 +17,12 @@ use crate::{Error, Result};
 
 pub use call::Call;
 
-/// The first to have `GIT_CONFIG_GLOBAL`, and to ignore a `.gitattributes` that is a link.
+/// The first Git version to support `GIT_CONFIG_GLOBAL`, and to ignore a `.gitattributes` that is a
+/// link.
 const MIN_VERSION: [u32; 2] = [2, 32];
 const SHA1_HEX_DIGITS: usize = 40;
 
-/// The owner's variables that a push needs to get through a company's network.
+/// The owner's variables that a push needs to get through a corporate network.
 const NETWORK_VARIABLES: &[&str] = &[
     "HTTPS_PROXY",
     "ALL_PROXY",
@@ -34,7 +35,7 @@ const NETWORK_VARIABLES: &[&str] = &[
     "CURL_CA_BUNDLE",
     "SystemRoot",
 ];
-/// The owner's Git settings that it needs for the same reason.
+/// The owner's Git settings that a push needs to get through a corporate network.
 const NETWORK_SETTINGS: &[&str] = &[
     "http.proxy",
     "http.proxyauthmethod",
@@ -58,7 +59,7 @@ const REPOSITORY_VARIABLES: &[&str] = &[
     "GIT_SHALLOW_FILE",
 ];
 
-/// The variables with which Git goes by its Git directory alone.
+/// The variables that make Git ignore all configuration outside its Git directory.
 pub const NO_OTHER_CONFIG: [(&str, &str); 4] = [
     ("GIT_CONFIG_GLOBAL", "/dev/null"),
     ("GIT_CONFIG_NOSYSTEM", "1"),
@@ -70,7 +71,7 @@ pub const NO_OTHER_CONFIG: [(&str, &str); 4] = [
 pub struct Git {
     pub program: PathBuf,
     pub version: String,
-    /// All that a sealed call gets of the owner's environment.
+    /// The only variables of the owner's that a [`sealed`](Self::sealed) call gets.
     sealed_env: Vec<(String, String)>,
     /// Read from the owner's config at start, before any run could have changed it.
     pub network_settings: Vec<ConfigEntry>,
@@ -120,7 +121,8 @@ impl Git {
         Call::new(command, git_dir, args)
     }
 
-    /// The same, on whichever repository holds `dir`. Only for looking, before the run starts.
+    /// Like [`as_owner`](Self::as_owner), on whichever repository contains `dir`. Only for
+    /// read-only commands, before the run starts.
     pub fn as_owner_in<'a>(&self, dir: &Path, args: impl IntoIterator<Item = &'a str>) -> Call {
         // Without this, even `status` rewrites the index.
         self.as_owner(dir, args).discovering_from(dir).env("GIT_OPTIONAL_LOCKS", "0")

@@ -31,7 +31,8 @@ impl Call {
     }
 }
 
-/// Git has one exit code for all of these, so its words decide. They are never translated here.
+/// Git has one exit code for all of these failures, so its message decides. The node's Git calls
+/// never have their messages translated.
 fn classified(error: Error) -> Error {
     const STATUS: &str = "(returned error:|HTTP|response|HTTP code) ";
     static PASSING_STATUS: LazyLock<Regex> =
@@ -40,7 +41,8 @@ fn classified(error: Error) -> Error {
         let refusals = [
             &format!(r"{STATUS}[34]\d\d\b"),
             r"Authentication failed|could not read Username|Permission denied \(",
-            // With the next word, so that a repository or a branch of that name does not count.
+            // The next word is matched too, so that a repository or a branch of that name does not
+            // count.
             "certificate [a-z]|exists; cannot create",
             r"epository.* not found|couldn't find remote ref|\[rejected\]",
         ];

@@ -36,7 +36,7 @@ impl Aside {
             Err(error) => return Err(error),
         }
         let mut origins = self.origins();
-        os::despite_locks(|| fs::rename(&path, self.place(origins.len())))?;
+        os::retry_while_locked(|| fs::rename(&path, self.place(origins.len())))?;
         origins.push(path);
         Ok(())
     }
@@ -46,7 +46,7 @@ impl Aside {
         for (number, origin) in self.origins().drain(..).enumerate().rev() {
             // An empty directory stands in for a submodule's.
             let _ = fs::remove_dir(&origin);
-            os::despite_locks(|| fs::rename(self.place(number), &origin))?;
+            os::retry_while_locked(|| fs::rename(self.place(number), &origin))?;
         }
         Ok(())
     }
@@ -55,7 +55,7 @@ impl Aside {
     pub async fn discard(&self) -> io::Result<()> {
         let taken = mem::take(&mut *self.origins()).len();
         for number in 0..taken {
-            tree::remove_at_leisure(&self.place(number)).await?;
+            tree::remove_async(&self.place(number)).await?;
         }
         Ok(())
     }

@@ -54,7 +54,7 @@ pub async fn extract(git: &Git, staging: &Path, store: &Path, wanted: Extent) ->
     Ok(extent)
 }
 
-/// The same if the cached packs hold just what is wanted.
+/// A faster [`extract`] for when the cached packs hold exactly what is wanted: it moves them whole.
 pub fn take_whole(staging: &Path, store: &Path, extent: &Extent) -> Result<()> {
     lay_out(store, extent)?;
     Ok(fs::rename(staging.join("objects/pack"), store.join("objects/pack"))?)

@@ -42,7 +42,7 @@ pub async fn fetch(
 ) -> Result<(Tips, String)> {
     let url = from.url.as_str();
     let staging = store.with_added_extension("+staging");
-    tree::remove_at_leisure(&staging).await?;
+    tree::remove_async(&staging).await?;
     if let Some(cached) = cache.copy_out(url, &staging).await {
         match fetch_on_top(git, cache, (&staging, store), from, &cached).await {
             Err(error @ Error::ForgeRefused(_)) => {
@@ -50,7 +50,7 @@ pub async fn fetch(
                 return Err(error);
             }
             // The cache may be the cause.
-            Err(error) if !error.may_pass() => tree::remove_at_leisure(store).await?,
+            Err(error) if !error.may_pass() => tree::remove_async(store).await?,
             outcome => return outcome,
         }
     }
@@ -80,7 +80,7 @@ async fn fetch_on_top(
         let extent = extract::extract(git, staging, store, wanted).await?;
         cache.copy_in(from.url.as_str(), store, extent).await;
     }
-    tree::remove_at_leisure(staging).await?;
+    tree::remove_async(staging).await?;
     Ok((tips, tags))
 }
 

@@ -37,7 +37,8 @@ impl Root {
             .map_err(|cause| Error::UnusableRoot { path: path.to_owned(), cause })
     }
 
-    /// The same for `run` and `exec`, any number of which may share the root with one node.
+    /// Like [`open`](Self::open), for the `run` and `exec` commands. Any number of those may share
+    /// the root with one node.
     pub fn share(path: &Path, expiry: Expiry) -> Result<Self> {
         Self::lock_a_part(path, expiry)
             .map_err(|cause| Error::UnusableRoot { path: path.to_owned(), cause })
@@ -63,8 +64,8 @@ impl Root {
         Self::with(&path, runs, lock, expiry)
     }
 
-    /// Each process has a directory, and holds the lock of that name. One whose lock is free has
-    /// ended, so its files can go.
+    /// Each process has its own directory, and holds the lock file of the same name. A free lock
+    /// means that its process has ended, so that directory can be removed.
     fn lock_a_part(path: &Path, expiry: Expiry) -> io::Result<Self> {
         let path = create(path)?;
         let parts = path.join("fleet-node-local");
@@ -144,11 +145,11 @@ impl RunDir {
 
     /// Removes one part, if it is there.
     pub async fn remove_part(&self, part: &str) -> io::Result<()> {
-        tree::remove_at_leisure(&self.0.join(part)).await
+        tree::remove_async(&self.0.join(part)).await
     }
 
     /// Removes all of the run's files.
     pub async fn remove(&self) -> io::Result<()> {
-        tree::remove_at_leisure(&self.0).await
+        tree::remove_async(&self.0).await
     }
 }

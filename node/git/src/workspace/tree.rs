@@ -15,7 +15,7 @@ use crate::{Error, Result};
 
 /// Well under every system's limit on a path.
 const LONG_PATH_BYTES: usize = 1024;
-/// In a directory with a longer path than this, a file may be beyond any path's reach.
+/// In a directory with a longer path than this, a file's path may exceed the system's limit.
 const DEEPEST_DIRECTORY_BYTES: usize = if cfg!(windows) { 32_000 } else { 3_800 };
 const MAX_GIT_FILE_BYTES: u64 = 8 * 1024;
 
@@ -34,8 +34,8 @@ pub fn below(root: &Path, relative: &str) -> Result<PathBuf> {
     Ok(path)
 }
 
-/// The same while a process of the run may be alive. It changes nothing, and what it says may at
-/// once be untrue, so the path is only for use inside the boundary.
+/// Like [`below`], for use while a process of the run may be alive. It changes nothing on disk. The
+/// run can invalidate the check at once, so the path must only be used inside the boundary.
 pub fn look_below(root: &Path, relative: &str) -> Result<PathBuf> {
     let is_a_directory =
         |dir: &Path| root.join(dir).symlink_metadata().is_ok_and(|found| found.is_dir());
@@ -48,11 +48,12 @@ pub fn look_below(root: &Path, relative: &str) -> Result<PathBuf> {
 /// Removes whatever is at `path`, however deep it goes and whatever its permissions.
 pub fn remove(path: &Path) -> io::Result<()> {
     let path = os::literal(path)?;
-    os::despite_locks(|| try_to_remove(&path))
+    os::retry_while_locked(|| try_to_remove(&path))
 }
 
-/// The same off the node's one thread, since it can take long.
-pub async fn remove_at_leisure(path: &Path) -> io::Result<()> {
+/// Runs [`remove`] on a blocking thread, since it can take long and the node has only one async
+/// thread.
+pub async fn remove_async(path: &Path) -> io::Result<()> {
     let path = path.to_owned();
     tokio::task::spawn_blocking(move || remove(&path)).await?
 }
@@ -112,11 +113,11 @@ pub struct Inert {
     pub has_attributes: bool,
     /// The directories below the top that were repositories of their own, relative to the top.
     pub repositories: Vec<PathBuf>,
-    /// Those that were worktrees, as `git worktree add` makes them.
+    /// The directories that were worktrees, as `git worktree add` makes them.
     pub worktrees: Vec<PathBuf>,
     /// What was taken out because no commit can hold it: a named pipe, say, or too deep a directory.
     pub unrecordable: Vec<PathBuf>,
-    /// The directories among those.
+    /// The directories among `unrecordable`.
     pub too_deep: Vec<PathBuf>,
 }
 

@@ -176,7 +176,7 @@ impl Pace {
         }
     }
 
-    /// The same for how long unpushed work is kept.
+    /// How long unpushed work is kept: the `stored` settings, overridden by any flags given.
     pub fn retention(&self, stored: Retention) -> Retention {
         Retention {
             max_age_days: self.workspace_max_age.or(stored.max_age_days),

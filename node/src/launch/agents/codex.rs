@@ -122,8 +122,8 @@ impl Agent for Codex {
         Ok(arguments(options))
     }
 
-    /// Its sandbox cannot start inside the node's. Every command would fail, and Codex would still
-    /// exit with 0.
+    /// Codex's sandbox cannot start inside the node's. Every command would fail, and Codex would
+    /// still exit with 0.
     fn makes_a_sandbox(&self, options: &CliOptions) -> bool {
         !options.execution.skips_permissions() && !options.is_confined
     }
@@ -211,15 +211,15 @@ fn config(options: &CliOptions) -> String {
         "features = { plugins = false, apps = false, unbounded_connection_retries = false }".into(),
         // Codex loads no settings from a project that it does not trust.
         format!("projects.{root}.trust_level = \"untrusted\""),
-        // In such a project it would want approval for each command, and there is nobody to ask.
-        // Its own sandbox, or the node's, is what holds them.
+        // In an untrusted project Codex would want approval for each command, and there is nobody
+        // to ask. Its own sandbox, or the node's, confines the commands instead.
         "approval_policy = \"never\"".into(),
         // Its sandbox makes and removes mount points in each directory that it may write. Two jobs
         // that both had `/tmp` would remove each other's, and a command would fail to start.
         "sandbox_workspace_write.exclude_slash_tmp = true".into(),
     ];
     if cfg!(windows) {
-        // Without this its sandbox there is read-only, whatever the flag says.
+        // Without this, Codex's sandbox on Windows is read-only, whatever the flag says.
         lines.push("windows.sandbox = \"unelevated\"".into());
     }
 
@@ -310,7 +310,7 @@ struct Failure {
 impl Call {
     fn was_denied(&self) -> bool {
         let wanted_approval = self.error.as_ref().is_some_and(|it| it.message.contains("approval"));
-        // So it goes with every command on a host that allows no user namespaces.
+        // Every command fails in this way on a host that allows no user namespaces.
         let lacked_a_sandbox = self.status == "failed"
             && self.aggregated_output.as_ref().is_some_and(|it| it.starts_with("bwrap: "));
         self.status == "declined" || wanted_approval || lacked_a_sandbox

@@ -85,20 +85,23 @@ pub trait Agent: Sync {
     /// Reads what it printed. The run can write there too, so this must not fail on any input.
     fn parse(&self, stdout: &[u8]) -> Outcome;
 
-    /// The same for what became of the model's tool calls.
+    /// Reads from the CLI's output what became of the model's tool calls. Like `parse`, this must
+    /// not fail on any input.
     fn tool_calls(&self, stdout: &[u8], stderr: &[u8]) -> ToolCalls;
 }
 
-/// The CLI is started so, and its input is held open until the login has changed.
+/// How to start a CLI so that it refreshes its login. Its standard input is held open until the
+/// login has changed.
 pub struct Refresh {
     pub args: &'static [&'static str],
     pub variables: &'static [(&'static str, &'static str)],
     pub input: &'static str,
-    /// It leaves alone a token that has longer than this to live.
+    /// The CLI refreshes only a token that expires within this time.
     pub acts_within: Duration,
 }
 
-/// A CLI with nobody to ask denies a call, goes on, and exits with 0.
+/// What became of the model's tool calls. The exit code does not show it: a CLI with nobody to ask
+/// for approval denies a call, goes on, and exits with 0.
 #[derive(Default)]
 pub struct ToolCalls {
     pub denied: usize,

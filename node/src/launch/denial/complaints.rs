@@ -39,7 +39,7 @@ impl Complaints {
         Self(Redactor::default().mask(printed).to_string())
     }
 
-    /// The last first.
+    /// The lines that complain about a file, the last line first.
     pub fn about_files(&self) -> impl Iterator<Item = FileComplaint<'_>> {
         let lines = self.0.rsplit(['\n', '\r']).filter(|line| line.len() <= MAX_LINE_BYTES);
         lines.filter(|line| tells_of_a_file(line)).take(MAX_LINES).map(|line| FileComplaint {
@@ -50,7 +50,7 @@ impl Complaints {
     }
 
     pub fn tell_of_no_permission(&self) -> bool {
-        // The second is all that Gradle says of its UDP socket.
+        // The `usable ... IP` message is all that Gradle prints when its UDP socket is refused.
         says!(&self.0, "not permitted|EPERM|usable (wildcard|local) IP")
     }
 

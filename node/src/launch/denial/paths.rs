@@ -17,7 +17,7 @@ use super::{
 const MAX_DENIALS: usize = 5;
 /// The kernel reads no more of a script's first line.
 const MAX_FIRST_LINE_BYTES: u64 = 256;
-/// A confined program has its own view of these, of which the host's says nothing.
+/// A confined program has its own view of these directories, so the host's view proves nothing.
 const NOT_THE_HOSTS: [&str; 2] = ["/proc", "/dev"];
 /// To allow one of these would open the files of the owner's other programs.
 const SHARED: Remedy = Remedy::Advice(

@@ -50,8 +50,8 @@ pub fn copy_cache(source: &Path, target: &Path, interrupted: &CancellationToken)
     Ok(())
 }
 
-/// The owner's own tools may be at work in the cache, or have left a file of root's there. A
-/// package manager fetches what it misses.
+/// Whether a file that failed to copy can be skipped. The owner's own tools may be changing the
+/// cache, or may have left a file there that root owns. A package manager fetches what is missing.
 fn can_be_done_without(error: &io::Error) -> bool {
     [ErrorKind::NotFound, ErrorKind::PermissionDenied].contains(&error.kind())
 }
@@ -65,7 +65,7 @@ fn copy_entry(source: &Path, target: &Path, relative: &Path) -> io::Result<Vec<P
         os::create_private_dir(&to)?;
         return fs::read_dir(from)?.map(|entry| Ok(relative.join(entry?.file_name()))).collect();
     }
-    // Of two caches with a place in common, the first counts.
+    // If two caches have a file at the same place, the first one wins.
     if to.symlink_metadata().is_ok() {
         return Ok(Vec::new());
     }

@@ -14,8 +14,8 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use tokio_util::sync::CancellationToken;
 
-/// The parts of the home that hold credentials and no cache. What holds one of these is no cache
-/// either.
+/// The parts of the home that hold credentials and no cache. A directory that contains one of these
+/// is refused as a cache too.
 const NO_CACHES: &[&str] = &[
     ".aws",
     ".azure",

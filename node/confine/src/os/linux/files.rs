@@ -45,12 +45,14 @@ pub fn restore_access(path: &Path, metadata: &fs::Metadata) -> io::Result<()> {
     fs::set_permissions(path, fs::Permissions::from_mode(mode | needed))
 }
 
-/// Makes `change` once: on Linux, no lock keeps a file from being removed or replaced.
-pub fn despite_locks(mut change: impl FnMut() -> io::Result<()>) -> io::Result<()> {
+/// Calls `change` once. On Linux no lock keeps a file from being removed or replaced, so there is
+/// nothing to retry.
+pub fn retry_while_locked(mut change: impl FnMut() -> io::Result<()>) -> io::Result<()> {
     change()
 }
 
-/// The form of `path` below which no name has a special meaning. On Linux, none has.
+/// The form of `path` below which no file name has a special meaning. On Linux that is `path`
+/// itself.
 pub fn literal(path: &Path) -> io::Result<PathBuf> {
     Ok(path.to_owned())
 }

@@ -1,7 +1,7 @@
-//! Holds processes still.
+//! Freezes processes with `ptrace`.
 //!
-//! `SIGSTOP` would not do, since a timer can send `SIGCONT`. Nothing but its tracer resumes a
-//! traced thread, and the kernel lets them all go when that tracer ends.
+//! `SIGSTOP` would not do, since a timer can send `SIGCONT`. Only its tracer can resume a traced
+//! thread, and the kernel resumes all such threads when the tracer exits.
 
 use std::{
     collections::HashSet,
@@ -18,16 +18,17 @@ use super::processes::children_of;
 
 const PATIENCE: Duration = Duration::from_secs(3);
 const PAUSE: Duration = Duration::from_millis(1);
-/// An orphan moves to another parent, and one look could miss it on its way.
+/// How many scans of the process tree must find nothing new. A single scan could miss an orphan
+/// while it is being reparented.
 const QUIET_LOOKS: usize = 2;
 
-/// The processes go on when this is dropped.
+/// Frozen processes, which resume when this is dropped.
 pub struct Frozen {
     _tracer: mpsc::Sender<()>,
 }
 
 impl Frozen {
-    /// Stops every descendant of `ancestors`, and not those themselves.
+    /// Freezes every descendant of `ancestors`, but not the ancestors themselves.
     pub async fn below(ancestors: Vec<Pid>) -> io::Result<Self> {
         let (hold, released) = mpsc::channel();
         let (tell, outcome) = oneshot::channel();
@@ -66,7 +67,8 @@ fn threads_below(ancestors: &[Pid]) -> Vec<i32> {
     let mut unvisited: Vec<_> = ancestors.iter().copied().flat_map(children_of).collect();
     let mut threads = Vec::new();
     while let Some(process) = unvisited.pop() {
-        // Listed even if it has just ended, so that this look does not count as quiet.
+        // It is listed even if it has just exited, so that this scan counts as having found
+        // something new.
         let id = process.as_raw_nonzero().get();
         threads.push(id);
         let others = fs::read_dir(format!("/proc/{id}/task")).into_iter().flatten().flatten();
@@ -76,7 +78,7 @@ fn threads_below(ancestors: &[Pid]) -> Vec<i32> {
     threads
 }
 
-/// The letter after the thread's name, which may itself hold brackets.
+/// The thread's state letter in `/proc`. It follows the thread's name, which may contain brackets.
 fn state_of(thread: i32) -> Option<char> {
     let status = fs::read(format!("/proc/{thread}/stat")).ok()?;
     String::from_utf8_lossy(&status).rsplit_once(") ")?.1.chars().next()

@@ -15,8 +15,8 @@ use rustix::{
     process::{self, DumpableBehavior, Pid, Signal, WaitOptions},
 };
 
-/// Adopts orphans, hides this process's memory and environment from others of the same user, and
-/// keeps the descriptors that it inherited from its children.
+/// Makes this process adopt orphans, hides its memory and environment from other processes of the
+/// same user, and stops its children from inheriting the descriptors that it inherited.
 pub fn guard_process() -> io::Result<()> {
     process::set_child_subreaper(Some(process::getpid()))?;
 
@@ -45,7 +45,8 @@ fn close_inherited_descriptors_on_exec() -> io::Result<()> {
     Ok(())
 }
 
-/// Has the child of `command`, and no other, inherit `descriptor`. Returns its number there.
+/// Makes the child of `command`, and no other child, inherit `descriptor`. Returns the descriptor's
+/// number in the child.
 pub fn hand_down(command: &mut tokio::process::Command, descriptor: OwnedFd) -> RawFd {
     let number = descriptor.as_raw_fd();
     #[allow(unsafe_code)]
@@ -80,8 +81,8 @@ pub fn spawn(command: &mut tokio::process::Command) -> io::Result<Child> {
     Ok(Child { process, pid, tether: None })
 }
 
-/// The same, and the kernel kills the child's whole process group as soon as the handle is dropped
-/// or the node dies.
+/// Like [`spawn`], but the kernel kills the child's whole process group as soon as the handle is
+/// dropped or the node dies.
 ///
 /// The group holds one end of a pipe, and has asked for `SIGKILL` in place of the usual signal that
 /// says that the other end has closed.

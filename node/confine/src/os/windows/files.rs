@@ -71,7 +71,7 @@ pub fn restore_access(path: &Path, metadata: &fs::Metadata) -> io::Result<()> {
 }
 
 /// Repeats `change` for three seconds, in which a virus scanner or an indexer may let go of a file.
-pub fn despite_locks(mut change: impl FnMut() -> io::Result<()>) -> io::Result<()> {
+pub fn retry_while_locked(mut change: impl FnMut() -> io::Result<()>) -> io::Result<()> {
     for _ in 0..LOCK_RETRIES {
         match change() {
             Err(error) if may_come_from_a_lock(&error) => thread::sleep(LOCK_RETRY_PAUSE),
