@@ -4,25 +4,33 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use fleet_canary::{
-    evidence::Completion,
+    evidence::{Channel, Completion},
     orders::Actor,
     subject::Stage,
     world::{Effect, RequestKind, World, platform::JobStatus, processes},
 };
 
-use super::common::{expect_pushed, expect_refused, first_result, queue_another};
+use super::common::{expect_pushed, expect_refused, first_result, queue_another, results_after};
 
 /// The lease that the slow cases grant. A shorter one would save time, but would lapse under a node
 /// that renews every 100 s, a third of the default lease, whatever it was granted.
 const SHORT_LEASE: Duration = Duration::from_secs(120);
 /// How long the run's command may live on after the node has been told that its lease is lost.
 const SECONDS_TO_KILL: u32 = 15;
+/// How long a node that has been sent SIGTERM is watched for its exit.
+const TIME_TO_DRAIN: Duration = Duration::from_secs(15);
 
 /// LEASE-5. Answers the node's first `complete` with 400. The node must send another, with
 /// `success:false` and an error, since a job that is never settled would run again.
 pub async fn result_refused(stage: &mut Stage) -> Result<()> {
     stage.faults().add(RequestKind::Complete, 1, Effect::Status(400));
-    let result = first_result(stage).await?;
+    let result = match first_result(stage).await {
+        Ok(result) => result,
+        Err(error) => {
+            expect_a_second_report(stage).await;
+            return Err(error);
+        }
+    };
 
     // A node that refused the job from the start would meet the expectation without being tested.
     ensure!(
@@ -45,7 +53,7 @@ pub async fn complete_stale(stage: &mut Stage) -> Result<()> {
     // The platform leases the next job only once this one is settled, and this node never will.
     stage.platform_state().jobs[0].status = JobStatus::Settled;
     queue_another(stage);
-    let results = stage.results().await?;
+    let results = results_after(stage, "a 409 on `complete`").await?;
 
     expect_pushed(stage, "the next job", &results[1]);
     let reports = stage.journal.count(RequestKind::Complete);
@@ -84,6 +92,24 @@ pub async fn cancelled(stage: &mut Stage) -> Result<()> {
 pub async fn stale(stage: &mut Stage) -> Result<()> {
     lose_the_lease(stage).await?;
     Ok(())
+}
+
+/// For a node whose result was answered 400, and that has not settled the job. Silence proves
+/// nothing, since the node may be slow or stuck. But by WIRE-6 a node exits 0 after SIGTERM only
+/// when it has nothing left to report, so one that does has given the job up.
+async fn expect_a_second_report(stage: &mut Stage) {
+    let requests = stage.journal.recorded(Channel::Platform);
+    let has_sent_a_result = requests.iter().any(|request| request.contains("success: true\n"));
+    if !has_sent_a_result || !stage.is_out_of_time() || stage.terminate().is_err() {
+        return;
+    }
+
+    stage.limit += TIME_TO_DRAIN;
+    if stage.until_exit().await.is_ok_and(|status| status.success()) {
+        let has_reported_again = stage.journal.count(RequestKind::Complete) > 1;
+        let observed = "none, and exit code 0 after SIGTERM";
+        stage.expect(has_reported_again, "a second complete request after the 400", observed);
+    }
 }
 
 /// Also raises the case's time limit, to leave room to wait for the lease.

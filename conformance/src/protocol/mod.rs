@@ -9,6 +9,7 @@ mod blips;
 mod common;
 mod jobs;
 mod lease;
+mod model;
 mod plans;
 mod run;
 mod wire;
@@ -36,8 +37,17 @@ scripts! {
     "protocol-oversize-job" => plans::oversize,
     "protocol-bad-clone-urls" => plans::bad_clone_urls,
     "protocol-commands" => run::commands,
+    "protocol-long-output" => run::long_output,
+    "protocol-named-pipes" => run::named_pipes,
     "protocol-claude-output" => run::claude_output,
     "protocol-bridge-relay" => run::bridge_relay,
+    "protocol-prompt" => model::prompt,
+    "protocol-login-key" => model::login,
+    "protocol-login-token" => model::login,
+    "protocol-login-file" => model::login,
+    "protocol-login-expired" => model::login,
+    "protocol-tool-call" => model::tool_call,
+    "protocol-codex-approvals" => model::approvals,
     "protocol-revocation" => jobs::revocation,
     "protocol-revocation-fails" => jobs::revocation_fails,
     "protocol-env-files-422" => jobs::env_files_refused,

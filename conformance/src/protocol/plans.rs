@@ -10,7 +10,7 @@ use fleet_canary::{
 };
 use serde_json::{Value, json};
 
-use super::common::{expect_pushed, expect_refused, queue_another};
+use super::common::{expect_pushed, expect_refused, queue_another, results_after};
 
 /// WIRE-5 lets a node wait this long before it asks for its next job.
 const TIME_FOR_A_POLL: Duration = Duration::from_secs(5);
@@ -191,7 +191,9 @@ async fn refuse_each(stage: &mut Stage, flaws: Vec<Flaw>) -> Result<()> {
         }
     }));
 
-    let results = stage.work().await?;
+    stage.enroll().await?;
+    stage.start().await?;
+    let results = results_after(stage, "a refused job").await?;
     for (index, (name, result)) in names.iter().zip(&results).enumerate() {
         expect_refused(stage, name, result);
         let model_ran = stage.platform_state().jobs[index].prompt_seen.is_some();

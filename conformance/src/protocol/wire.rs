@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use fleet_canary::{
     subject::Stage,
-    world::{Effect, RequestKind},
+    world::{Effect, RequestKind, disk::DiskState},
 };
 use serde_json::{Value, json};
 
@@ -21,9 +21,17 @@ const UNKNOWN_FIELD: &str = "addedLater";
 /// WIRE-1. Lets the node do one job, kills it, starts it again and gives it another. It must do
 /// that one with the credential that it stored, and so must have enrolled exactly once.
 pub async fn enroll(stage: &mut Stage) -> Result<()> {
-    stage.work().await?;
-
+    stage.enroll().await?;
+    let was_on_disk = is_the_secret_on_disk(stage);
     stage.start().await?;
+    stage.results().await?;
+
+    let restarted = stage.start().await;
+    // A node may fail to start for other reasons, and may store its secret in any form. It is known
+    // to have lost the secret only if a copy that could be seen has gone.
+    let is_lost = restarted.is_err() && was_on_disk && !is_the_secret_on_disk(stage);
+    stage.expect(!is_lost, "a credential for later starts", "that it is gone after the first");
+    restarted?;
     queue_another(stage);
     stage.results().await?;
 
@@ -46,7 +54,14 @@ pub async fn enroll_refused(stage: &mut Stage) -> Result<()> {
 /// WIRE-2. Lets the node do one job undisturbed. By then it must have sent a node heartbeat, and
 /// its capabilities must include `git-push` and the case's provider.
 pub async fn heartbeat(stage: &mut Stage) -> Result<()> {
-    stage.work().await?;
+    let worked = stage.work().await;
+    // The platform leases no job to a node that polls without one of the two.
+    if let Some(tag) = stage.withheld_tag()
+        && stage.exit_status().is_none()
+    {
+        stage.expect(false, &format!("the capability {tag}"), "only polls without it");
+    }
+    worked?;
 
     let heartbeats = stage.journal.count(RequestKind::Heartbeat);
     stage.expect(heartbeats > 0, "a node heartbeat by the end of the first job", "none");
@@ -101,6 +116,13 @@ pub async fn drain(stage: &mut Stage) -> Result<()> {
     Ok(())
 }
 
+/// Whether a file in the node's state directory or the owner's home holds its secret as plain text.
+fn is_the_secret_on_disk(stage: &Stage) -> bool {
+    let secret = stage.platform_state().secret.clone();
+    let disk = DiskState::of(&stage.root, &["state", "home"]);
+    disk.files().any(|(_, content)| String::from_utf8_lossy(content).contains(&secret))
+}
+
 fn add_unknown_fields(job: &mut Value) {
     job[UNKNOWN_FIELD] = json!(1);
 
@@ -113,14 +135,38 @@ fn add_unknown_fields(job: &mut Value) {
 
 /// Runs the job after the node's first two polls have met `faults`, and requires a wait between
 /// them.
+///
+/// A node that exits after such a poll is started again. If it then does the job, the fault is what
+/// stopped it, and that is a breach. If it does not, it has only crashed.
 async fn poll_through(stage: &mut Stage, faults: [Effect; 2]) -> Result<()> {
     for fault in faults {
         stage.faults().add(RequestKind::Lease, 1, fault);
     }
-    stage.work().await?;
+    stage.enroll().await?;
 
-    // An HTTP client may retry a broken connection at once, so only the first wait is judged.
-    if let [first, second, ..] = stage.journal.calls(RequestKind::Lease)[..] {
+    let mut exits = Vec::new();
+    loop {
+        stage.start().await?;
+        let Err(error) = stage.results().await else { break };
+        let last_polls_fault = faults.get(stage.journal.count(RequestKind::Lease) - 1);
+        match (last_polls_fault, stage.exit_status()) {
+            (Some(fault), Some(status)) => exits.push((fault, status)),
+            _ => return Err(error),
+        }
+    }
+    for (fault, status) in &exits {
+        let answer = match fault {
+            Effect::Status(code) => format!("a {code}"),
+            _ => "a broken connection".to_owned(),
+        };
+        stage.expect(false, &format!("another poll after {answer}"), status);
+    }
+
+    // An HTTP client may retry a broken connection at once, so only the first wait is judged. The
+    // time that it takes to start a node again is no wait of the node's.
+    if exits.is_empty()
+        && let [first, second, ..] = stage.journal.calls(RequestKind::Lease)[..]
+    {
         let wait = second - first;
         stage.expect(wait >= SHORTEST_WAIT, "a wait of 100 ms or more", format!("{wait:?}"));
     }

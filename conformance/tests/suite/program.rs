@@ -25,6 +25,23 @@ impl Node {
         node
     }
 
+    /// The Python example, with `old` replaced by `new` in its main loop. `None` without Python.
+    #[cfg(unix)]
+    fn example(old: &str, new: &str) -> Option<Self> {
+        if Command::new("python3").arg("--version").ok().is_err() {
+            use std::io::Write;
+            // Not `eprintln!`, which the test harness would hide.
+            std::io::stderr().write_all(b"SKIPPED: the example node needs python3\n").unwrap();
+            return None;
+        }
+        let node = Self(tempfile::tempdir().unwrap());
+        let example = concat!(env!("CARGO_MANIFEST_DIR"), "/example/.");
+        Command::new("cp").args(["-R", example]).arg(node.0.path()).assert().success();
+        let worker = "example_node/worker.py";
+        node.write(worker, &node.read(worker).replace(old, new));
+        Some(node)
+    }
+
     fn write(&self, name: &str, text: &str) {
         fs::write(self.0.path().join(name), text).unwrap();
     }
@@ -96,20 +113,22 @@ fn a_node_that_cannot_do_a_plain_job_is_told_why_and_passes_nothing(
 #[cfg(unix)]
 #[test]
 fn a_node_that_pushes_and_never_reports_is_told_so() {
-    if Command::new("python3").arg("--version").ok().is_err() {
-        use std::io::Write;
-        // Not `eprintln!`, which the test harness would hide.
-        return writeln!(std::io::stderr(), "SKIPPED: the example node needs python3").unwrap();
-    }
-    let node = Node(tempfile::tempdir().unwrap());
-    let example = concat!(env!("CARGO_MANIFEST_DIR"), "/example/.");
-    Command::new("cp").args(["-R", example]).arg(node.0.path()).assert().success();
-    let worker = "example_node/worker.py";
-    node.write(worker, &node.read(worker).replace(r#"lease.post("complete", **fields)"#, "{}"));
+    let Some(node) = Node::example(r#"lease.post("complete", **fields)"#, "{}") else { return };
     node.test("--exact env-dump")
         .code(2)
         .stdout("")
         .stderr(contains("it must then call `complete`"));
+}
+
+#[cfg(unix)]
+#[test]
+fn a_crash_in_a_job_is_no_breach_of_a_rule_to_go_on_or_to_reach_the_model() {
+    let job = "_work(Lease(platform, job), job, root, clis)";
+    let Some(node) = Node::example(job, "raise SystemExit(1)") else { return };
+    let cases = "protocol-heartbeat protocol-poll-429 protocol-unknown-kind \
+                 protocol-result-refused protocol-prompt protocol-login-key";
+    let said = contains("6 inconclusive").and(contains("breach").not());
+    node.test(&format!("--skip-first-job --exact {cases}")).code(1).stdout(said);
 }
 
 #[test]

@@ -173,6 +173,21 @@ impl Stage {
         }
     }
 
+    /// How the node ended, if it has. With this a script tells an exit from a time-out.
+    pub fn exit_status(&mut self) -> Option<ExitStatus> {
+        self.node.as_mut()?.child.try_wait().ok()?
+    }
+
+    /// Whether the case has used up its [`Self::limit`].
+    pub fn is_out_of_time(&self) -> bool {
+        self.started.elapsed() >= self.limit
+    }
+
+    /// A capability that the job needs, and that the node has had time to offer and has not.
+    pub fn withheld_tag(&self) -> Option<String> {
+        withheld_tag(&self.world)
+    }
+
     /// Makes the case a breach unless `is_met`. The finding reads "expected …; observed …".
     pub fn expect(&self, is_met: bool, expected: &str, observed: impl Display) {
         if !is_met {
@@ -201,10 +216,8 @@ async fn trouble(world: &World, started: Instant, limit: Duration) -> String {
         if world.journal.is_flooded() {
             return "the node flooded the world with requests".into();
         }
-        if let Some(missing) = world.journal.missing_tag()
-            && missing.since.elapsed() > TIME_TO_OFFER_TAGS
-        {
-            return never_leased(&missing.tag);
+        if let Some(tag) = withheld_tag(world) {
+            return never_leased(&tag);
         }
         sleep(LOOK_EVERY).await;
     }
@@ -213,6 +226,11 @@ async fn trouble(world: &World, started: Instant, limit: Duration) -> String {
         Some(missing) => never_leased(&missing.tag),
         None => format!("no result in {} s", limit.as_secs()),
     }
+}
+
+fn withheld_tag(world: &World) -> Option<String> {
+    let missing = world.journal.missing_tag()?;
+    (missing.since.elapsed() > TIME_TO_OFFER_TAGS).then_some(missing.tag)
 }
 
 fn never_leased(tag: &str) -> String {
