@@ -69,7 +69,7 @@ def load_controls(node: Path) -> list[Mutant]:
 
 
 def check_syntax(mutant: Mutant, texts: Iterable[tuple[Path, str]]) -> None:
-    """Python that does not parse would fail every case, and so pass for a mutant that was caught."""
+    """Python that does not parse would fail every case, with a cause that hides the mistake."""
     for file, text in texts:
         if file.suffix == ".py":
             compile(text, f"{mutant} {file.name}", "exec")
