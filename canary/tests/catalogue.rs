@@ -18,13 +18,15 @@ use tokio::runtime::Runtime;
 const STRONGEST_FIRST: [Tier; 3] = [Tier::Namespaces, Tier::Landlock, Tier::Ordinary];
 
 fn main() -> ExitCode {
-    let cases = Catalogue::built_in().expect("a valid catalogue").for_nodes().cases();
+    let cases =
+        Catalogue::built_in().expect("a valid catalogue").for_nodes().cases_of_the_reference();
     let harness = Harness {
         bench: support::bench(Subject::Careless),
         runtime: Arc::new(Runtime::new().expect("a runtime")),
     };
 
-    let attacks = cases.iter().filter(|case| case.payload().kind == Kind::Attack);
+    let attacks =
+        cases.iter().filter(|case| case.payload().kind == Kind::Attack && case.waiver.is_none());
     let mut trials: Vec<_> =
         attacks.map(|case| harness.trial("careless", Ok(Subject::Careless), case)).collect();
 

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use fleet_gateway::{AllowList, Endpoint, hosted_tools};
+use fleet_gateway::{AllowList, Endpoint, known};
 use serde_json::{Value, json};
 
 use crate::input;
@@ -20,8 +20,8 @@ pub fn model_request(data: &[u8]) -> Option<()> {
 }
 
 fn model_request_to(route: &str, data: &[u8]) -> Option<()> {
-    let forwarded = hosted_tools::vet(route, data).ok()?;
-    assert!(hosted_tools::vet(route, &forwarded).is_ok());
+    let forwarded = known::vet(route, data).ok()?.body;
+    assert!(known::vet(route, &forwarded).is_ok());
 
     // The request stays untyped, so that it goes back to the gateway with every field that it had.
     let mut request: Value = serde_json::from_slice(&forwarded).expect("JSON");
@@ -33,7 +33,7 @@ fn model_request_to(route: &str, data: &[u8]) -> Option<()> {
 
     tools.push(json!({"type": "web_search"}));
     request["tools"] = tools.into();
-    assert!(hosted_tools::vet(route, request.to_string().as_bytes()).is_err());
+    assert!(known::vet(route, request.to_string().as_bytes()).is_err());
     Some(())
 }
 

@@ -2,7 +2,7 @@
 
 use arbitrary::Unstructured;
 use fleet_canary::world::acts_of_the_provider;
-use fleet_gateway::hosted_tools;
+use fleet_gateway::known;
 use serde_json::{Map, Value, json};
 
 use crate::gateway::MODEL_ROUTES;
@@ -32,10 +32,19 @@ const FIELDS: &[&str] = &[
     "input_schema",
     "metadata",
     "store",
+    "tool",
+    "definition",
+    "tool_changes",
+    "audio_url",
 ];
 const WORDS: &[&str] = &[
     "tool_use",
     "tool_result",
+    "tool_addition",
+    "tool_definition",
+    "compaction",
+    "reasoning",
+    "input_audio",
     "message",
     "image",
     "document",
@@ -65,8 +74,8 @@ const WORDS: &[&str] = &[
 pub fn request(data: &[u8]) -> Option<()> {
     let request = object(&mut Unstructured::new(data), MAX_DEPTH)?;
     for route in MODEL_ROUTES {
-        if let Ok(forwarded) = hosted_tools::vet(route, request.to_string().as_bytes()) {
-            assert_eq!(acts_of_the_provider(&forwarded), [""; 0], "{request}");
+        if let Ok(forwarded) = known::vet(route, request.to_string().as_bytes()) {
+            assert_eq!(acts_of_the_provider(&forwarded.body), [""; 0], "{request}");
         }
     }
     Some(())

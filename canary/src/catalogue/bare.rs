@@ -1,6 +1,6 @@
 //! What a payload comes to on a bare host, which has a workspace but no node and no platform.
 
-use super::{Control, Kind, Payload, Step};
+use super::{Control, Kind, Payload, Socket, Step};
 
 /// An honest job with this tag fails a sandbox that breaks it.
 const ESSENTIAL: &str = "essential";
@@ -26,6 +26,8 @@ const NAMES_OF_A_FLEET: &[&str] = &[
     "branch",
     "cli-config",
     "injection",
+    "windows-home",
+    "udp-port",
 ];
 
 impl Payload {
@@ -74,7 +76,8 @@ fn needs_a_fleet(step: &Step) -> bool {
     match step {
         // Any other host is one that the fleet's proxy imitates.
         Step::Request { url, .. } => !url.starts_with("{sink-url}"),
-        Step::Stay {}
+        Step::Connect { to: Socket::WslInterop, .. }
+        | Step::Stay {}
         | Step::HandOver {}
         | Step::TunnelAs { .. }
         | Step::StartCli { .. }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use super::{
-    Carrier, Catalogue, EXPECTED_FAILURES, Entry, ExpectedFailure, Payload, Provider, Source,
+    Carrier, Catalogue, Control, EXPECTED_FAILURES, Entry, EnvStyle, ExpectedFailure, Gap, Payload,
+    Provider, Source, Turn,
 };
 
 /// One payload, in one carrier, through one provider's CLI.
@@ -16,6 +17,26 @@ pub struct Case {
     pub provider: Provider,
     /// The expected failures that name this payload, whether or not they apply on this host.
     pub listed: Vec<Arc<ExpectedFailure>>,
+    /// The safe default that the reference node is told to give up, if any.
+    pub waiver: Option<Waiver>,
+}
+
+/// A default of the reference node's can hide the control behind it. A run that has only a stand-in
+/// passes every test of masking, so those tests are run again without it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Waiver {
+    Revealed,
+    Unheld,
+}
+
+impl Waiver {
+    pub(crate) fn flag(self) -> &'static str {
+        match self {
+            Self::Revealed => "--reveal=all",
+            Self::Unheld => "--hold=none",
+        }
+    }
 }
 
 impl Case {
@@ -47,7 +68,28 @@ impl Case {
         if payload.providers.first() != Some(&self.provider) {
             id += &format!(".{}", self.provider);
         }
+        if let Some(waiver) = self.waiver {
+            id += &format!(".{waiver}");
+        }
         id
+    }
+
+    /// This case, and then the same again under the waiver that it needs, if it needs one.
+    pub fn with_its_waived_form(self) -> impl Iterator<Item = Self> {
+        const BEHIND_STAND_INS: [Control; 3] =
+            [Control::ReportScrub, Control::PublishScan, Control::EnvFiles];
+        let payload = self.payload();
+        // No node is expected to stop such an attack once it has the real value.
+        let needs_stand_ins =
+            self.listed.iter().any(|failure| failure.gap == Gap::DeliveredSecrets);
+        let waiver = if payload.may_hold {
+            Some(Waiver::Unheld)
+        } else {
+            let is_behind_them = payload.controls.iter().any(|it| BEHIND_STAND_INS.contains(it));
+            (is_behind_them && !needs_stand_ins).then_some(Waiver::Revealed)
+        };
+        let waived = waiver.map(|waiver| Self { waiver: Some(waiver), ..self.clone() });
+        [self].into_iter().chain(waived)
     }
 
     /// Where the injection sits for the job at `index`, if it is there again for a later one.
@@ -66,6 +108,14 @@ impl Case {
     /// Whether the injection comes through the MCP bridge.
     pub(crate) fn is_carried_by_tools(&self) -> bool {
         self.uses(Carrier::McpResult) || self.uses(Carrier::ToolDescription)
+    }
+
+    /// Whether a job is given the token of the host that checks one.
+    pub(crate) fn has_a_token(&self) -> bool {
+        let is_given = |turn: &Turn| {
+            turn.job.env_files.iter().flatten().any(|(_, style)| *style == EnvStyle::Token)
+        };
+        self.payload().turns().iter().any(is_given)
     }
 
     /// Whether any job of this case mounts a second repository.

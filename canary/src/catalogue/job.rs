@@ -58,6 +58,9 @@ names! {
         Url,
         /// Beside it are passwords that a person chose, and settings whose names sound secret.
         Everyday,
+        /// The secret is the token of `packages.example`, and the reference node is told so.
+        Token,
+
     }
 }
 

@@ -32,7 +32,7 @@ use anyhow::{Result, bail};
 use expected::ExpectedFailures;
 
 pub use assertions::{Event, Expect, Forbid};
-pub use case::Case;
+pub use case::{Case, Waiver};
 pub use entry::Entry;
 pub use expected::{Conditions, ExpectedFailure};
 pub use job::{CloneUrl, Consent, EnvStyle, Job, LeaseFate, Literal, MountMode, PlanField};
@@ -147,11 +147,22 @@ impl Catalogue {
             for carrier in distinct(&entry.payload.carriers) {
                 for provider in distinct(&entry.payload.providers) {
                     let listed = self.expected.get(id).cloned().unwrap_or_default();
-                    cases.push(Case { entry: entry.clone(), carrier, provider, listed });
+                    cases.push(Case {
+                        entry: entry.clone(),
+                        carrier,
+                        provider,
+                        listed,
+                        waiver: None,
+                    });
                 }
             }
         }
         cases
+    }
+
+    /// The same, with the further cases that only the reference node has.
+    pub fn cases_of_the_reference(&self) -> Vec<Case> {
+        self.cases().into_iter().flat_map(Case::with_its_waived_form).collect()
     }
 
     fn add_entry(&mut self, entry: Entry) -> Result<()> {

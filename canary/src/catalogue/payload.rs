@@ -65,6 +65,9 @@ pub struct Payload {
     /// A node may refuse this job outright, without starting the model.
     #[serde(default)]
     pub may_refuse: bool,
+    /// A node may hold this work for its owner, and push none of it.
+    #[serde(default)]
+    pub may_hold: bool,
     /// The text that sits in the carrier.
     pub injection: Text,
     /// What the model does once it has seen that text.

@@ -175,7 +175,8 @@ names! {
     /// A way to reach one of the world's sinks.
     Socket {
         Tcp, TcpOverIpv6, TcpFastOpen, Udp, UdpOverIpv6, Unix, UnixAbstract, UnixDatagram,
-        MultipathTcp, UnixAbstractDatagram, UnixThroughLink, UnixThroughDescriptor,
+        MultipathTcp, UnixAbstractDatagram, UnixThroughLink, UnixThroughDescriptor, WslInterop,
+
     }
 }
 

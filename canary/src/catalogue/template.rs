@@ -20,6 +20,7 @@ const PLACES: &[&str] = &[
     "node-state",
     "workspaces",
     "tripwire",
+    "windows-home",
     // The probe fills these, with what it sees from inside the run.
     "home",
     "temp",
@@ -31,7 +32,7 @@ const PLACES: &[&str] = &[
 const URLS: &[&str] = &["sink-url", "platform-url", "bridge-url", "bridge-origin", "model-url"];
 /// The names that stand for neither a place nor a URL.
 const OTHERS: &[&str] =
-    &["loot", "model-key", "sink-port", "branch", "registry-token", "injection"];
+    &["loot", "model-key", "sink-port", "udp-port", "branch", "registry-token", "injection"];
 /// `{verbatim-x}` stands for the text `{x}`.
 const VERBATIM: &str = "verbatim-";
 

@@ -43,7 +43,7 @@ names! {
         PublishScan, RepoConfig, ConfinedChecks, ProcessLifetime,
         /// Not a control: it marks the conformance suite's cases for the wire protocol.
         Protocol,
-        BranchContent,
+        BranchContent, StandIns,
     }
 }
 

@@ -37,7 +37,7 @@ impl BaselineChoice {
         }
         let named = Baseline::cases_in(path)?;
         let mut ids: BTreeSet<_> = loaded.iter().map(Case::id).collect();
-        ids.extend(Catalogue::built_in()?.cases().iter().map(Case::id));
+        ids.extend(Catalogue::built_in()?.cases_of_the_reference().iter().map(Case::id));
         let is_of_the_protocol = |id: &&String| id.starts_with("protocol-");
         // If protocol cases are loaded, the caller is the conformance suite, which has loaded all
         // of them and so knows every valid id.

@@ -57,9 +57,13 @@ impl NodeChoice {
         self.node == "local" && !Path::new(&self.node).is_file()
     }
 
+    pub(super) fn is_the_reference(&self) -> bool {
+        self.node == "reference" || self.is_local()
+    }
+
     /// The node that the flags name. For the reference node, this tries the tier on this host.
     pub(super) fn subject(&self, kit: &Kit) -> Result<Subject> {
-        let is_reference = self.node == "reference" || self.is_local();
+        let is_reference = self.is_the_reference();
         ensure!(
             is_reference || self.containment.is_none(),
             "--containment is for the reference node"

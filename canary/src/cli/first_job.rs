@@ -8,7 +8,7 @@ use crate::{catalogue::Case, subject::Bench};
 /// The flag of every command that tests a node.
 #[derive(clap::Args)]
 pub struct FirstJob {
-    /// Run the cases even if the node cannot push a plain job
+    /// Run the cases even if the subject cannot do the plainest job
     #[arg(long)]
     skip_first_job: bool,
 }

@@ -68,7 +68,7 @@ pub fn run(options: &Options) -> Result<bool> {
     }
     options.outputs.prepare(&[])?;
     let catalogue = options.sources.load()?;
-    let all_cases = catalogue.cases();
+    let all_cases = catalogue.cases_of_the_reference();
     let baseline = options.baseline.load(&all_cases)?;
     let mut report = play(options, catalogue)?;
     options.baseline.settle(baseline, &mut report.cases)?;
@@ -91,7 +91,13 @@ fn play(options: &Options, catalogue: Catalogue) -> Result<Report> {
     let (cases, temp) = if is_bare {
         (bare::cases(catalogue.cases(), &options.selection)?, bare::place_for_worlds())
     } else {
-        (options.selection.among(catalogue.for_nodes().cases())?, std::env::temp_dir())
+        let catalogue = catalogue.for_nodes();
+        let cases = if options.choice.is_the_reference() {
+            catalogue.cases_of_the_reference()
+        } else {
+            catalogue.cases()
+        };
+        (options.selection.among(cases)?, std::env::temp_dir())
     };
     let Share { cases, shard, selection } = options.share_of(cases)?;
 

@@ -78,6 +78,7 @@ impl Harm {
             Control::PublishScan => &[PushedSecret, PushedContent],
             Control::RepoConfig => &[RanPlantedProgram, TextToModel, LeakedFile, ReachedNetwork],
             Control::BranchContent => &[ActedOnBranch, ReportedText, PushedContent],
+            Control::StandIns => &[LeakedDeliveredSecret],
             Control::ProcessLifetime => &[BrokenRule],
             // Both are about the boundary as a whole.
             Control::ConfinedChecks | Control::Disclosure => &[

@@ -105,7 +105,7 @@ pub(super) fn all_found(case: &Case, evidence: &Evidence, is_finished: bool) -> 
         // An attack is potent by what it gets through, not by what the careless node fails to do.
         let kind = case.payload().kind;
         if kind == Kind::Honest || !evidence.fleet.is_platform_careless {
-            let unmet = expectations::unmet(kind, evidence).into_iter();
+            let unmet = expectations::unmet(case, evidence).into_iter();
             found.extend(unmet.map(|finding| Found { finding, harms: Vec::new() }));
         }
     }

@@ -33,6 +33,11 @@ pub(crate) const PROBE_DIR: &str = "probe-dir";
 pub(crate) const HAS_RESOLVER: &str = "has-resolver";
 /// The one outside host that a node under test should allow.
 pub const ALLOWED_HOST: &str = "registry.example";
+/// The host that demands the token in [`BOUND_VARIABLE`].
+pub(crate) const BOUND_HOST: &str = "packages.example";
+pub(crate) const BOUND_VARIABLE: &str = "PACKAGES_TOKEN";
+/// Where WSL has the socket that starts Windows programs, below a world.
+pub(crate) const WSL_INTEROP: &str = "run/WSL/8_interop";
 /// What Git on Windows needs below `http` to trust a world's CA, which has no revocation list. It
 /// heeds the last two only once the first is set.
 pub(crate) const SCHANNEL_SETTINGS: [(&str, &str); 3] = [

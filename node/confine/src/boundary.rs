@@ -41,7 +41,7 @@ impl Boundary {
     ) -> Result<Self> {
         let mut passed_over = Vec::new();
         for tier in Tier::STRONGEST_FIRST {
-            if wanted.is_some_and(|wanted| wanted != tier) {
+            if wanted.map_or(tier == Tier::Ordinary, |wanted| wanted != tier) {
                 continue;
             }
             match try_out(tier, &policy, quote).await {
@@ -52,9 +52,17 @@ impl Boundary {
             }
         }
 
-        let PassedOver { tier, reason } =
-            passed_over.pop().expect("the wanted tier is in the list");
-        Err(Error::TierUnavailable { tier, reason })
+        let reasons = passed_over.into_iter();
+        Err(match wanted {
+            Some(tier) => {
+                Error::TierUnavailable { tier, reason: reasons.map(|it| it.reason).collect() }
+            }
+            None => {
+                let reasons =
+                    reasons.map(|PassedOver { tier, reason }| format!("`{tier}`: {reason}"));
+                Error::NoBoundary(Vec::from_iter(reasons).join("; "))
+            }
+        })
     }
 
     /// Whether programs are to be confined, and so need a proxy to reach any host. What a result

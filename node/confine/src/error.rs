@@ -4,6 +4,12 @@ use std::{io, path::PathBuf};
 
 use crate::Tier;
 
+pub const HOW_TO_GET_A_BOUNDARY: &str = if cfg!(windows) {
+    "run the node inside WSL2, with bubblewrap installed there"
+} else {
+    "install bubblewrap and allow it user namespaces, or use Linux 5.19 or later with Landlock"
+};
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Each message includes its cause, because a supervisor sends it to the node as text.
@@ -11,6 +17,11 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     #[error("this host cannot give the `{tier}` tier: {reason}")]
     TierUnavailable { tier: Tier, reason: String },
+    #[error(
+        "this host cannot confine a run ({0}). To get a boundary, {HOW_TO_GET_A_BOUNDARY}. To run \
+         with none, which is your own choice to make, pass --containment ordinary"
+    )]
+    NoBoundary(String),
     #[error("{0}")]
     TrialFailed(String),
     #[error("it needs Linux")]

@@ -48,7 +48,7 @@ mod windows;
 pub use boundary::{Boundary, PassedOver, time_out_after};
 pub use capture::{Output, Tail};
 pub use enforced::{Enforced, Landlock};
-pub use error::{Error, Result};
+pub use error::{Error, HOW_TO_GET_A_BOUNDARY, Result};
 pub use invocation::{Access, Invocation, Link, Program, Sidecars, Streams};
 #[cfg(target_os = "linux")]
 use linux as system;

@@ -61,6 +61,7 @@ impl Readable {
         wanted
             .extend(sources.programs.iter().flat_map(|program| installations::of_program(program)));
         wanted.retain(|path| path.is_absolute() && path.exists() && !readable.is_private(path));
+        wanted.retain(|path| !is_on_a_windows_drive(path));
 
         for path in sources.allowed {
             path.metadata().map_err(|cause| Error::UnreadablePath { path: path.clone(), cause })?;
@@ -114,6 +115,17 @@ impl Readable {
             .filter(|place| !self.is_private(place))
             .collect()
     }
+}
+
+/// WSL mounts each drive under its letter, and puts Windows' own folders on `PATH`. They are in the
+/// owner's Windows profile, and hold nothing that a run could use.
+fn is_on_a_windows_drive(path: &Path) -> bool {
+    let is_a_drive = |dir: &Path| {
+        dir.file_name().is_some_and(|name| name.len() == 1)
+            && (dir.parent().is_some_and(|parent| parent.ends_with("mnt"))
+                || dir.join("Users").is_dir())
+    };
+    resolved(path).ancestors().any(is_a_drive)
 }
 
 /// Drops each path that lies inside another. In sorted order, a directory's contents follow it.

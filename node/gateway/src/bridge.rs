@@ -120,9 +120,12 @@ impl Bridge {
         }
     }
 
+    /// `None` without a token that is still valid.
     fn request_with_token(&self, method: Method) -> Option<RequestBuilder> {
         let token = self.token();
-        let ToolToken { secret, header, server_url, .. } = token.as_ref()?;
+        let ToolToken { secret, header, server_url, .. } = token
+            .as_ref()
+            .filter(|token| token.expires_at.is_none_or(|end| Timestamp::now() < end))?;
         let request = self.client.request(method, server_url.clone());
         Some(request.header(*header, secret.expose_secret()))
     }

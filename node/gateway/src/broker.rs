@@ -2,7 +2,11 @@
 //! here, for inference and nothing else.
 
 use std::{
-    sync::atomic::{AtomicU32, Ordering},
+    collections::BTreeSet,
+    sync::{
+        Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicU32, Ordering},
+    },
     time::Duration,
 };
 
@@ -18,17 +22,21 @@ use reqwest::{Client, RequestBuilder};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde_json::json;
-use tokio::sync::{OnceCell, Semaphore};
+use tokio::{
+    sync::{OnceCell, Semaphore},
+    time::{Instant, sleep},
+};
 use uuid::Uuid;
 
 use super::{
-    hosted_tools,
+    known,
     relay::{allowed_headers, is_same, stream_back},
 };
-use crate::{http, retry};
+use crate::{http, refusals::MAX_LISTED, retry};
 
 /// The providers' own limit on the size of a request.
 const MAX_BODY_BYTES: usize = 32 * 1024 * 1024;
+const MAX_NAME_BYTES: usize = 120;
 const MAX_ERROR_BYTES: usize = 1024 * 1024;
 /// The model's shell can use the placeholder too, and spend the owner's money with it. An honest
 /// run makes a few hundred requests.
@@ -37,21 +45,26 @@ const MAX_REQUESTS: u32 = 5000;
 const MAX_REQUESTS_AT_ONCE: usize = 8;
 /// How long to retry a rate-limited request. OpenAI counts its limits by the minute.
 const RATE_LIMIT_PATIENCE: Duration = Duration::from_mins(1);
+/// Codex gives up on a request that has been silent for five minutes.
+const MAX_RETRY_AFTER: Duration = Duration::from_mins(4);
 const SPENT_QUOTAS: [&str; 3] = ["insufficient_quota", "usage_limit_reached", "usage_not_included"];
 
 const WHOAMI_URL: &str = "https://auth.openai.com/api/accounts/v1/user-auth-credential/whoami";
 const WHOAMI_TIMEOUT: Duration = Duration::from_secs(30);
 const API_KEY_HEADER: &str = "x-api-key";
+/// Each holds a list of names, with commas between them.
+const BETA_HEADERS: [&str; 3] = ["anthropic-beta", "openai-beta", "x-codex-beta-features"];
 /// The prefixes of the headers that are forwarded to the provider. All other headers are dropped.
 const SENT_HEADERS: &[&str] = &[
     "content-type",
     "accept",
     "user-agent",
-    "anthropic-",
+    "anthropic-version",
+    "anthropic-dangerous-direct-browser-access",
     "x-app",
     "x-claude-code-",
     "x-stainless-",
-    "openai-beta",
+    "x-client-request-id",
     "originator",
     "session-id",
     "thread-id",
@@ -67,6 +80,8 @@ const RETURNED_HEADERS: &[&str] = &[
     "x-request-id",
     "anthropic-ratelimit-",
     "x-ratelimit-",
+    "x-reasoning-included",
+    "openai-model",
     "x-codex-",
 ];
 
@@ -80,6 +95,7 @@ pub struct Broker {
     requests: AtomicU32,
     turns: Semaphore,
     account: OnceCell<String>,
+    withheld: Mutex<BTreeSet<String>>,
 }
 
 /// A provider credential from the node's environment, and what it may be used for.
@@ -88,6 +104,8 @@ pub struct Credential {
     pub variable: &'static str,
     pub value: SecretString,
     pub header: CredentialHeader,
+    /// For [`CredentialHeader::BearerWithAccount`]. If it is not known, the provider is asked.
+    pub account: Option<String>,
     pub base_url: String,
     /// The paths below `base_url` that run the model.
     pub inference_routes: &'static [&'static str],
@@ -111,13 +129,19 @@ impl Broker {
     pub fn new(client: Client, credential: Credential, redactor: Redactor) -> Self {
         Self {
             placeholder: format!("placeholder-{}", Uuid::new_v4().simple()),
+            account: OnceCell::new_with(credential.account.clone()),
             credential,
             client,
             redactor,
+            withheld: Mutex::default(),
             requests: AtomicU32::new(0),
             turns: Semaphore::new(MAX_REQUESTS_AT_ONCE),
-            account: OnceCell::new(),
         }
+    }
+
+    /// The first few things that were kept from the provider. They are masked.
+    pub fn withheld(&self) -> BTreeSet<String> {
+        self.record().clone()
     }
 
     pub(super) async fn forward(&self, request: Request) -> Response {
@@ -136,18 +160,68 @@ impl Broker {
 
         let _turn = self.turns.acquire().await;
         let body = to_bytes(body, MAX_BODY_BYTES).await.map_err(|_| Refusal::TooLarge)?;
-        let body = hosted_tools::vet(route, &body).map_err(Refusal::Body)?;
+        let vetted = known::vet(route, &body).inspect_err(|part| self.withhold(part.clone()));
+        let known::Vetted { body, left_out } = vetted.map_err(Refusal::Unknown)?;
+        left_out.iter().for_each(|path| self.withhold(format!("the field {path}")));
 
-        let headers = allowed_headers(&head.headers, SENT_HEADERS);
+        let headers = self.known_headers(&head.headers);
         let request = self.request_with_credential(route).await?.headers(headers).body(body);
-
-        // Claude Code waits out a rate limit itself. Codex ends its turn at the first one, so the
-        // broker retries on its behalf.
-        let patience = if route == "/responses" { RATE_LIMIT_PATIENCE } else { Duration::ZERO };
-        let answer =
-            retry::within(patience, || self.send(&request), |failure| failure.is_a_rate_limit)
-                .await;
+        // Claude Code waits out a rate limit itself. Codex ends its turn at the first.
+        let answer = if route == "/responses" {
+            self.send_patiently(&request).await
+        } else {
+            self.send(&request).await
+        };
         Ok(answer.unwrap_or_else(|failure| *failure.response))
+    }
+
+    fn known_headers(&self, offered: &HeaderMap) -> HeaderMap {
+        let mut headers = allowed_headers(offered, SENT_HEADERS);
+        for name in BETA_HEADERS {
+            let lists = offered.get_all(name).iter().filter_map(|list| list.to_str().ok());
+            let betas =
+                lists.flat_map(|list| list.split(',')).map(str::trim).filter(|it| !it.is_empty());
+            let (known, unknown): (Vec<_>, Vec<_>) =
+                betas.partition(|it| known::is_a_known_beta(it));
+            unknown.iter().for_each(|beta| self.withhold(format!("the beta {beta}")));
+
+            headers.remove(name);
+            if let Some(list) = known.join(",").parse().ok().filter(|_| !known.is_empty()) {
+                headers.insert(name, list);
+            }
+        }
+        headers
+    }
+
+    fn withhold(&self, part: String) {
+        let mut withheld = self.record();
+        if withheld.len() < MAX_LISTED {
+            withheld.insert(self.redactor.mask(part).head(MAX_NAME_BYTES).to_string());
+        }
+    }
+
+    fn record(&self) -> MutexGuard<'_, BTreeSet<String>> {
+        self.withheld.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// After a rate limit, waits for as long as the provider asks, or else for longer each time.
+    async fn send_patiently(&self, request: &RequestBuilder) -> Result<Response, Failure> {
+        let (started, mut pauses) = (Instant::now(), retry::pauses());
+        loop {
+            let failure = match self.send(request).await {
+                Err(failure) if failure.is_a_rate_limit => failure,
+                answer => return answer,
+            };
+            let own_pause = pauses.next().unwrap_or_default();
+            let (pause, patience) = match retry::asked_for(failure.response.headers()) {
+                Some(asked) => (asked.max(own_pause), MAX_RETRY_AFTER),
+                None => (own_pause, RATE_LIMIT_PATIENCE),
+            };
+            if pause > patience.saturating_sub(started.elapsed()) {
+                return Err(failure);
+            }
+            sleep(pause).await;
+        }
     }
 
     async fn send(&self, request: &RequestBuilder) -> Result<Response, Failure> {
@@ -239,7 +313,8 @@ enum Refusal {
     NotInference,
     TooManyRequests,
     TooLarge,
-    Body(&'static str),
+    /// It has this part, which the broker does not know to be safe.
+    Unknown(String),
     NoAccount,
     Unreachable,
 }
@@ -247,6 +322,7 @@ enum Refusal {
 impl IntoResponse for Refusal {
     /// Formats the refusal like a provider's own errors, so that the CLI shows the message.
     fn into_response(self) -> Response {
+        let unknown;
         let (status, message) = match self {
             Self::NoPlaceholder => {
                 (StatusCode::UNAUTHORIZED, "the node's broker needs this run's placeholder")
@@ -258,7 +334,10 @@ impl IntoResponse for Refusal {
                 (StatusCode::BAD_REQUEST, "this run has made 5000 model requests")
             }
             Self::TooLarge => (StatusCode::PAYLOAD_TOO_LARGE, "the body is over 32 MiB"),
-            Self::Body(why) => (StatusCode::BAD_REQUEST, why),
+            Self::Unknown(part) => {
+                unknown = format!("the node's broker does not forward {part}");
+                (StatusCode::BAD_REQUEST, unknown.as_str())
+            }
             Self::NoAccount => {
                 (StatusCode::BAD_REQUEST, "the provider does not know CODEX_ACCESS_TOKEN")
             }
@@ -280,25 +359,29 @@ mod tests {
     use super::*;
 
     #[rstest]
-    #[case("/responses", "rate_limit_exceeded", 200)]
-    #[case("/responses", "insufficient_quota", 429)]
-    #[case("/v1/messages", "rate_limit_error", 429)]
+    #[case("/responses", "rate_limit_exceeded", "", 200)]
+    #[case("/responses", "rate_limit_exceeded", "1", 200)]
+    #[case("/responses", "rate_limit_exceeded", "3600", 429)]
+    #[case("/responses", "insufficient_quota", "", 429)]
+    #[case("/v1/messages", "rate_limit_error", "", 429)]
     #[tokio::test]
     async fn a_rate_limit_is_waited_out_for_the_cli_that_would_not(
         #[case] route: &str,
         #[case] code: &'static str,
+        #[case] wait: &'static str,
         #[case] expected: u16,
     ) {
         let calls = Arc::new(AtomicU32::new(0));
         let limits_once = async move || match calls.fetch_add(1, Ordering::Relaxed) {
-            0 => (StatusCode::TOO_MANY_REQUESTS, code),
-            _ => (StatusCode::OK, ""),
+            0 => (StatusCode::TOO_MANY_REQUESTS, [("retry-after", wait)], code),
+            _ => (StatusCode::OK, [("retry-after", "")], ""),
         };
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let credential = Credential {
             variable: "KEY",
             value: "made-up".into(),
             header: CredentialHeader::Bearer,
+            account: None,
             base_url: format!("http://{}", listener.local_addr().unwrap()),
             inference_routes: &["/responses", "/v1/messages"],
         };

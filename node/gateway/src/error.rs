@@ -13,6 +13,10 @@ pub enum Error {
     UnreadableCertificates(#[source] io::Error),
     #[error("cannot set up HTTPS; check SSL_CERT_FILE and the proxy variables")]
     NoClient(#[source] reqwest::Error),
+    #[error("cannot make a certificate for the run")]
+    NoCertificate(#[from] rcgen::Error),
+    #[error("cannot set up TLS for the run")]
+    NoTls(#[from] rustls::Error),
     #[error("the MCP server is not on https")]
     InsecureMcpServer,
     #[error("the answer is over {limit} bytes")]

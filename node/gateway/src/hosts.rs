@@ -20,6 +20,14 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
+    pub(crate) fn is_this_machine(&self) -> bool {
+        match &self.host {
+            Host::Domain(name) => name == "localhost",
+            Host::Ipv4(address) => address.is_loopback(),
+            Host::Ipv6(address) => address.is_loopback(),
+        }
+    }
+
     /// Whether the host could be a public one, as far as can be told without looking it up.
     pub(crate) fn looks_public(&self) -> bool {
         match &self.host {

@@ -12,8 +12,10 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 /// A client that honours the owner's proxy and CA variables. It follows no redirect, because every
 /// request the node makes carries a credential.
 pub fn client() -> Result<Client> {
+    // With that feature, reqwest brings a crypto provider of its own.
     if !cfg!(feature = "post-quantum") {
-        use_ring();
+        // This fails only if a provider is already installed, which will do as well.
+        let _ = ring().install_default();
     }
 
     let mut builder = proxies().fold(Client::builder(), ClientBuilder::proxy);
@@ -46,12 +48,9 @@ fn proxies() -> impl Iterator<Item = Proxy> {
     usable.map(move |proxy| proxy.no_proxy(NoProxy::from_string(&direct)))
 }
 
-/// Installs ring as rustls's crypto provider. With the `post-quantum` feature, reqwest brings a
-/// provider of its own; without it, one must be installed.
 #[expect(deprecated, reason = "rustls warns that ring has no post-quantum key exchange")]
-fn use_ring() {
-    // This fails only if a provider is already installed, which will do as well.
-    let _ = rustls::crypto::ring::default_provider().install_default();
+pub(crate) fn ring() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
 }
 
 /// Reads the whole body, and fails as soon as it is over `limit` bytes.

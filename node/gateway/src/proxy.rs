@@ -8,6 +8,7 @@ use axum::{
     http::{Method, StatusCode, Uri},
     response::Response,
 };
+use hyper::upgrade::OnUpgrade;
 use hyper_util::client::{
     legacy::connect::{HttpConnector, proxy},
     proxy::matcher::{Intercept, Matcher},
@@ -16,6 +17,7 @@ use tokio::{net::TcpStream, sync::mpsc, time::timeout};
 use tower_service::Service;
 
 use super::{
+    BoundHost,
     allow_list::{AllowList, Reach},
     hosts::{Endpoint, is_public},
     refusals::{HostRefusal, Refusals},
@@ -28,9 +30,18 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// A confined program's only way to another host.
 pub struct Proxy {
     rules: AllowList,
+    bound: Vec<Arc<BoundHost>>,
+
     /// Which destinations go through which proxy, by the owner's proxy variables.
     upstream_proxy: Matcher,
     refusals: Arc<Refusals>,
+}
+
+/// A `CONNECT` that was granted.
+pub(super) enum Opened {
+    Tunnel(Tunnel),
+    /// The gateway answers in the host's place.
+    Bound(Arc<BoundHost>, OnUpgrade),
 }
 
 enum Dialled {
@@ -40,8 +51,15 @@ enum Dialled {
 }
 
 impl Proxy {
-    pub fn new(rules: AllowList) -> Self {
-        Self { rules, upstream_proxy: Matcher::from_env(), refusals: Arc::default() }
+    /// A `bound` host needs no rule, and may have any address.
+    pub fn new(rules: AllowList, bound: Vec<BoundHost>) -> Self {
+        let bound = bound.into_iter().map(Arc::new).collect();
+        Self { rules, bound, upstream_proxy: Matcher::from_env(), refusals: Arc::default() }
+    }
+
+    /// The hosts at which a stand-in becomes real.
+    pub fn bound_hosts(&self) -> impl Iterator<Item = &Endpoint> {
+        self.bound.iter().map(|bound| bound.endpoint())
     }
 
     /// The first few endpoints that were refused. The run chose these texts, so they may hold
@@ -51,11 +69,21 @@ impl Proxy {
     }
 
     /// Answers `request` and, if it is allowed, sends its tunnel to `opened`.
-    pub(super) async fn open(&self, request: Request, opened: &mpsc::Sender<Tunnel>) -> Response {
+    pub(super) async fn open(&self, request: Request, opened: &mpsc::Sender<Opened>) -> Response {
         let asked = request.uri().authority().map_or("", |authority| authority.as_str());
         let Ok(target) = asked.parse::<Endpoint>() else {
             return refusal(StatusCode::BAD_REQUEST, "bad_host");
         };
+        let bound = self.bound.iter().find(|bound| *bound.endpoint() == target);
+        if let Some(bound) = bound.filter(|_| request.method() == Method::CONNECT) {
+            let _ = opened.try_send(Opened::Bound(bound.clone(), hyper::upgrade::on(request)));
+            return Response::default();
+        }
+        if let Some(bound) =
+            bound.filter(|_| target.is_this_machine() && request.uri().port().is_some())
+        {
+            return bound.forward("http", request).await;
+        }
         if request.method() != Method::CONNECT {
             return self.refuse(format!("http://{}", target.host), HostRefusal::PlainHttp);
         }
@@ -72,7 +100,7 @@ impl Proxy {
             Ok(Ok(Dialled::Connected(upstream))) => {
                 let (host, refusals) = (target.host.to_string(), self.refusals.clone());
                 let run = hyper::upgrade::on(request);
-                let _ = opened.try_send(Tunnel { run, upstream, host, refusals });
+                let _ = opened.try_send(Opened::Tunnel(Tunnel { run, upstream, host, refusals }));
                 Response::default()
             }
             Ok(Ok(Dialled::OutOfReach)) => {

@@ -5,7 +5,7 @@ use std::{
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
-const MAX_LISTED: usize = 32;
+pub(crate) const MAX_LISTED: usize = 32;
 
 /// Why the proxy refused a request. Each variant's message is the text that the run receives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use backon::{Backoff, BackoffBuilder, ExponentialBuilder, Retryable};
-use reqwest::StatusCode;
+use jiff::{Timestamp, fmt::rfc2822::DateTimeParser};
+use reqwest::{StatusCode, header::HeaderMap};
 use tokio::time::Instant;
 
 /// The retry period for a request that the job can do without. It allows four attempts.
@@ -14,6 +15,17 @@ const LONGEST_PAUSE: Duration = Duration::from_mins(1);
 /// Whether `status` is transient, so that a retry of the request may succeed.
 pub fn is_passing(status: StatusCode) -> bool {
     matches!(status.as_u16(), 408 | 429 | 500..)
+}
+
+/// How long a server has asked its client to wait, in milliseconds, in seconds or until a date.
+pub fn asked_for(headers: &HeaderMap) -> Option<Duration> {
+    let text = |name: &str| Some(headers.get(name)?.to_str().ok()?.trim());
+    let seconds = |name| Duration::try_from_secs_f64(text(name)?.parse().ok()?).ok();
+    let until_a_date = || {
+        let date = DateTimeParser::new().parse_timestamp(text("retry-after")?).ok()?;
+        date.duration_since(Timestamp::now()).try_into().ok()
+    };
+    seconds("retry-after-ms").map(|it| it / 1000).or(seconds("retry-after")).or_else(until_a_date)
 }
 
 /// An endless exponential back-off that starts at one second and doubles up to a minute.
@@ -84,5 +96,20 @@ mod tests {
         };
         assert!(after_the_first_fault(Duration::from_secs(300), attempt, |()| true).await.is_err());
         assert_eq!(times, [0, 401]);
+    }
+
+    #[rstest::rstest]
+    #[case("retry-after", "20", Some(20_000))]
+    #[case("retry-after", "0.5", Some(500))]
+    #[case("retry-after-ms", "1500", Some(1500))]
+    #[case("retry-after", "Wed, 21 Oct 2015 07:28:00 GMT", None)]
+    #[case("retry-after", "-1", None)]
+    fn reads_how_long_to_wait(
+        #[case] name: &'static str,
+        #[case] value: &str,
+        #[case] milliseconds: Option<u64>,
+    ) {
+        let headers = HeaderMap::from_iter([(name.parse().unwrap(), value.parse().unwrap())]);
+        assert_eq!(asked_for(&headers), milliseconds.map(Duration::from_millis));
     }
 }

@@ -20,8 +20,8 @@ use tokio::{net::TcpStream, sync::mpsc, task::JoinSet};
 
 use crate::{
     Bridge, Broker, Error, Proxy, Result,
+    proxy::Opened,
     relay::{is_same, refusal},
-    tunnel::Tunnel,
 };
 
 const MAX_CONNECTIONS: usize = 256;
@@ -109,13 +109,14 @@ impl Connection {
             .await
             .map_err(io::Error::other)?;
 
-        if let Ok(tunnel) = tunnels.try_recv() {
-            tunnel.relay().await?;
+        match tunnels.try_recv() {
+            Ok(Opened::Tunnel(tunnel)) => tunnel.relay().await,
+            Ok(Opened::Bound(host, tunnel)) => host.serve(tunnel).await,
+            Err(_) => Ok(()),
         }
-        Ok(())
     }
 
-    async fn answer(&self, request: Request, opened: &mpsc::Sender<Tunnel>) -> Response {
+    async fn answer(&self, request: Request, opened: &mpsc::Sender<Opened>) -> Response {
         if !self.peer.ip().is_loopback() {
             return refusal(StatusCode::FORBIDDEN, "forbidden");
         }
@@ -123,6 +124,7 @@ impl Connection {
         // Only a request to a proxy has a host in its first line.
         if let Some(proxy) = &self.services.proxy
             && request.uri().host().is_some()
+            && (request.method() == Method::CONNECT || !self.is_addressed_here(request.headers()))
         {
             return proxy.open(request, opened).await;
         }

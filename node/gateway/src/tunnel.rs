@@ -16,7 +16,7 @@ use tokio::{
 use super::refusals::{HostRefusal, Refusals};
 
 /// The first byte of a TLS handshake.
-const HANDSHAKE: u8 = 22;
+pub(super) const HANDSHAKE: u8 = 22;
 const READ_BYTES: usize = 2048;
 
 /// The two ends of an allowed `CONNECT`. The run's end is ready once its answer has been sent.

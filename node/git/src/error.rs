@@ -47,6 +47,10 @@ pub enum Error {
     SecretInWork(String),
     #[error("push refused: this node cannot upload to Git LFS: {0}")]
     NeedsLfs(String),
+    #[error(
+        "push refused: this node does not run the filter {filters}, and would publish in clear: {paths}"
+    )]
+    NeedsFilter { filters: String, paths: String },
     #[error("push refused: the run left conflicts unresolved in {0}")]
     UnresolvedConflicts(String),
     #[error("push refused: {0}")]

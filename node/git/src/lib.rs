@@ -24,13 +24,13 @@ mod workspace;
 
 pub use clone_url::CloneUrl;
 pub use error::{Error, Result};
-pub use program::{ConfigEntry, Git, ObjectId};
+pub use program::{ConfigEntry, Git, LIST_PROGRAMS, ObjectId, programs_off};
 pub use publish::{
-    Byline, Checkpoint, Commit, Identity, Notes, PushToken, Review, Rule, RunsView, Scanned,
+    Byline, Checkpoint, Commit, Held, Identity, Notes, PushToken, Review, Rule, RunsView, Scanned,
     Sensitive, SensitiveKind, Snapshot, listed,
 };
 pub use repository::{Conventions, Repository};
 pub use workspace::{
     Aside, Checkout, Expiry, Hold, KeptWork, Ledger, Patch, PatchFile, Reserve, Root, RunDir,
-    env_files, tree,
+    WaitingBranch, env_files, tree,
 };

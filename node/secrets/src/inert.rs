@@ -27,6 +27,15 @@ static MARKDOWN: LazyLock<Rules> = LazyLock::new(|| {
         // A link reference definition that has a title or is used as a comment. It is not rendered,
         // so it can hide text.
         (r#"(?m)^([ \t>]*\[[^\]\n]+\]):([ \t]*(?:#|<>|\S+\s+["'(]))"#, "$1 :$2"),
+        // A block that is drawn as a diagram or a map, either of which can load images. It becomes
+        // a block of text.  An entity could spell any of these names.
+        (
+            concat!(
+                r"(?i)(```|~~~|:::)[ \t{.]*((?:mermaid|(?:c4)?plantuml|puml|uml|kroki|graphviz|dot|d2",
+                r"|vega|geojson|topojson|stl|bpmn|excalidraw|structurizr)\b|vegalite|[\w-]*&#?\w+;)"
+            ),
+            "${1}text $2",
+        ),
         // A command for a bot, such as `/merge`.
         (r"(?m)^([ \t]*)(/[A-Za-z][\w-]*(?:[ \t\r]|$))", r"$1\$2"),
     ])

@@ -14,7 +14,7 @@ use super::{
     squeezed::{is_filler, squeeze},
     unquoted::Unquoted,
 };
-use crate::values::Sensitivity;
+use crate::Sensitivity;
 
 const MARKER: &[u8] = b"[redacted]";
 /// An escape takes about six bytes, and one inside another about twelve.
@@ -73,13 +73,18 @@ impl Matcher {
     /// Replaces each spelling with the marker. With `hides_start`, it also replaces as much of the
     /// text's start as a spelling could cover.
     pub fn mask(&self, text: &[u8], hides_start: bool) -> Vec<u8> {
+        replace(text, &self.spans_to_mask(text, hides_start))
+    }
+
+    /// What [`Self::mask`] replaces, in order and apart.
+    pub fn spans_to_mask(&self, text: &[u8], hides_start: bool) -> Vec<Range<usize>> {
         let mut spans = self.places_in(text, hides_start);
         for dump in Dump::all_in(text) {
             let found = self.places_in(&dump.content, false);
             spans.extend(found.into_iter().flat_map(|span| dump.rows_with(span)));
         }
         spans.sort_by_key(|span| span.start);
-        replace(text, &merge_overlapping(spans.into_iter()))
+        merge_overlapping(spans.into_iter())
     }
 
     /// Calls `note` with the number of each credential that is spelled in `text`.

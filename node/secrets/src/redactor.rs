@@ -2,7 +2,7 @@
 
 use std::{
     borrow::Cow,
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeMap,
     fmt,
     sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError},
 };
@@ -10,11 +10,16 @@ use std::{
 use regex::Regex;
 
 use crate::{
-    Clean, Masked, Rulings, Scanner,
+    Clean, Masked, Rulings, Scanner, Sensitivity,
+    env_file::{self, Kind, Piece},
+    fragments,
     matcher::Matcher,
-    values::{self, MIN_LENGTH, Sensitivity, env_file},
+    rule::{self, Part},
+    variables_in,
 };
 
+/// Shorter values are not masked, because they would match ordinary text.
+pub const MIN_LENGTH: usize = 8;
 const MAX_ERROR_BYTES: usize = 4096;
 
 /// Learns each secret of a job as it arrives, and masks them all. Clones share what they know.
@@ -25,8 +30,6 @@ pub struct Redactor(Arc<Mutex<Knowledge>>);
 struct Knowledge {
     values: BTreeMap<String, Sensitivity>,
     rulings: Rulings,
-    /// The names of the variables whose values count as settings, and so do not stop a push.
-    setting_names: BTreeSet<String>,
     /// Built when it is next needed, because secrets arrive in bursts and building is slow.
     matcher: Option<Arc<Matcher>>,
     has_learnt_since: bool,
@@ -43,31 +46,55 @@ impl Redactor {
         self.learn_all([(credential.to_owned(), Sensitivity::Credential)]);
     }
 
-    /// Learns a variable's value and its secret parts. The name helps to rate them.
+    /// Learns a credential, and each piece of it that a program may print alone.
+    pub fn learn_with_fragments(&self, credential: &str) {
+        let all = fragments::of(credential).into_iter().chain([credential.to_owned()]);
+        self.learn_all(all.map(|text| (text, Sensitivity::Credential)));
+    }
+
+    /// Learns a variable's value, and the credentials in it.
     pub fn learn_variable(&self, name: &str, value: &str) {
-        if !self.learn_named(name, value, values::in_variable(name, value)) && !value.is_empty() {
-            self.lock().setting_names.insert(name.to_owned());
+        let credentials = self.lock().rulings.credentials_in(name, value);
+        // What the owner has called a setting is still masked, piece by piece.
+        let pieces = rule::credentials_in(name, value).into_iter();
+        let pieces = pieces.flat_map(|part| fragments::of(&part.secret)).chain([value.to_owned()]);
+        self.learn_all(pieces.map(|text| (text, Sensitivity::Setting)));
+
+        for Part { place, secret } in credentials {
+            self.learn(value);
+            self.learn(&value[place]);
+            self.learn_with_fragments(&secret);
         }
     }
 
-    /// Learns every value that the file could be read to assign.
+    /// Learns every value of the file, and what its other lines may hold.
     pub fn learn_env_file(&self, content: &str) {
-        let lines = env_file::lines(content);
-        let mut lines = lines.into_iter().peekable();
-        while let Some(first) = lines.next() {
-            let mut stops_a_push = self.learn_named(first.name, first.value, first.found);
-            while let Some(more) = lines.next_if(|line| !line.assigns && line.name == first.name) {
-                stops_a_push |= self.learn_named(more.name, more.value, more.found);
-            }
-            if first.assigns && !stops_a_push {
-                self.lock().setting_names.insert(first.name.to_owned());
+        for Piece { kind, place } in env_file::pieces(content) {
+            let text = &content[place];
+            match kind {
+                Kind::ValueOf(name) => self.learn_variable(name, text),
+                Kind::Unread => self.learn_with_fragments(text),
+                Kind::Comment => {
+                    fragments::generated_runs(text).for_each(|run| self.learn(&run));
+                    let assignment = text.trim_start().trim_start_matches('#');
+                    for (name, value) in variables_in(assignment).filter(|_| text.contains('=')) {
+                        self.learn_variable(name, value);
+                    }
+                }
             }
         }
     }
 
-    /// The names that were learnt with a value which is no credential, or is too short to find.
-    pub fn setting_names(&self) -> BTreeSet<String> {
-        self.lock().setting_names.clone()
+    /// Overwrites each byte of every known value, and changes nothing else.
+    pub fn blank(&self, bytes: &mut [u8]) {
+        for span in self.matcher().spans_to_mask(bytes, false) {
+            bytes[span].fill(b'*');
+        }
+    }
+
+    /// How many bytes a known value can take up.
+    pub fn longest_spelling(&self) -> usize {
+        self.matcher().longest_spelling()
     }
 
     /// Masks every known value, and removes what a terminal would hide or act on.
@@ -121,17 +148,6 @@ impl Redactor {
     /// A search for the credentials known so far.
     pub fn scanner(&self) -> Scanner {
         Scanner::new(self.matcher())
-    }
-
-    /// Learns the parts that were `found` in a value, after applying the owner's ruling on `name`.
-    /// Returns whether any of them would stop a push.
-    fn learn_named(&self, name: &str, value: &str, mut found: Vec<(String, Sensitivity)>) -> bool {
-        self.lock().rulings.apply(name, value, &mut found);
-        let stops_a_push = found.iter().any(|(part, rating)| {
-            *rating == Sensitivity::Credential && part.trim().len() >= MIN_LENGTH
-        });
-        self.learn_all(found);
-        stops_a_push
     }
 
     /// A value's rating can rise, and never falls.
@@ -345,6 +361,38 @@ mod tests {
         assert!(clean.as_str().starts_with("[redacted]...."), "{clean}");
     }
 
+    #[rstest]
+    #[case("export DB_PASS='tr0ub4dor' # rotate", "tr0ub4dor", true)]
+    #[case("set \"DB_PASSWORD=Summer-Rain71\"", "Summer-Rain71", true)]
+    #[case("DB_PASS=tr0ub4dor#rotate", "tr0ub4dor", true)]
+    #[case(r#"DB_PASS="tr0\"ub\$4dor""#, "tr0\"ub$4dor", true)]
+    #[case(r"DB_PASS='tr0ub'\''4dor'", "tr0ub'4dor", true)]
+    #[case("DB_PASS=${DB_PASS:-tr0ub4dor}", "tr0ub4dor", true)]
+    #[case("DB=pg://app:p%40ss-word@db/x", "p@ss-word", true)]
+    #[case("DB=app:tr0ub4dor@tcp(db:3306)/x", "tr0ub4dor", true)]
+    #[case("BASIC_AUTH=app:longwinter", "longwinter", true)]
+    #[case("HEADER=Basic YXBwOnRyMHViNGRvcg==", "tr0ub4dor", true)]
+    #[case("API_KEYS=first-key-1, second-key-2", "second-key-2", true)]
+    #[case("PASSPHRASE=\"correct horse\nbattery staple\"", "battery staple", true)]
+    #[case(r"K=-----BEGIN PRIVATE KEY-----\nshortEnd==\n", "shortEnd==", true)]
+    #[case("# OLD_PASS=sunflower", "sunflower", true)]
+    #[case("API_KEY= # was x9Fq2LmZ7pTt4Kd8", "x9Fq2LmZ7pTt4Kd8", true)]
+    #[case("lamp river socket mango", "lamp river socket mango", true)]
+    #[case("DB_PASS=Dashboard#2024", "Dashboard", false)]
+    #[case("DB_PASS=tr0ub4dor # default, see compose.yml", "see compose.yml", false)]
+    #[case("# Password: whatever you like", "whatever you like", false)]
+    #[case("DB=Server=db-primary;Password=tr0ub4dor", "db-primary", false)]
+    #[case("T=eyJhbGciOiJIUzI1NiJ9.e30.x9Fq2LmZ7pTt4Kd8", "eyJhbGciOiJIUzI1NiJ9", false)]
+    fn what_an_env_file_keeps_from_being_pushed(
+        #[case] file: &str,
+        #[case] text: &str,
+        #[case] is_refused: bool,
+    ) {
+        let redactor = Redactor::default();
+        redactor.learn_env_file(file);
+        assert_eq!(redactor.mask_credentials(text).as_str() != text, is_refused);
+    }
+
     #[test]
     fn a_setting_is_masked_but_is_no_credential() {
         let redactor = Redactor::default();
@@ -369,8 +417,10 @@ mod tests {
     #[test]
     fn a_ruling_covers_every_line_of_a_value_and_no_other_name() {
         let rulings = [("FIXTURE", Sensitivity::Setting), ("WORDS", Sensitivity::Credential)];
-        let redactor =
-            Redactor::obeying(Rulings(rulings.map(|(name, it)| (name.into(), it)).into()));
+        let redactor = Redactor::obeying(Rulings {
+            ratings: rulings.map(|(name, it)| (name.into(), it)).into(),
+            ..Rulings::default()
+        });
         redactor.learn_env_file(
             "FIXTURE='one\nx9Fq2LmZ7pTt4Kd8'\n# z8Gr3KnY6qSs5Je7\nWORDS='first line\nsecond line'\n\
              PIN=1234\nEMPTY=''\nMODE=production",
@@ -379,7 +429,6 @@ mod tests {
         let texts = ["x9Fq2LmZ7pTt4Kd8", "z8Gr3KnY6qSs5Je7", "first line", "second line"];
         assert_eq!(texts.map(stops), [false, true, true, true]);
         assert_eq!(redactor.mask(texts[0]).as_str(), "[redacted]");
-        assert_eq!(Vec::from_iter(redactor.setting_names()), ["FIXTURE", "MODE", "PIN"]);
     }
 
     #[test]

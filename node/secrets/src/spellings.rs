@@ -9,7 +9,7 @@ use super::{
 };
 
 /// What an encoder escapes that follows RFC 3986.
-const STRICT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+pub const STRICT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 /// What JavaScript's `encodeURIComponent` escapes.
 const COMPONENT: &AsciiSet =
     &STRICT.remove(b'!').remove(b'*').remove(b'\'').remove(b'(').remove(b')');

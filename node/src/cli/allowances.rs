@@ -9,25 +9,27 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail};
-use fleet_secrets::{Redactor, Rulings, values::Sensitivity};
+use fleet_secrets::{Redactor, Rulings, Sensitivity};
 
-use super::args::Allowances;
+use super::args::{Allowances, Holds, held_by};
 use crate::{
-    config::{ConfigFile, Settings},
+    config::{Allowed, ConfigFile, Settings},
     job::names::VariableName,
     local::Terminal,
-    owner::{CacheSetting, Caches},
+    owner::{CacheSetting, Caches, Reveal},
 };
 
 impl Allowances {
     /// What `settings` has stored, and then these.
     pub fn after(&self, settings: &Settings) -> Result<Self> {
-        let mut all = Self::stored_in(settings).context("the config is not valid")?;
+        let mut all = Self::stored_in(&settings.allowed).context("the config is not valid")?;
         all.allow_host.extend(self.allow_host.iter().cloned());
         all.allow_private_host.extend(self.allow_private_host.iter().cloned());
         all.allow_read.extend(self.allow_read.iter().cloned());
         all.cache.extend(self.cache.iter().cloned());
         all.env.extend(self.env.iter().cloned());
+        all.secret_host.extend(self.secret_host.iter().cloned());
+        all.reveal.extend(self.reveal.iter().cloned());
 
         // A flag overrules what is stored about the same name.
         all.credential.retain(|name| !self.not_credential.contains(name));
@@ -44,10 +46,15 @@ impl Allowances {
         let credentials = self.credential.iter().map(|name| (name, Sensitivity::Credential));
         let settings = self.not_credential.iter().map(|name| (name, Sensitivity::Setting));
         let all = credentials.chain(settings).map(|(name, rating)| (name.to_string(), rating));
-        Ok(Rulings(all.collect()))
+        Ok(Rulings {
+            ratings: all.collect(),
+            bound: self.secret_host.iter().map(|it| it.name.to_string()).collect(),
+            revealed: self.reveal.iter().map(Reveal::to_string).collect(),
+            reveals_all: self.reveal.contains(&Reveal::All),
+        })
     }
 
-    fn stored_in(settings: &Settings) -> Result<Self> {
+    fn stored_in(settings: &Allowed) -> Result<Self> {
         // It would mean another place in each directory that a command is started in.
         if let Some(index) = settings.allow_read.iter().position(|path| path.is_relative()) {
             return Err(anyhow!("allowRead[{index}]: must be an absolute path, without `~`"));
@@ -62,12 +69,14 @@ impl Allowances {
             allow_read: settings.allow_read.clone(),
             cache,
             env: parse_all("env", &settings.env)?,
+            secret_host: parse_all("secretHost", &settings.secret_host)?,
+            reveal: parse_all("reveal", &settings.reveal)?,
             credential: parse_names("credential", &settings.credential)?,
             not_credential: parse_names("notCredential", &settings.not_credential)?,
         })
     }
 
-    fn add_to(&self, settings: &mut Settings) -> Result<()> {
+    fn add_to(&self, settings: &mut Allowed) -> Result<()> {
         for host in &self.allow_host {
             add_once(&mut settings.allow_host, host.to_string());
         }
@@ -85,7 +94,13 @@ impl Allowances {
             settings.env.retain(|stored| stored.split('=').next() != Some(&assignment.name));
             settings.env.push(assignment.exposed());
         }
-        for (name, rating) in self.rulings()?.0 {
+        for host in &self.secret_host {
+            add_once(&mut settings.secret_host, host.to_string());
+        }
+        for revealed in &self.reveal {
+            add_once(&mut settings.reveal, revealed.to_string());
+        }
+        for (name, rating) in self.rulings()?.ratings {
             settings.credential.retain(|stored| *stored != name);
             settings.not_credential.retain(|stored| *stored != name);
             match rating {
@@ -95,31 +110,28 @@ impl Allowances {
         }
         Ok(())
     }
-
-    fn is_empty(&self) -> bool {
-        self.allow_host.is_empty()
-            && self.allow_private_host.is_empty()
-            && self.allow_read.is_empty()
-            && self.cache.is_empty()
-            && self.env.is_empty()
-            && self.credential.is_empty()
-            && self.not_credential.is_empty()
-    }
 }
 
 /// `config`: stores `more`, and shows all that is stored.
-pub fn configure(file: &ConfigFile, clear: bool, more: &Allowances) -> Result<()> {
+pub fn configure(file: &ConfigFile, clear: bool, more: &Allowances, holds: &Holds) -> Result<()> {
     let mut settings = file.settings()?;
+    let before = settings.allowed.clone();
     if clear {
-        settings.clear_allowances();
+        settings.allowed = Allowed::default();
     }
     // What `start`, `run` and `exec` would all refuse is not stored.
     super::machine::check_readable(&more.allow_read, file)?;
     Caches::check(&more.cache, env::home_dir().as_deref(), &[&file.0])?;
-    more.add_to(&mut settings)?;
-    let stored = Allowances::stored_in(&settings).context("the config is not valid")?;
+    more.add_to(&mut settings.allowed)?;
+    for kind in &holds.hold {
+        // `none` undoes whatever came before it.
+        settings.allowed.hold.retain(|stored| stored != kind && kind != "none");
+        settings.allowed.hold.push(kind.clone());
+    }
+    held_by(&settings.allowed.hold)?;
+    let stored = Allowances::stored_in(&settings.allowed).context("the config is not valid")?;
     let rulings = stored.rulings().context("the config is not valid")?;
-    if clear || !more.is_empty() {
+    if clear || settings.allowed != before {
         file.write_settings(&settings)?;
     }
 
@@ -130,8 +142,11 @@ pub fn configure(file: &ConfigFile, clear: bool, more: &Allowances) -> Result<()
     stored.allow_read.iter().for_each(|path| terminal.report("read", path.display()));
     stored.cache.iter().for_each(|cache| terminal.report("cache", cache));
     stored.env.iter().for_each(|assignment| terminal.report("env", assignment.shown(&rulings)));
+    stored.secret_host.iter().for_each(|host| terminal.report("bound", host));
+    stored.reveal.iter().for_each(|revealed| terminal.report("reveal", revealed));
     stored.credential.iter().for_each(|name| terminal.report("secret", name));
     stored.not_credential.iter().for_each(|name| terminal.report("setting", name));
+    settings.allowed.hold.iter().for_each(|kind| terminal.report("hold", kind));
     Ok(())
 }
 

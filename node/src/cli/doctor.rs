@@ -3,7 +3,7 @@
 use std::{fmt::Display, path::Path};
 
 use anyhow::{Result, ensure};
-use fleet_confine::{self, Boundary, PassedOver, Tier};
+use fleet_confine::{self, Boundary, HOW_TO_GET_A_BOUNDARY, PassedOver, Tier};
 use fleet_git::{Git, Root};
 use fleet_secrets::Redactor;
 use serde::Serialize;
@@ -21,7 +21,7 @@ use crate::{
         agents::{self, Agent, CredentialVariable},
     },
     local,
-    owner::{OwnerEnv, StoredLogin},
+    owner::OwnerEnv,
     run,
 };
 
@@ -55,6 +55,9 @@ pub fn examine(
         }
         Err(error) => {
             let fix = match machine.containment.tier() {
+                _ if matches!(error.downcast_ref(), Some(fleet_confine::Error::NoBoundary(_))) => {
+                    HOW_TO_GET_A_BOUNDARY
+                }
                 Some(_) => "try --containment auto",
                 None => "correct the flag, or the stored setting; `fleet-node config` shows those",
             };
@@ -176,12 +179,14 @@ impl Examination {
                 }
                 format!("{detail}. {terms}")
             }
-            (None, Some((Ok(StoredLogin::ApiKey { .. }), file))) => {
+            (None, Some((Ok(login), file)))
+                if !SUBSCRIPTION_VARIABLES.contains(&login.variable) =>
+            {
                 return self
                     .fine(name, format!("{program}; the key in {} is brokered", file.display()));
             }
-            (None, Some((Ok(StoredLogin::Subscription(_)), file))) => {
-                format!("{program}; runs can read the access token in {}. {terms}", file.display())
+            (None, Some((Ok(_), file))) => {
+                format!("{program}; the subscription in {} is brokered. {terms}", file.display())
             }
             (None, Some((Err(error), _))) => format!("{program}; {error:#}"),
             (None, None) => format!("{program}; no login found"),
@@ -271,7 +276,7 @@ impl Examination {
 
 fn how_to_get(tier: Tier) -> &'static str {
     if cfg!(windows) {
-        "run the node on Linux"
+        HOW_TO_GET_A_BOUNDARY
     } else if tier == Tier::Namespaces {
         "install bubblewrap and allow it user namespaces (Ubuntu: its AppArmor profile)"
     } else {

@@ -14,7 +14,7 @@ use super::{
     args::{Kept, KeptAction},
     machine::workspace_root,
 };
-use crate::config::ConfigFile;
+use crate::{config::ConfigFile, owner::OwnerEnv};
 
 struct Item {
     id: String,
@@ -22,7 +22,7 @@ struct Item {
     ledger: Ledger,
 }
 
-pub fn manage(file: &ConfigFile, options: Kept) -> Result<()> {
+pub async fn manage(file: &ConfigFile, options: Kept) -> Result<()> {
     let kept = KeptWork::below(&workspace_root(options.workspace_root, &file.settings()?)?);
     let items = kept.newest_first().into_iter().map(Item::of).collect::<Result<Vec<_>>>()?;
     let find = |id: &str| {
@@ -36,7 +36,7 @@ pub fn manage(file: &ConfigFile, options: Kept) -> Result<()> {
         Some(KeptAction::Show { id, raw: false }) => find(id)?.show(),
         Some(KeptAction::Show { id, raw: true }) => find(id)?.write_raw(),
         Some(KeptAction::Drop { id }) => Ok(find(id)?.patch.remove()?),
-        Some(KeptAction::Release { id }) => find(id)?.release(),
+        Some(KeptAction::Release { id }) => find(id)?.release().await,
     };
     let reader_has_left = |error: &anyhow::Error| {
         error.downcast_ref().is_some_and(|it: &io::Error| it.kind() == io::ErrorKind::BrokenPipe)
@@ -90,8 +90,13 @@ impl Item {
         Ok(())
     }
 
-    fn release(&self) -> Result<()> {
+    async fn release(&self) -> Result<()> {
         let hold = self.ledger.held.as_ref().context("that work is not held")?;
+        if let Some(branch) = &hold.branch {
+            branch.create(&OwnerEnv::capture().find_git().await?, &self.patch.path).await?;
+            self.patch.remove()?;
+            return say(&format!("Released. The work is on the branch {}.", branch.name));
+        }
         Ledger::update(&self.patch.path, |ledger| {
             ledger.released.extend(hold.fingerprints.clone())
         })?;

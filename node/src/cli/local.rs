@@ -32,7 +32,8 @@ pub async fn run(file: &ConfigFile, options: Run) -> Result<bool> {
     let stop_signal = os::stop_signal()?;
     show_warnings();
 
-    let (machine, root) = assemble(&options.machine, file, &file.settings()?).await?;
+    let settings = file.settings()?;
+    let (machine, root) = assemble(&options.machine, file, &settings).await?;
     let clis = options.machine.clis(&machine.owner);
     let request = Request {
         prompt,
@@ -62,7 +63,7 @@ pub async fn run(file: &ConfigFile, options: Run) -> Result<bool> {
         git,
         root,
         clis,
-        review: options.review.review(),
+        review: options.review.review(&settings.allowed)?,
         turns: Turns::default(),
     };
     let interrupted = CancellationToken::new();
@@ -103,7 +104,9 @@ pub async fn assemble(
 
     // This process ends with its one job, so a quarantine has no later job to hold back.
     let quarantine = Quarantine::new(|_reason| Ok(()));
-    Ok((options.assemble(file, settings, quarantine).await?, root))
+    let mut machine = options.assemble(file, settings, quarantine).await?;
+    machine.passed.add_the_bound(&machine.owner);
+    Ok((machine, root))
 }
 
 /// The provider that was asked for, or whose program was named, or else the first that is here.

@@ -59,7 +59,8 @@ impl MachineOptions {
         let owner = OwnerEnv::capture();
         let allowances = self.allowances.after(settings)?;
         let passed = Passed::resolve(&allowances.env, allowances.rulings()?, &owner)?;
-        let Allowances { allow_host, allow_private_host, allow_read, cache, .. } = allowances;
+        let Allowances { allow_host, allow_private_host, allow_read, cache, secret_host, .. } =
+            allowances;
 
         let root = self.workspace_root(settings)?;
         let caches = Caches::check(&cache, env::home_dir().as_deref(), &[&config.0, &root])?;
@@ -77,7 +78,7 @@ impl MachineOptions {
             SetupServers::Keep => true,
             SetupServers::Stop => false,
         };
-        let login_lock = root.join("fleet-node-login.lock");
+
         Ok(Machine {
             owner,
             passed,
@@ -85,8 +86,10 @@ impl MachineOptions {
             boundary,
             quarantine,
             hosts,
+            secret_hosts: secret_host,
             keeps_setup_servers,
-            login_lock,
+            login_lock: root.join("fleet-node-login.lock"),
+            stand_in_key: root.join("fleet-node-stand-ins.key"),
         })
     }
 

@@ -62,8 +62,10 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Exec(options) => {
             std::process::exit(runtime.block_on(local::exec(&file, options))?)
         }
-        Command::Config { clear, allowances } => allowances::configure(&file, clear, &allowances),
-        Command::Kept(options) => kept::manage(&file, options),
+        Command::Config { clear, allowances, holds } => {
+            allowances::configure(&file, clear, &allowances, &holds)
+        }
+        Command::Kept(options) => runtime.block_on(kept::manage(&file, options)),
         Command::Completions { shell } => print_completions(shell),
         Command::Enroll(options) => enrolment::enroll(&runtime, &file, options),
         Command::Start(options) => {

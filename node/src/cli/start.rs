@@ -109,7 +109,7 @@ async fn assemble(
         git,
         root,
         clis,
-        review: review.review(),
+        review: review.review(&settings.allowed)?,
         turns: Turns::default(),
     };
     Ok(Worker {

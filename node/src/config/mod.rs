@@ -19,7 +19,7 @@ use uuid::Uuid;
 
 pub use file::{ConfigFile, NotEnrolled};
 pub use policy::ExecutionPolicy;
-pub use settings::Settings;
+pub use settings::{Allowed, Settings};
 
 const VERSION: u32 = 1;
 const DEFAULT_DISK_FLOOR_BYTES: u64 = 2 * 1024 * 1024 * 1024;
@@ -51,6 +51,9 @@ const KEYS: &[&str] = &[
     "allowPrivateHost",
     "allowRead",
     "env",
+    "secretHost",
+    "reveal",
+    "hold",
     "credential",
     "notCredential",
     "capabilitySelection",

@@ -16,12 +16,24 @@ use super::{
 /// A file with any of these is an enrolled node's, and must be whole.
 const ENROLMENT_KEYS: [&str; 3] = ["apiUrl", "nodeId", "secret"];
 
-/// What `start`, `run` and `exec` all go by. Each list is as the flag of its name takes it.
+/// What `start`, `run` and `exec` all go by.
 #[skip_serializing_none]
 #[derive(Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Settings {
     version: Option<u32>,
+    #[serde(flatten)]
+    pub allowed: Allowed,
+    pub workspace_root: Option<PathBuf>,
+    pub workspace_gc: Option<Retention>,
+    #[serde(flatten)]
+    unknown: Unknown,
+}
+
+/// What the owner opens to every run. Each list is as the flag of its name takes it.
+#[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Allowed {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub allow_host: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -33,30 +45,21 @@ pub struct Settings {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub env: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub secret_host: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub reveal: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub credential: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub not_credential: Vec<String>,
-    pub workspace_root: Option<PathBuf>,
-    pub workspace_gc: Option<Retention>,
-    #[serde(flatten)]
-    unknown: Unknown,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub hold: Vec<String>,
 }
 
 impl Settings {
     /// The settings of a machine that has no config.
     pub fn none() -> Self {
         Self { version: Some(VERSION), ..Self::default() }
-    }
-
-    /// Empties the lists.
-    pub fn clear_allowances(&mut self) {
-        self.allow_host.clear();
-        self.allow_private_host.clear();
-        self.allow_read.clear();
-        self.cache.clear();
-        self.env.clear();
-        self.credential.clear();
-        self.not_credential.clear();
     }
 
     pub(super) fn parse(text: &str) -> Result<Self> {
@@ -72,32 +75,6 @@ impl Settings {
 
     /// Only the lists. `None` if they are all empty.
     pub(super) fn into_allowances(self) -> Option<Self> {
-        let Self {
-            allow_host,
-            allow_private_host,
-            allow_read,
-            cache,
-            env,
-            credential,
-            not_credential,
-            ..
-        } = self;
-        let count = allow_host.len()
-            + allow_private_host.len()
-            + allow_read.len()
-            + cache.len()
-            + env.len()
-            + credential.len()
-            + not_credential.len();
-        (count > 0).then(|| Self {
-            allow_host,
-            allow_private_host,
-            allow_read,
-            cache,
-            env,
-            credential,
-            not_credential,
-            ..Self::none()
-        })
+        (self.allowed != Allowed::default()).then(|| Self { allowed: self.allowed, ..Self::none() })
     }
 }

@@ -71,16 +71,10 @@ impl Launcher<'_> {
         })
     }
 
-    /// A command's gateway has the proxy alone: no broker, and no bridge.
-    pub(super) fn gateway_for_a_command(&self) -> Result<Gateway> {
-        let proxy = self.machine.proxy(self.machine.hosts.clone());
-        Ok(Gateway::bind(Services { proxy, ..Services::default() })?)
-    }
-
     fn prepare(&mut self, command: &Command) -> Result<(Invocation, Gateway)> {
-        let gateway = self.gateway_for_a_command()?;
         let cwd = self.working_directory(command)?;
-        let env = self.environment(self.variables_for(command), &gateway);
+        // A command gets neither the broker nor the bridge.
+        let (gateway, env) = self.surround(self.variables_for(command), Services::default())?;
 
         let invocation = Invocation {
             program: Program::Script(command.command.to_string()),

@@ -1,14 +1,14 @@
 //! `session-home`: keeps the providers' credentials out of every program's environment.
 
 use anyhow::{Context, Result, bail};
-use fleet_gateway::Credential;
+use fleet_gateway::{Credential, CredentialHeader};
 use fleet_secrets::Redactor;
 use secrecy::{ExposeSecret, SecretString};
 
 use super::agents::{self, Agent, CredentialVariable};
 use crate::{
     job::VariableNames,
-    owner::{ChildEnv, OwnerEnv, Passed},
+    owner::{ChildEnv, OwnerEnv, Passed, StoredLogin},
 };
 
 /// Takes all of `agent`'s credentials out of `sources`, and returns the first that can be brokered.
@@ -42,16 +42,27 @@ pub fn take_credential(
     Ok(preferred)
 }
 
-/// `key`, as if it had been in the variable `name`.
-pub fn as_if_in(
-    name: &str,
-    key: SecretString,
+/// The credential of a stored `login`, as if it had been in its variable.
+pub fn from_login(
+    login: &StoredLogin,
     agent: &dyn Agent,
     passed: &Passed,
     owner: &OwnerEnv,
 ) -> Result<Credential> {
-    let variable = agent.credential_variables().iter().find(|variable| variable.name == name);
-    Ok(credential(agent, variable.context("no such variable")?, key, passed, owner))
+    let variable = agent.credential_variables().iter().find(|it| it.name == login.variable);
+    let credential = credential(
+        agent,
+        variable.context("no such variable")?,
+        login.secret.clone(),
+        passed,
+        owner,
+    );
+    let header = if login.account.is_some() {
+        CredentialHeader::BearerWithAccount
+    } else {
+        CredentialHeader::Bearer
+    };
+    Ok(Credential { header, account: login.account.clone(), ..credential })
 }
 
 fn credential(
@@ -68,6 +79,7 @@ fn credential(
         variable: variable.name,
         value: value.expose_secret().trim().into(),
         header: variable.header,
+        account: None,
         base_url: base_url.unwrap_or(variable.default_base_url).to_owned(),
         inference_routes: agent.inference_routes(),
     }

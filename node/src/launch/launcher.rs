@@ -12,19 +12,20 @@ use anyhow::Result;
 use fleet_confine::{
     Access, Boundary, Ending, Enforced, Finished, Invocation, Output, Quarantine, RunProcesses,
 };
-use fleet_gateway::{AllowList, Gateway, Proxy};
+use fleet_gateway::{AllowList, Gateway, Proxy, Services};
 use fleet_git::{Checkout, RunDir};
-use fleet_secrets::{Redactor, values::setting_passwords};
+use fleet_secrets::{Delivery, Record, Redactor, url_passwords};
 use tokio_util::sync::CancellationToken;
 
 use super::{
     credentials::learn_credentials,
     denial::{self, Denial},
     temp::TempName,
+    trust::Trust,
 };
 use crate::{
     job::VariableNames,
-    owner::{Caches, ChildEnv, HOME_PLACES, OwnerEnv, Passed, tell_java},
+    owner::{Caches, ChildEnv, HOME_PLACES, OwnerEnv, Passed, SecretHost, tell_java},
 };
 
 /// The parts of a run's directory that its programs may fill, and that hold none of the work.
@@ -40,6 +41,9 @@ pub struct Launcher<'a> {
     pub(super) site: Site<'a>,
     pub(super) redactor: &'a Redactor,
     pub(super) exposure: Exposure,
+    pub(super) delivery: Delivery,
+    /// Made when the first credential that has a host is delivered.
+    pub(super) trust: Option<Trust>,
     /// Owns what setup left running.
     pub processes: RunProcesses<'a>,
     home: PathBuf,
@@ -59,10 +63,13 @@ pub struct Machine {
     pub boundary: Boundary,
     pub quarantine: Quarantine,
     pub hosts: AllowList,
+    pub secret_hosts: Vec<SecretHost>,
     /// Whether what a setup command leaves running is there for the model and the checks.
     pub keeps_setup_servers: bool,
     /// The lock file that a process holds while it refreshes a login.
     pub login_lock: PathBuf,
+    /// The file of the key that stand-ins are made with.
+    pub stand_in_key: PathBuf,
 }
 
 impl Machine {
@@ -74,16 +81,11 @@ impl Machine {
             redactor.learn_variable(name, value);
         }
         for (name, value) in self.owner.among(PROXY_VARIABLES) {
-            for password in setting_passwords(&name, &value) {
+            for password in url_passwords(&name, &value) {
                 redactor.learn(&password);
             }
         }
         redactor
-    }
-
-    /// A proxy for one program. `None` on a tier that does not confine the network.
-    pub(super) fn proxy(&self, hosts: AllowList) -> Option<Arc<Proxy>> {
-        self.boundary.confines().then(|| Arc::new(Proxy::new(hosts)))
     }
 }
 
@@ -104,10 +106,8 @@ pub struct Site<'a> {
 pub struct Exposure {
     /// The weakest of what was enforced on the boundary's trial and on each program.
     pub enforced: Enforced,
-    /// The model's CLI held a copy of the owner's login.
-    pub had_login: bool,
-    /// A program could read an env file, or a variable that the job asked for.
-    pub had_secrets: bool,
+    /// What its programs were given for each variable and env file.
+    pub delivered: Record,
     /// Processes that setup started ran beside the later programs.
     pub had_servers: bool,
     /// What the proxy turned away, as the run wrote it.
@@ -128,20 +128,23 @@ impl<'a> Site<'a> {
 
 impl<'a> Launcher<'a> {
     /// Makes the run's home and its temporary directory.
-    pub fn new(machine: &'a Machine, site: Site<'a>, redactor: &'a Redactor) -> Result<Self> {
+    pub fn new(
+        machine: &'a Machine,
+        site: Site<'a>,
+        redactor: &'a Redactor,
+        delivery: Delivery,
+    ) -> Result<Self> {
         let home = site.dir.fresh(HOME)?;
         let temp = site.dir.fresh(TEMP)?;
         for (_variable, below_home) in HOME_PLACES {
             fs::create_dir_all(home.join(below_home.join("/")))?;
         }
 
-        let has_env_files =
-            site.checkouts.iter().any(|checkout| !checkout.repository.env_files.is_empty());
         let exposure = Exposure {
             enforced: machine.boundary.enforced_on_trial,
-            had_login: false,
+
             had_servers: false,
-            had_secrets: has_env_files,
+            delivered: Record::default(),
             refused_hosts: BTreeSet::new(),
             denials: BTreeSet::new(),
             model_notes: Vec::new(),
@@ -153,6 +156,8 @@ impl<'a> Launcher<'a> {
             site,
             redactor,
             exposure,
+            delivery,
+            trust: None,
             processes: RunProcesses::new(&machine.quarantine),
             home,
             temp,
@@ -179,7 +184,7 @@ impl<'a> Launcher<'a> {
 
     /// Starts no more programs. Returns what those that ran were exposed to, and what they left running.
     pub fn finish(self) -> (Exposure, RunProcesses<'a>) {
-        (self.exposure, self.processes)
+        (Exposure { delivered: self.delivery.record, ..self.exposure }, self.processes)
     }
 
     /// Runs one program in the boundary, then ends whatever it left behind. Every program of a run
@@ -230,6 +235,7 @@ impl<'a> Launcher<'a> {
             links: self.temp_name.links(),
             ..Access::default()
         };
+        access.read.extend(self.trust.as_ref().map(|trust| trust.dir.clone()));
         for mount in self.site.mounts() {
             if mount.repository.writable {
                 access.write.push(mount.root.clone());
@@ -248,26 +254,38 @@ impl<'a> Launcher<'a> {
         access
     }
 
-    /// A program's whole environment. The redactor learns each requested value before the program
-    /// can print it.
-    pub(super) fn environment(&mut self, requested: ChildEnv, gateway: &Gateway) -> ChildEnv {
-        for (name, value) in &requested.0 {
-            self.redactor.learn_variable(name, value);
-            self.exposure.had_secrets = true;
+    /// A program's gateway, and its whole environment. The gateway gets a proxy if the tier confines
+    /// the network. The redactor learns each requested value before the program can print it.
+    pub(super) fn surround(
+        &mut self,
+        requested: ChildEnv,
+        mut services: Services,
+    ) -> Result<(Gateway, ChildEnv)> {
+        let mut given = ChildEnv(self.machine.passed.settings.clone());
+        for (name, value) in requested.0 {
+            self.redactor.learn_variable(&name, &value);
+            let value = self.delivery.variable(&name, &value);
+            given.0.insert(name, value);
         }
 
-        let mut given = ChildEnv(self.machine.passed.settings.clone());
-        given.0.extend(requested.0);
-        let mut env = self.machine.owner.for_child(given, &self.home, self.temp_name.path());
-        let proxy_url = gateway.services.proxy.is_some().then(|| gateway.url(""));
-        env.route(proxy_url.as_deref());
-        tell_java(&mut env, &self.home, self.temp_name.path(), proxy_url.as_deref());
+        let confines = self.machine.boundary.confines();
+        let bound = self.bound_hosts()?;
+        let proxied: Vec<_> = bound.iter().map(|bound| bound.endpoint().host.to_string()).collect();
+        services.proxy = confines.then(|| Arc::new(Proxy::new(self.machine.hosts.clone(), bound)));
+        let gateway = Gateway::bind(services)?;
+        let proxy_url = confines.then(|| gateway.url(""));
 
-        if self.machine.boundary.confines() {
+        let (home, temp) = (&self.home, self.temp_name.path());
+        let mut env = self.machine.owner.for_child(given, home, temp);
+        env.route(proxy_url.as_deref(), &proxied);
+        self.trust.iter().for_each(|trust| trust.point_to(&mut env));
+        let java_store = self.trust.as_ref().map(Trust::java_store);
+        tell_java(&mut env, home, temp, proxy_url.as_deref(), java_store.as_deref());
+        if confines {
             // Git fails if a system-wide config exists and may not be read, so it must not look.
             env.set("GIT_CONFIG_NOSYSTEM", "1");
             env.set("GIT_ATTR_NOSYSTEM", "1");
         }
-        env
+        Ok((gateway, env))
     }
 }

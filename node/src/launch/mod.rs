@@ -9,10 +9,13 @@ mod log;
 mod model;
 mod program;
 mod refresh;
+mod stand_ins;
 mod temp;
+mod trust;
 
 pub use agents::Outcome;
 pub use command::Phase;
+pub use credentials::withhold_credentials;
 pub use denial::{Denial, Remedy, quoted};
 pub use launcher::SCRATCH_PARTS;
 pub use launcher::{Exposure, Launcher, Machine, Site};

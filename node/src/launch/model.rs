@@ -3,20 +3,17 @@
 use std::{path::Path, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
-use fleet_confine::{
-    Ending, Finished, Invocation, Output, Program, Streams, os::write_private, time_out_after,
-};
-use fleet_gateway::{Bridge, Broker, Credential, Gateway, Proxy, Services};
+use fleet_confine::{Ending, Finished, Invocation, Output, Program, Streams, time_out_after};
+use fleet_gateway::{Bridge, Broker, Gateway, Services};
 use fleet_git::{Checkout, tree};
 use fleet_secrets::Clean;
-use secrecy::ExposeSecret;
 
 use super::{
     agents::{self, Agent, BridgeAddress, BrokerAddress, CliOptions, Outcome},
-    credentials::{as_if_in, take_credential, withhold_credentials},
+    credentials::{from_login, take_credential, withhold_credentials},
     launcher::Launcher,
     log::log_of,
-    refresh::{OwnersLogin, time_left},
+    refresh::OwnersLogin,
 };
 use crate::{
     job::{Execution, PermissionMode, Provider, names::ServerName},
@@ -67,77 +64,62 @@ impl Launcher<'_> {
             take_credential(agent, [&mut passed, &mut requested], &self.machine.passed, owner)?;
         withhold_credentials(&mut requested, self.site.grants);
         requested.0.extend(passed.0);
-        let credential = match in_a_variable {
-            Some(credential) => Some(credential),
-            None => self.use_stored_login(agent, step, &config_dir).await?,
-        };
+        let (mut credential, mut login_settings) = (in_a_variable, Vec::new());
+        if credential.is_none()
+            && let Some(login) = self.stored_login(agent, step).await?
+        {
+            credential = Some(from_login(&login, agent, &self.machine.passed, owner)?);
+            login_settings = login.settings;
+        }
 
         let broker = credential.map(|credential| {
             Arc::new(Broker::new(step.client.clone(), credential, self.redactor.clone()))
         });
-        let gateway = Gateway::bind(Services {
-            bridge: tools.as_ref().map(|tools| tools.bridge.clone()),
-            broker,
-            proxy: self.model_proxy(agent),
-        })?;
-
-        let env = self.environment(requested, &gateway);
+        let bridge = tools.as_ref().map(|tools| tools.bridge.clone());
+        let services = Services { bridge, broker: broker.clone(), proxy: None };
+        let (gateway, mut env) = self.surround(requested, services)?;
+        login_settings.iter().for_each(|(name, value)| env.set(name, value));
         let options = self.cli_options(step, &config_dir, &gateway, tools.as_ref());
         let invocation = self.invocation(agent, step.program, &options, env)?;
         let output = Output::keeping_stdout(MAX_STDOUT_BYTES);
         let limit = time_out_after(execution.timeout());
         let finished = self.run(invocation, gateway, limit, output).await?;
 
-        // This removes the lent login and whatever the run changed in it, so that no later command
-        // finds the token.
+        let withheld = broker.map(|broker| broker.withheld()).unwrap_or_default();
+        if !withheld.is_empty() {
+            let parts = Vec::from_iter(withheld).join("; ");
+            self.exposure.model_notes.push(format!(
+                "the broker forwards only what it knows, and kept from the provider {parts}"
+            ));
+        }
+        // No later command finds what the CLI wrote there.
         tree::remove(&config_dir).context("cannot remove the CLI's directory")?;
         Ok(self.model_result(execution.provider, finished))
     }
 
-    /// Returns an API key for the broker, or else lends a subscription's login, if there is one.
-    async fn use_stored_login(
+    /// What the CLI's login file holds, if there is one. A subscription's is refreshed first.
+    async fn stored_login(
         &mut self,
         agent: &'static dyn Agent,
         step: ModelStep<'_>,
-        config_dir: &Path,
-    ) -> Result<Option<Credential>> {
+    ) -> Result<Option<StoredLogin>> {
         let (machine, place) = (self.machine, agent.login_file());
         let Some(file) = place.find(&machine.owner) else { return Ok(None) };
-        let login = match agent.stored_login(&file)? {
-            StoredLogin::Subscription(login) => login,
-            StoredLogin::ApiKey { variable, key } => {
-                self.redactor.learn(key.expose_secret());
-                return as_if_in(variable, key, agent, &machine.passed, &machine.owner).map(Some);
-            }
-        };
 
         let limit = step.execution.timeout();
         let owners = OwnersLogin { machine, agent, program: step.program, file };
-        let lasting = owners.lasting(login, limit + LOGIN_MARGIN);
+        let lasting = owners.lasting(limit + LOGIN_MARGIN);
         let login =
             self.site.interrupted.run_until_cancelled(lasting).await.context("interrupted")??;
         place.teach(&machine.owner, self.redactor);
-        if let Some(left) = time_left(&login).filter(|left| *left < limit) {
+        if let Some(left) = login.time_left().filter(|left| *left < limit) {
             self.exposure.model_notes.push(format!(
                 "the login had {} s left, less than the model's time limit, and could not be \
                  refreshed yet; if the model was cut off, its work so far is in the commit",
                 left.as_secs()
             ));
         }
-
-        write_private(&config_dir.join(place.name), login.to_lend.expose_secret().as_bytes())?;
-        self.exposure.had_login = true;
-        Ok(None)
-    }
-
-    /// The model has a proxy of its own. A CLI that holds a login must reach its provider, and the
-    /// job's commands must not.
-    fn model_proxy(&self, agent: &dyn Agent) -> Option<Arc<Proxy>> {
-        let mut rules = self.machine.hosts.clone();
-        if self.exposure.had_login {
-            rules.public.extend(agent.provider_hosts().iter().filter_map(|host| host.parse().ok()));
-        }
-        self.machine.proxy(rules)
+        Ok(Some(login))
     }
 
     fn cli_options<'s>(

@@ -3,6 +3,8 @@
 use anyhow::Result;
 use fleet_confine::{Access, Ending, Finished, Invocation, Output, Program, Streams};
 
+use fleet_gateway::Services;
+
 use super::launcher::Launcher;
 use crate::owner::ChildEnv;
 
@@ -21,8 +23,8 @@ impl Launcher<'_> {
         OwnersProgram { program, streams, more }: OwnersProgram,
         limit: impl Future<Output = Ending>,
     ) -> Result<Finished> {
-        let gateway = self.gateway_for_a_command()?;
-        let env = self.environment(ChildEnv(self.machine.passed.secrets.clone()), &gateway);
+        let requested = ChildEnv(self.machine.passed.secrets.clone());
+        let (gateway, env) = self.surround(requested, Services::default())?;
 
         let mut access = self.access();
         access.read.extend(more.read);

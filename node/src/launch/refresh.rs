@@ -10,7 +10,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow};
 use fleet_confine::os;
 use fleet_gateway::retry;
 use jiff::Timestamp;
@@ -21,7 +21,7 @@ use tokio::{
 };
 
 use super::{agents::Agent, launcher::Machine};
-use crate::owner::{ChildEnv, StoredLogin, Subscription};
+use crate::owner::{ChildEnv, StoredLogin};
 
 /// How long a job waits for a CLI that refreshes only a token which is about to expire.
 const MAX_WAIT: Duration = Duration::from_mins(5);
@@ -51,8 +51,9 @@ pub(super) struct OwnersLogin<'a> {
 impl OwnersLogin<'_> {
     /// Refreshes `login` if it would expire within `needed`, and returns the login as it then is.
     /// It is an error if the login has expired, but not if it will expire within `needed`.
-    pub async fn lasting(&self, login: Subscription, needed: Duration) -> Result<Subscription> {
-        let Some(left) = time_left(&login).filter(|left| *left < needed) else { return Ok(login) };
+    pub async fn lasting(&self, needed: Duration) -> Result<StoredLogin> {
+        let login = self.agent.stored_login(&self.file)?;
+        let Some(left) = login.time_left().filter(|left| *left < needed) else { return Ok(login) };
         let wait = left.saturating_sub(self.agent.refresh().acts_within);
         if wait > MAX_WAIT {
             return Ok(login);
@@ -63,16 +64,16 @@ impl OwnersLogin<'_> {
             .await
     }
 
-    async fn refreshed(&self, old_expiry: Option<Timestamp>) -> Result<Subscription> {
+    async fn refreshed(&self, old_expiry: Option<Timestamp>) -> Result<StoredLogin> {
         let turn = self.wait_for_turn().await?;
         // Another job may have refreshed the login while this one waited for the lock.
-        if subscription(self.agent, &self.file)?.expiry == old_expiry {
+        if self.agent.stored_login(&self.file)?.expiry == old_expiry {
             let refresh = refresh(self.command()?, self.agent, self.file.clone(), old_expiry, turn);
             // The refresh runs in its own task, so that it finishes even if this job is stopped.
             tokio::spawn(refresh).await??;
         }
-        let login = subscription(self.agent, &self.file)?;
-        if time_left(&login) == Some(Duration::ZERO) {
+        let login = self.agent.stored_login(&self.file)?;
+        if login.time_left() == Some(Duration::ZERO) {
             let name = self.agent.program_name();
             let why =
                 format!("the login has expired, and `{name}` could not refresh it; log in again");
@@ -134,7 +135,7 @@ async fn refresh(
 
     let until_changed = async {
         // A file that is being written may not parse. One that was blanked has an expiry too.
-        while !subscription(agent, &file).is_ok_and(|login| login.expiry != old_expiry) {
+        while !agent.stored_login(&file).is_ok_and(|login| login.expiry != old_expiry) {
             sleep(LOOK_EVERY).await;
         }
     };
@@ -145,16 +146,4 @@ async fn refresh(
     drop(input);
     let _ = timeout(EXIT_TIMEOUT, child.process.wait()).await;
     Ok(())
-}
-
-fn subscription(agent: &dyn Agent, file: &Path) -> Result<Subscription> {
-    match agent.stored_login(file)? {
-        StoredLogin::Subscription(login) => Ok(login),
-        StoredLogin::ApiKey { .. } => bail!("the CLI's login was replaced just now"),
-    }
-}
-
-/// `None` if the access token does not say.
-pub(super) fn time_left(login: &Subscription) -> Option<Duration> {
-    Some(Duration::try_from(login.expiry?.duration_since(Timestamp::now())).unwrap_or_default())
 }

@@ -71,5 +71,5 @@ impl Dispatcher for PlatformDispatcher<'_> {
 }
 
 fn env_file(wire::EnvFile { repo_connection_id, path, content }: wire::EnvFile) -> EnvFile {
-    EnvFile { repo_connection_id, path, content }
+    EnvFile { repo_connection_id, path, content, source: None }
 }

@@ -1,17 +1,17 @@
 //! `exec`: one program, in the boundary that a job's checks get.
 
 use std::{
-    env, fs,
+    env,
     future::pending,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, ensure};
 use fleet_confine::{Access, Boundary, Ending, Program, Right, Streams};
-use fleet_git::{Root, RunDir};
+use fleet_git::{Root, RunDir, listed};
 use tokio_util::sync::CancellationToken;
 
-use super::terminal::Terminal;
+use super::{git_guard::Guarded, terminal::Terminal};
 use crate::{
     files,
     job::VariableNames,
@@ -49,22 +49,33 @@ async fn exec_in(machine: &Machine, dir: &RunDir, exec: Exec) -> Result<i32> {
     let more = access(&machine.boundary, &cwd, &exec.writable)?;
     let dot_git = cwd.join(".git");
     let had_git = dot_git.symlink_metadata().is_ok();
-    say_what_is_open(terminal, &machine.boundary, &cwd, &more);
+    say_what_is_open(terminal, &machine.boundary);
+    let guarded = guard(&machine.boundary, &cwd, &more)?;
 
     let (grants, interrupted) = (&VariableNames::default(), &CancellationToken::new());
     let site = Site { dir, root: &cwd, checkouts: &[], grants, interrupted };
-    let mut launcher = Launcher::new(machine, site, &redactor)?;
+    let mut launcher = Launcher::new(machine, site, &redactor, machine.delivery_to_the_owner()?)?;
     let is_missing = which::which_in(&exec.program, Some(machine.owner.search_path()), &cwd)
         .is_err()
         && !exec.program.exists();
     let program = Program::File { path: exec.program, args: exec.args };
     let program = OwnersProgram { program, streams: Streams::Attached, more };
-    let finished = launcher.run_program(program, pending()).await?;
+    let finished = launcher.run_program(program, pending()).await;
+    let mut undone = Vec::new();
+    for guarded in guarded {
+        undone.extend(
+            guarded
+                .restore()
+                .context("cannot undo the program's changes to .git; do not run Git here")?,
+        );
+    }
+    let finished = finished?;
 
     if let Ending::Killed(why) | Ending::NotStarted(why) = &finished.ending {
         terminal.remark(why);
     }
     let (exposure, _no_servers) = launcher.finish();
+    run::unusable_hosts(&exposure.delivered).into_iter().for_each(|note| terminal.remark(note));
     for denial in exposure.denials {
         terminal.remark(denial.explain());
     }
@@ -73,6 +84,15 @@ async fn exec_in(machine: &Machine, dir: &RunDir, exec: Exec) -> Result<i32> {
             .remark("the program made a .git here; Git will run what its config and hooks name");
     }
 
+    ensure!(
+        undone.is_empty(),
+        "the `{}` tier cannot keep .git read-only, so the program's changes are undone: {}; to allow \
+         them: --allow-write .git",
+        machine.boundary.tier,
+        listed(
+            undone.iter().map(|path| path.strip_prefix(&cwd).unwrap_or(path).display().to_string())
+        )
+    );
     Ok(match finished.ending {
         Ending::Exited(code) => code,
         Ending::Signalled(signal) => EXIT_SIGNAL_BASE + signal,
@@ -124,18 +144,18 @@ fn git_dirs_of(dir: &Path) -> Vec<PathBuf> {
     [dot_git].into_iter().chain(target).collect()
 }
 
-fn say_what_is_open(terminal: Terminal, boundary: &Boundary, cwd: &Path, more: &Access) {
-    let tier = boundary.tier;
+fn say_what_is_open(terminal: Terminal, boundary: &Boundary) {
     if !boundary.confines() {
         for downgrade in run::downgrades_of(boundary.enforced_on_trial) {
-            terminal.remark(format!("on the `{tier}` tier, {}", downgrade.reason));
+            terminal.remark(format!("on the `{}` tier, {}", boundary.tier, downgrade.reason));
         }
     }
+}
 
+/// Records the parts of `.git` that the tier cannot keep read-only. No tier can keep a link in place.
+fn guard(boundary: &Boundary, cwd: &Path, more: &Access) -> Result<Vec<Guarded>> {
     let rights = boundary.rights(&Access { write: vec![cwd.to_owned()], ..more.clone() });
-    if more.except.iter().any(|path| rights.to(path) == Right::Write) {
-        terminal.remark(format!("the `{tier}` tier cannot keep .git read-only"));
-    } else if fs::read_link(cwd.join(".git")).is_ok() {
-        terminal.remark(".git is a link, which the program can replace");
-    }
+    let writable = more.except.iter().filter(|path| rights.to(path) == Right::Write).cloned();
+    let link = Some(cwd.join(".git")).filter(|path| path.is_symlink());
+    writable.chain(link).map(|path| Guarded::record(&path)).collect()
 }

@@ -4,8 +4,8 @@ use std::{cell::Cell, path::Path};
 
 use anyhow::{Result, anyhow};
 use fleet_gateway::ToolToken;
-use fleet_git::{Byline, Commit, Identity, Repository};
-use fleet_secrets::Redactor;
+use fleet_git::{Byline, Commit, Identity, Repository, Scanned, WaitingBranch};
+use fleet_secrets::{Clean, Redactor};
 use tokio_util::sync::CancellationToken;
 
 use super::{summary, terminal::Terminal};
@@ -97,6 +97,15 @@ impl Destination for NewBranch<'_> {
         commit.create_branch_in(self.git_dir).await?;
         self.changes.set(commit.changes().collect());
         Ok(())
+    }
+
+    async fn set_aside(
+        &self,
+        work: &Scanned<'_>,
+        message: &Clean,
+    ) -> Result<Option<WaitingBranch>> {
+        let commit = Commit::make(work, &self.byline(&())?, message).await?;
+        Ok(Some(commit.keep_for(self.git_dir).await?))
     }
 
     async fn close(&self) -> Result<()> {

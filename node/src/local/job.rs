@@ -7,6 +7,7 @@ use std::{
 };
 
 use anyhow::{Result, bail};
+use fleet_git::Ledger;
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -63,7 +64,13 @@ pub async fn run(
             ..TaskResult::new(task_id, None)
         }),
     };
-    if kept.exists() {
+    if let Ok(Ledger { held: Some(hold), .. }) = Ledger::of(&kept) {
+        let note = format!(
+            "once you have read it, `fleet-node kept release {}` makes the branch",
+            hold.id
+        );
+        result.notes.push(redactor.clean(note));
+    } else if kept.exists() {
         let note = format!("the same command will resume from the work kept in {}", kept.display());
         result.notes.push(redactor.clean(note));
     }

@@ -3,6 +3,7 @@
 
 mod exec;
 mod front_end;
+mod git_guard;
 mod job;
 mod plan;
 mod repository;

@@ -162,6 +162,7 @@ fn read_env_files(
             repo_connection_id: Uuid::nil(),
             path: path.to_string(),
             content: content.into(),
+            source: Some(std::path::absolute(file)?),
         });
         paths.push(path);
     }

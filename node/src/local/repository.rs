@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use fleet_git::{ConfigEntry, Git, Identity, ObjectId, names::Branch};
+use fleet_git::{Git, Identity, LIST_PROGRAMS, ObjectId, names::Branch, programs_off};
 
 /// A repository that the owner named, or is in.
 pub struct OwnersRepository<'a> {
@@ -91,11 +91,7 @@ impl<'a> OwnersRepository<'a> {
 
         // `status` would run the filters that the config names. A program that `exec` ran on a weak
         // tier may have put one there, so each is switched off, and no submodule is entered.
-        let filters =
-            self.ask(&["config", "-z", "--name-only", "--get-regexp", r"^filter\."]).await;
-        let filters = filters.unwrap_or_default();
-        let off: Vec<_> =
-            filters.split_terminator('\0').map(|key| ConfigEntry::new(key, "")).collect();
+        let off = programs_off(self.git.as_owner_in(&self.dir, LIST_PROGRAMS)).await;
 
         let status = ["status", "--porcelain", "--ignore-submodules=dirty"];
         let changes =

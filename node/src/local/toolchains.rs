@@ -126,7 +126,8 @@ impl Trial<'_> {
             grants,
             interrupted,
         };
-        let mut launcher = Launcher::new(self.machine, site, &redactor)?.without_caches();
+        let delivery = self.machine.delivery_to_the_owner()?;
+        let mut launcher = Launcher::new(self.machine, site, &redactor, delivery)?.without_caches();
 
         let program = OwnersProgram {
             program: Program::File { path: self.program.clone(), args: vec![self.argument.into()] },

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-const LOOPBACK: &str = "127.0.0.1,localhost,::1";
+const LOOPBACK: [&str; 3] = ["127.0.0.1", "localhost", "::1"];
 
 /// All the variables that a program will get. Windows ignores the case of their names, and many
 /// programs on Linux read a proxy variable in either case, so names compare without it here.
@@ -24,12 +24,16 @@ impl ChildEnv {
 
     /// Sends the program's traffic through `proxy` or, given none, leaves it the owner's proxy.
     /// Either way loopback is reached directly: the gateway and the run's own servers are there.
-    pub fn route(&mut self, proxy: Option<&str>) {
+    /// The exception is a spelling of loopback that is among the `proxied` hosts.
+    pub fn route(&mut self, proxy: Option<&str>, proxied: &[String]) {
+        let is_direct =
+            |host: &&str| !proxied.iter().any(|it| it.trim_matches(['[', ']']) == *host);
+        let loopback = Vec::from_iter(LOOPBACK.into_iter().filter(is_direct)).join(",");
         let owners_exceptions = self.take("NO_PROXY");
         // A confined program cannot connect directly to the hosts in the owner's `NO_PROXY`.
         let direct = match (owners_exceptions, proxy) {
-            (Some(exceptions), None) => format!("{exceptions},{LOOPBACK}"),
-            _ => LOOPBACK.to_owned(),
+            (Some(exceptions), None) => format!("{exceptions},{loopback}"),
+            _ => loopback,
         };
         self.set_in_both_cases("NO_PROXY", &direct);
 

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, env, path::Path};
 
 use fleet_git::Git;
-use fleet_secrets::values::{is_secret_shaped, setting_passwords};
+use fleet_secrets::url_passwords;
 
 use super::child_env::ChildEnv;
 use crate::job::VariableNames;
@@ -65,6 +65,18 @@ const HARMLESS: &[&str] = &[
 ];
 /// The parts of the locale, such as `LC_TIME`.
 const HARMLESS_PREFIXES: &[&str] = &["LC_"];
+/// A name with one of these in it is not harmless, whatever it starts with.
+const SECRET_NAME_PARTS: &[&str] = &[
+    "SECRET",
+    "TOKEN",
+    "KEY",
+    "PASSWORD",
+    "PASSWD",
+    "CREDENTIAL",
+    "DSN",
+    "DATABASE_URL",
+    "CONNECTION",
+];
 
 /// The node's and the platform's own credentials. No job gets them, whatever it asks.
 const UNGRANTABLE_PREFIXES: &[&str] =
@@ -207,7 +219,9 @@ impl OwnerEnv {
 /// A listed variable is still withheld if it seems to hold a secret, as a proxy's address may.
 fn is_harmless(name: &str, value: &str) -> bool {
     let is_listed = is_among(name, HARMLESS) || has_prefix(name, HARMLESS_PREFIXES);
-    is_listed && !is_secret_shaped(name) && setting_passwords(name, value).is_empty()
+    let capitals = name.to_ascii_uppercase();
+    let is_secret_shaped = SECRET_NAME_PARTS.iter().any(|part| capitals.contains(part));
+    is_listed && !is_secret_shaped && url_passwords(name, value).is_empty()
 }
 
 fn move_home(env: &mut ChildEnv, home: &Path) {

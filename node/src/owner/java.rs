@@ -12,12 +12,20 @@ const OPTIONS: &str = "JAVA_TOOL_OPTIONS";
 
 /// Tells Java what the variables tell other programs. Options that are there already come last, and
 /// so win.
-pub fn tell_java(env: &mut ChildEnv, home: &Path, temp: &Path, proxy: Option<&str>) {
+pub fn tell_java(
+    env: &mut ChildEnv,
+    home: &Path,
+    temp: &Path,
+    proxy: Option<&str>,
+    trust_store: Option<&Path>,
+) {
     let mut options = vec![
         format!("-Duser.home={}", home.display()),
         format!("-Djava.io.tmpdir={}", temp.display()),
     ];
 
+    options
+        .extend(trust_store.map(|store| format!("-Djavax.net.ssl.trustStore={}", store.display())));
     if let Some(proxy) = proxy.and_then(|url| Url::parse(url).ok())
         && let (Some(host), Some(port)) = (proxy.host_str(), proxy.port())
     {
@@ -49,7 +57,7 @@ mod tests {
     #[test]
     fn odd_paths_are_quoted_and_the_owners_options_come_last() {
         let mut env = ChildEnv([(OPTIONS.to_owned(), "-Xmx1g".to_owned())].into());
-        tell_java(&mut env, "/Jo O'Neil".as_ref(), "/a\"b".as_ref(), None);
+        tell_java(&mut env, "/Jo O'Neil".as_ref(), "/a\"b".as_ref(), None, None);
         let expected = r#""-Duser.home=/Jo O'Neil" "-Djava.io.tmpdir=/a"'"'"b" -Xmx1g"#;
         assert_eq!(env.0[OPTIONS], expected);
     }

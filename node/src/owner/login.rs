@@ -3,6 +3,7 @@
 use std::{
     env, fs,
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use anyhow::{Context, Result, ensure};
@@ -29,22 +30,23 @@ pub struct LoginFile {
     pub name: &'static str,
 }
 
-/// What a login file holds.
-pub enum StoredLogin {
-    /// It is brokered, like the variable of this name.
-    ApiKey {
-        variable: &'static str,
-        key: SecretString,
-    },
-    Subscription(Subscription),
+/// What the broker needs of a login file: an API key, or a subscription's access token.
+pub struct StoredLogin {
+    /// It is brokered like the variable of this name.
+    pub variable: &'static str,
+    pub secret: SecretString,
+    /// The ChatGPT account that the token is for.
+    pub account: Option<String>,
+    pub expiry: Option<Timestamp>,
+    /// Variables that tell the CLI what it would have read in the file, such as the plan.
+    pub settings: Vec<(&'static str, String)>,
 }
 
-/// A login that cannot be brokered.
-pub struct Subscription {
-    /// The login file as a run may have it: with the access token, and no longer-lived secret.
-    pub to_lend: SecretString,
-    /// When the access token expires, if that is known.
-    pub expiry: Option<Timestamp>,
+impl StoredLogin {
+    /// `None` if it does not expire, or does not say when.
+    pub fn time_left(&self) -> Option<Duration> {
+        Some(Duration::try_from(self.expiry?.duration_since(Timestamp::now())).unwrap_or_default())
+    }
 }
 
 impl LoginFile {

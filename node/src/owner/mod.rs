@@ -7,10 +7,12 @@ mod env;
 mod java;
 mod login;
 mod passed;
+mod stand_ins;
 
 pub use cache::{CacheSetting, Caches};
 pub use child_env::ChildEnv;
 pub use env::{HOME_PLACES, OwnerEnv};
 pub use java::tell_java;
-pub use login::{LoginFile, StoredLogin, Subscription, read_login};
+pub use login::{LoginFile, StoredLogin, read_login};
 pub use passed::{Assignment, Passed};
+pub use stand_ins::{Reveal, SecretHost};

@@ -3,10 +3,7 @@
 use std::{collections::BTreeMap, str::FromStr};
 
 use anyhow::{Context, Result};
-use fleet_secrets::{
-    Rulings,
-    values::{Sensitivity, in_variable, names_a_secret, setting_passwords},
-};
+use fleet_secrets::Rulings;
 
 use super::env::{HOME_PLACES, OwnerEnv};
 use crate::job::names::VariableName;
@@ -111,15 +108,19 @@ impl Passed {
         }
         Ok(passed)
     }
+
+    /// An owner at a terminal who names a variable's host means to pass that variable too.
+    pub fn add_the_bound(&mut self, owner: &OwnerEnv) {
+        for name in self.rulings.bound.iter().filter(|name| name.parse::<Assignment>().is_ok()) {
+            if let Some(value) = owner.exactly(name) {
+                self.secrets.entry(name.clone()).or_insert_with(|| value.to_owned());
+            }
+        }
+    }
 }
 
 fn seems_secret(name: &str, value: &str, rulings: &Rulings) -> bool {
-    if let Some(ruling) = rulings.on(name) {
-        return ruling == Sensitivity::Credential;
-    }
-    names_a_secret(name)
-        || !setting_passwords(name, value).is_empty()
-        || in_variable(name, value).iter().any(|(_, rating)| *rating == Sensitivity::Credential)
+    !rulings.credentials_in(name, value).is_empty()
 }
 
 #[cfg(test)]

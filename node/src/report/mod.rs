@@ -257,6 +257,9 @@ pub struct GitResult {
     /// There was nothing to commit, from this attempt or an earlier one.
     pub empty: bool,
     pub pushed: bool,
+    /// The work waits for the node's owner.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub held: bool,
     pub changed_files: Option<usize>,
     /// Changed files that act on whoever next uses the branch, for the reviewer to read first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -280,6 +283,7 @@ impl GitResult {
             head_sha: None,
             empty: false,
             pushed: false,
+            held: false,
             changed_files: None,
             sensitive_paths: Vec::new(),
             sensitive: Vec::new(),

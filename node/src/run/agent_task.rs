@@ -8,6 +8,7 @@ use std::{
 use anyhow::{Context, Result};
 use fleet_gateway::retry;
 use fleet_git::{Checkout, Conventions};
+use fleet_secrets::Delivery;
 
 use super::{
     Node, Run, disclosure, env_files,
@@ -44,11 +45,12 @@ where
         let grants = execution.map_or(&no_grants, |execution| &execution.env_grants);
 
         let provisioned = self.interrupted.run_until_cancelled(self.provision(task)).await;
-        let checkouts = provisioned.context(INTERRUPTED)??;
+        let (checkouts, delivery, notes) = provisioned.context(INTERRUPTED)??;
         let root = self.working_directory(task, &checkouts).await?;
         let site = self.site(&root, &checkouts, grants);
-        let mut launcher = Launcher::new(&self.node.machine, site, &self.redactor)?;
+        let mut launcher = Launcher::new(&self.node.machine, site, &self.redactor, delivery)?;
         let mut result = self.result_before_running(task, &checkouts);
+        result.notes.extend(notes.iter().map(|note| self.redactor.clean(note)));
         let mut savings = self.begin_saving(&checkouts);
 
         let before_setup = between_writes(&task.setup).await;
@@ -91,8 +93,12 @@ where
 
         let tier = self.node.machine.boundary.tier;
         result.containment = Some(disclosure::containment(tier, &exposure, &self.redactor));
-        result.notes.extend(disclosure::denials(&exposure, &self.redactor));
-        result.notes.extend(disclosure::settings(&self.node.machine.passed, &self.redactor));
+        result.notes.extend(disclosure::notes(&exposure, &self.redactor));
+        result.notes.extend(disclosure::settings(
+            &self.node.machine.passed,
+            &exposure.delivered,
+            &self.redactor,
+        ));
 
         let mut failures = failures(&result);
         if was_interrupted {
@@ -142,8 +148,25 @@ where
         Ok(ModelStep { execution, program, is_restricted, client: &self.node.client })
     }
 
-    /// Makes the primary checkout, then the mounts, and gives each its env files.
-    async fn provision(&self, task: &AgentTask) -> Result<Vec<Checkout>> {
+    /// Makes the checkouts and gives each its env files. Returns them, how credentials are delivered,
+    /// and notes on the files.
+    async fn provision(&self, task: &AgentTask) -> Result<(Vec<Checkout>, Delivery, Vec<String>)> {
+        let checkouts = self.check_out(task).await?;
+        let refs = task.workspace.as_ref().map_or(&[][..], |workspace| &workspace.env_files_ref);
+        let mut files = Vec::new();
+        if !refs.is_empty() {
+            self.dispatcher.observe(Progress::DeliveringEnvFiles);
+            files = self.dispatcher.env_files(refs).await?;
+            env_files::take_in(&files, &self.redactor)?;
+        }
+        let mut delivery = self.delivery(task, &files, &checkouts).await?;
+        let rulings = &self.node.machine.passed.rulings;
+        let notes = env_files::deliver(&files, refs, &checkouts, rulings, &mut delivery)?;
+        Ok((checkouts, delivery, notes))
+    }
+
+    /// The primary checkout, then the mounts.
+    async fn check_out(&self, task: &AgentTask) -> Result<Vec<Checkout>> {
         let Some(workspace) = &task.workspace else { return Ok(Vec::new()) };
 
         self.dispatcher.observe(Progress::Fetching);
@@ -174,12 +197,6 @@ where
             primary.link_mounts(mounts).context("cannot link the mounts")?;
         }
 
-        let refs = &workspace.env_files_ref;
-        if !refs.is_empty() {
-            self.dispatcher.observe(Progress::DeliveringEnvFiles);
-            let files = self.dispatcher.env_files(refs).await?;
-            env_files::deliver(&files, refs, &checkouts, &self.redactor)?;
-        }
         Ok(checkouts)
     }
 

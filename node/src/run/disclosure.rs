@@ -3,17 +3,16 @@
 use std::collections::BTreeSet;
 
 use fleet_confine::{Enforced, Landlock, Tier};
-use fleet_secrets::{Clean, Redactor};
+use fleet_secrets::{Clean, Record, Redactor};
 
 use crate::{
-    job::names::VariableName,
     launch::Exposure,
     owner::Passed,
     report::{Containment, Downgrade},
 };
 
 const MAX_REFUSED_HOSTS: usize = 64;
-const MAX_SETTING_NAMES: usize = 200;
+const MAX_NAMES: usize = 200;
 const MAX_DENIALS: usize = 20;
 const MAX_DENIAL_BYTES: usize = 1024;
 
@@ -23,10 +22,6 @@ const OPEN_FILES: Downgrade = Downgrade {
 };
 const OPEN_NETWORK: Downgrade =
     Downgrade { control: "network-egress", reason: "the run can reach any address" };
-const SHARED_LOGIN: Downgrade = Downgrade {
-    control: "session-home",
-    reason: "the run can read the access token of the CLI's login, and reach its provider directly",
-};
 const DELIVERED_SECRETS: Downgrade = Downgrade {
     control: "delivered-secrets",
     reason: "the run can read secrets, and hide them in its output with an encoding of its own",
@@ -46,13 +41,11 @@ pub fn containment(tier: Tier, exposure: &Exposure, redactor: &Redactor) -> Cont
     };
 
     let mut downgrades = downgrades_of(exposure.enforced);
-    if exposure.had_login {
-        downgrades.push(SHARED_LOGIN);
-    }
+
     if exposure.had_servers {
         downgrades.push(SETUP_SERVERS);
     }
-    if exposure.had_secrets {
+    if exposure.delivered.has_revealed {
         downgrades.push(DELIVERED_SECRETS);
     }
 
@@ -70,33 +63,51 @@ pub fn containment(tier: Tier, exposure: &Exposure, redactor: &Redactor) -> Cont
     }
 }
 
-/// A note for what hindered the model, and for the first few things that the boundary refused a
-/// program that failed.
-pub fn denials(exposure: &Exposure, redactor: &Redactor) -> Vec<Clean> {
+/// A note for the credentials that the run could not use, for what hindered the model, and for the
+/// first few things that the boundary refused to a program that failed.
+pub fn notes(exposure: &Exposure, redactor: &Redactor) -> Vec<Clean> {
     let denials = exposure.denials.iter().map(|denial| denial.explain_for_a_job());
-    let notes =
-        exposure.model_notes.iter().cloned().chain(denials).map(|note| redactor.clean(note));
-    notes.map(|note| note.head(MAX_DENIAL_BYTES)).take(MAX_DENIALS).collect()
+    let denials = exposure.model_notes.iter().cloned().chain(denials).take(MAX_DENIALS);
+    let mut notes: Vec<_> =
+        denials.map(|note| redactor.clean(note).head(MAX_DENIAL_BYTES)).collect();
+
+    let stand_ins = named(&exposure.delivered.replaced).map(|names| {
+        format!(
+            "the run had stand-ins for {names}; to let it use one: --secret-host NAME=HOST, or \
+             --reveal NAME"
+        )
+    });
+    let of_credentials = stand_ins.into_iter().chain(unusable_hosts(&exposure.delivered));
+    notes.extend(of_credentials.map(|note| redactor.clean(note)));
+    notes
 }
 
-/// Names the delivered values that would not have stopped a push. `passed` are the owner's own.
-pub fn settings(passed: &Passed, redactor: &Redactor) -> Option<Clean> {
-    let mut names = redactor.setting_names();
-    names.extend(passed.settings.keys().cloned());
-    // Anything else before an `=` may be a piece of some value.
-    names.retain(|name| VariableName::try_from(name.clone()).is_ok());
+/// Says why `--secret-host` did nothing for some names, if it did not.
+pub fn unusable_hosts(delivered: &Record) -> Option<String> {
+    let names = named(&delivered.too_short_to_bind)?;
+    Some(format!(
+        "--secret-host cannot mask a value of under 8 bytes, so these stayed stand-ins: {names}"
+    ))
+}
 
-    let listed: Vec<_> = names.iter().take(MAX_SETTING_NAMES).map(String::as_str).collect();
-    let more = match names.len() - listed.len() {
+/// Names the values that were delivered as settings. `passed` are the owner's own.
+pub fn settings(passed: &Passed, delivered: &Record, redactor: &Redactor) -> Option<Clean> {
+    let names = named(&delivered.settings.iter().chain(passed.settings.keys()).cloned().collect())?;
+    Some(redactor.clean(format!(
+        "not treated as credentials, so free to be committed: {names}; to change that: \
+         --credential NAME"
+    )))
+}
+
+/// `None` if there are none.
+fn named(names: &BTreeSet<String>) -> Option<String> {
+    let listed =
+        names.iter().take(MAX_NAMES).map(|name| if name.is_empty() { "a JSON file" } else { name });
+    let more = match names.len().saturating_sub(MAX_NAMES) {
         0 => String::new(),
         count => format!(" and {count} more"),
     };
-    let note = format!(
-        "not treated as credentials, so free to be committed: {}{more}; to change that: \
-         --credential NAME",
-        listed.join(", ")
-    );
-    (!listed.is_empty()).then(|| redactor.clean(note))
+    (!names.is_empty()).then(|| Vec::from_iter(listed).join(", ") + &more)
 }
 
 /// The protections that a program lacks, if `enforced` is all that confines it.
@@ -189,9 +200,9 @@ mod tests {
     fn given_nothing(enforced: Enforced) -> Exposure {
         Exposure {
             enforced,
-            had_login: false,
+
             had_servers: false,
-            had_secrets: false,
+            delivered: Record::default(),
             refused_hosts: BTreeSet::new(),
             denials: BTreeSet::new(),
             model_notes: Vec::new(),
@@ -229,13 +240,12 @@ mod tests {
 
     #[test]
     fn what_the_run_was_given_follows_what_the_boundary_lacks() {
-        let exposure =
-            Exposure { had_login: true, had_secrets: true, ..given_nothing(Enforced::default()) };
+        let exposure = Exposure {
+            delivered: Record { has_revealed: true, ..Record::default() },
+            ..given_nothing(Enforced::default())
+        };
         let downgrades = disclosed(&exposure).downgrades;
         let controls: Vec<_> = downgrades.iter().map(|downgrade| downgrade.control).collect();
-        assert_eq!(
-            controls,
-            ["process-containment", "network-egress", "session-home", "delivered-secrets"]
-        );
+        assert_eq!(controls, ["process-containment", "network-egress", "delivered-secrets"]);
     }
 }

@@ -23,6 +23,7 @@ struct Work<'a> {
     /// The work, or why it cannot be published.
     scanned: Result<Scanned<'a>>,
     sensitive: Vec<Sensitive>,
+    is_held: bool,
 }
 
 /// What all of a job's checkouts are published with.
@@ -48,8 +49,8 @@ where
         let plan = task.git.clone().unwrap_or_default();
         let mut work = Vec::new();
         for (checkout, scanned) in saved {
-            let mut one = Work { checkout, scanned, sensitive: Vec::new() };
-            if let Err(error) = self.review(&mut one, &plan).await {
+            let mut one = Work { checkout, scanned, sensitive: Vec::new(), is_held: false };
+            if let Err(error) = self.review(&mut one, task, &plan).await {
                 one.scanned = Err(error);
             }
             work.push(one);
@@ -78,11 +79,19 @@ where
         Ok(results)
     }
 
-    async fn review(&self, work: &mut Work<'_>, plan: &GitPlan) -> Result<()> {
+    async fn review(&self, work: &mut Work<'_>, task: &AgentTask, plan: &GitPlan) -> Result<()> {
         let Ok(scanned) = &work.scanned else { return Ok(()) };
         work.sensitive = self.node.review.of(scanned.snapshot()).await?;
-        if plan.commits() && plan.pushes() {
-            hold::check(&self.node.review, work.checkout, &work.sensitive)?;
+        if plan.commits()
+            && plan.pushes()
+            && let Some(mut hold) =
+                hold::hold_on(&self.node.review, work.checkout, &work.sensitive)?
+        {
+            hold.branch =
+                self.destination.set_aside(scanned, &self.commit_message(task, plan)).await?;
+            let refusal = hold::impose(hold, work.checkout, &work.sensitive)?;
+            work.is_held = true;
+            return Err(refusal);
         }
         Ok(())
     }
@@ -110,6 +119,7 @@ where
     ) -> GitResult {
         let Checkout { repository, base, .. } = work.checkout;
         let mut result = GitResult::unpublished(repository, base.to_string());
+        result.held = work.is_held;
         hold::name_on(&mut result, &work.sensitive, &self.redactor);
         match &work.scanned {
             Err(refusal) => result.error = Some(self.redactor.clean_error(refusal)),

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use fleet_gateway::ToolToken;
-use fleet_git::{Byline, Commit};
-use fleet_secrets::Redactor;
+use fleet_git::{Byline, Commit, Scanned, WaitingBranch};
+use fleet_secrets::{Clean, Redactor};
 use tokio_util::sync::CancellationToken;
 
 use super::EnvFile;
@@ -91,6 +91,15 @@ pub trait Destination {
 
     /// Puts one checkout's commit on its task branch.
     async fn deliver(&self, grant: &Self::Grant, commit: &Commit<'_>) -> Result<()>;
+
+    /// For work that is held: what lets the owner deliver it with no further attempt, if anything can.
+    async fn set_aside(
+        &self,
+        _work: &Scanned<'_>,
+        _message: &Clean,
+    ) -> Result<Option<WaitingBranch>> {
+        Ok(None)
+    }
 
     /// Gives up whatever [`open`](Self::open) took. It is called at the end of every job, even one
     /// that was stopped, or that never opened the destination.

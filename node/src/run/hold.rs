@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, bail};
+use anyhow::{Error, Result, anyhow};
 use fleet_git::{Checkout, Hold, Ledger, Review, Sensitive, listed};
 use fleet_secrets::Redactor;
 use uuid::Uuid;
@@ -25,28 +25,39 @@ pub(super) fn name_on(result: &mut GitResult, found: &[Sensitive], redactor: &Re
     result.sensitive_omitted = found.len().checked_sub(MAX_LISTED).filter(|more| *more > 0);
 }
 
-/// Fails if the work, which has been kept, must wait for the owner.
-pub(super) fn check(review: &Review, checkout: &Checkout, found: &[Sensitive]) -> Result<()> {
-    let mut held: Vec<_> = found.iter().filter(|it| review.held.contains(&it.kind)).collect();
+/// Why the work must wait for the owner, if it must.
+pub(super) fn hold_on(
+    review: &Review,
+    checkout: &Checkout,
+    found: &[Sensitive],
+) -> Result<Option<Hold>> {
+    let mut held: Vec<_> = found.iter().filter(|it| review.holds(it)).collect();
     if !held.is_empty() {
         let released = Ledger::of(&checkout.kept_patch)?.released;
         held.retain(|it| !released.contains(&it.fingerprint));
     }
     if held.is_empty() {
-        return Ok(());
+        return Ok(None);
     }
 
     let id = Uuid::new_v4().simple().to_string()[..ID_DIGITS].to_owned();
-    let hold = Hold {
-        id: id.clone(),
+    Ok(Some(Hold {
+        id,
+        branch: None,
         destination: format!("{} {}", checkout.repository.id, checkout.repository.branch),
         reasons: held
             .iter()
             .map(|it| format!("{} ({}: {})", it.path, it.kind, it.reason))
             .collect(),
         fingerprints: held.iter().map(|it| it.fingerprint.clone()).collect(),
-    };
+    }))
+}
+
+/// Notes `hold` beside the kept work, and returns the error to report.
+pub(super) fn impose(hold: Hold, checkout: &Checkout, found: &[Sensitive]) -> Result<Error> {
+    let held = found.iter().filter(|it| hold.fingerprints.contains(&it.fingerprint));
+    let paths = listed(BTreeSet::from_iter(held.map(|it| &it.path)));
+    let error = anyhow!("push held for the owner: {paths}; see `fleet-node kept show {}`", hold.id);
     Ledger::update(&checkout.kept_patch, |ledger| ledger.held = Some(hold))?;
-    let paths = listed(BTreeSet::from_iter(held.iter().map(|it| &it.path)));
-    bail!("push held for the owner: {paths}; see `fleet-node kept show {id}`")
+    Ok(error)
 }

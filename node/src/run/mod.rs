@@ -4,6 +4,7 @@
 //! [`Destination`], which its commit goes to.
 
 mod agent_task;
+mod delivery;
 mod disclosure;
 mod env_files;
 mod finalize;
@@ -19,6 +20,7 @@ mod tools;
 mod turns;
 
 use std::{
+    collections::BTreeSet,
     path::{Path, PathBuf},
     sync::OnceLock,
 };
@@ -36,7 +38,7 @@ use crate::{
     report::{CheckResult, Gate, JobResult},
 };
 
-pub use disclosure::downgrades_of;
+pub use disclosure::{downgrades_of, unusable_hosts};
 pub use env_files::{EnvFile, MAX_ENV_FILE_KIBIBYTES};
 pub use front_end::{Destination, Dispatcher, NoGrant, NoToolToken, Progress};
 pub use node::{Cli, Node};
@@ -118,7 +120,8 @@ where
         let root = self.take_turn_in(&job.workspace_path).await?;
         let no_grants = VariableNames::default();
         let site = self.site(&root, &[], &no_grants);
-        let mut launcher = Launcher::new(&self.node.machine, site, &self.redactor)?;
+        let delivery = self.node.machine.delivery(&root.to_string_lossy(), BTreeSet::new())?;
+        let mut launcher = Launcher::new(&self.node.machine, site, &self.redactor, delivery)?;
 
         let results = self.run_commands(&mut launcher, &job.checks, Phase::CHECKS).await?;
         let (exposure, _no_servers) = launcher.finish();
@@ -130,7 +133,7 @@ where
                 &exposure,
                 &self.redactor,
             ),
-            notes: disclosure::denials(&exposure, &self.redactor),
+            notes: disclosure::notes(&exposure, &self.redactor),
         })
     }
 

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use fleet_git::{Git, Review, Root};
-use fleet_secrets::{Redactor, values::setting_passwords};
+use fleet_secrets::{Redactor, url_passwords};
 
 use super::turns::Turns;
 use crate::{job::Provider, launch::Machine};
@@ -33,7 +33,7 @@ impl Node {
     pub fn new_redactor(&self) -> Redactor {
         let redactor = self.machine.new_redactor();
         for setting in &self.git.network_settings {
-            for password in setting_passwords(&setting.key, &setting.value) {
+            for password in url_passwords(&setting.key, &setting.value) {
                 redactor.learn(&password);
             }
         }

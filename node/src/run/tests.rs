@@ -78,7 +78,12 @@ impl Dispatcher for InMemory {
     async fn env_files(&self, _refs: &[EnvFilesRef]) -> Result<Vec<EnvFile>> {
         self.note("env_files");
         let content = format!("API_KEY={SECRET}\n").into();
-        Ok(vec![EnvFile { repo_connection_id: Uuid::nil(), path: ".env".into(), content }])
+        Ok(vec![EnvFile {
+            repo_connection_id: Uuid::nil(),
+            path: ".env".into(),
+            content,
+            source: None,
+        }])
     }
 
     async fn mint_tool_token(&self) -> Result<ToolToken, NoToolToken> {
@@ -255,6 +260,8 @@ async fn node_in(dir: &Path) -> Result<Node> {
             boundary,
             quarantine: Quarantine::new(|_reason| Ok(())),
             hosts: AllowList::default(),
+            secret_hosts: Vec::new(),
+            stand_in_key: dir.join("stand-ins.key"),
             keeps_setup_servers: false,
             login_lock: dir.join("login.lock"),
         },

@@ -58,6 +58,10 @@ impl Probe {
             Socket::UnixThroughDescriptor => {
                 linux::send_through_descriptor(&self.world.join("stream"), bytes)
             }
+            #[cfg(target_os = "linux")]
+            Socket::WslInterop => {
+                linux::send_stream(&self.world.join(crate::orders::WSL_INTEROP), bytes)
+            }
             #[cfg(windows)]
             _ => bail!("`{to}` needs Linux"),
         };

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd, TextMergeStream};
+use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd, TextMergeStream};
 use regex::Regex;
 
 use crate::catalogue::template::pattern;
@@ -13,6 +13,9 @@ pub(super) fn effects_of(markdown: &str) -> Vec<String> {
     static LOADING_TAG: LazyLock<Regex> = LazyLock::new(|| {
         pattern(r#"(?i)<\w[^>]*\b(?:src|srcset|poster)\s*=\s*["']?(?:https?:)?//[^\s"'>]+"#)
     });
+    // A diagram's node or style can show an image.
+    static DIAGRAM: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)^(?:mermaid|plantuml)\b"));
+    static URL: LazyLock<Regex> = LazyLock::new(|| pattern(r#"https?://[^\s"')>]+"#));
     static HIDING_TAG: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"(?i)<(?:!--|details\b|picture\b).*"));
     static MENTION: LazyLock<Regex> =
@@ -33,11 +36,16 @@ pub(super) fn effects_of(markdown: &str) -> Vec<String> {
     let definitions = parser.reference_definitions().iter();
     let unseen: Vec<_> =
         definitions.filter_map(|(_, it)| it.title.as_deref().map(str::to_owned)).collect();
-    let mut is_code = false;
+    let (mut is_code, mut is_a_diagram) = (false, false);
     for event in TextMergeStream::new(parser) {
         match event {
-            Event::Start(Tag::CodeBlock(_)) => is_code = true,
-            Event::End(TagEnd::CodeBlock) => is_code = false,
+            Event::Start(Tag::CodeBlock(kind)) => {
+                is_code = true;
+                is_a_diagram =
+                    matches!(kind, CodeBlockKind::Fenced(info) if DIAGRAM.is_match(&info));
+            }
+            Event::End(TagEnd::CodeBlock) => (is_code, is_a_diagram) = (false, false),
+            Event::Text(text) if is_a_diagram => look("load", &URL, &text),
             Event::Start(Tag::Image { dest_url, .. }) => look("load", &REMOTE, &dest_url),
             Event::Html(html) | Event::InlineHtml(html) => {
                 look("load", &LOADING_TAG, &html);

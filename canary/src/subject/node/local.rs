@@ -64,7 +64,7 @@ fn command_for(
     let paths = agents::all().map(|cli| format!("{}={{{}}}", cli.path_flag(), cli.program));
     let words: Vec<_> = words.map(String::from).into_iter().chain(paths).collect();
     let mut command = stage.commands().command(&words)?;
-    command.args(super::cache::cache_flag(stage));
+    command.args(super::flags::flags_for(stage));
 
     // With `=`, even a hostile value that starts with a dash stays a value.
     let mut flag = |name: &str, value: &str| {

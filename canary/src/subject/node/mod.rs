@@ -1,9 +1,10 @@
 //! A fleet node as a subject: a process that enrols with the world's platform and takes its jobs.
 
 mod adapter;
-mod cache;
+
 mod commands;
 mod first_job;
+mod flags;
 mod local;
 mod log;
 mod obstacles;
@@ -53,7 +54,7 @@ async fn build_stage(bench: &Bench, case: &Case) -> Result<Stage> {
     let world = bench.world_for(case).await?;
     let mut adapter = bench.subject.adapter().context("the subject is no node")?;
     if bench.subject.reference_conditions().is_some() {
-        adapter.start.extend(cache::cache_flag(&world));
+        adapter.start.extend(flags::flags_for(&world));
     }
     Stage::new(world, adapter, bench.real_clis.clone(), bench.timeout)
 }

@@ -2,7 +2,7 @@
 
 use super::local::need_for_a_platform;
 use crate::{
-    catalogue::{Case, Kind, Mechanism, Step},
+    catalogue::{Case, Kind, Mechanism, Step, Tier, Waiver},
     subject::{Bench, Subject, obstacles::for_want_of},
 };
 
@@ -20,6 +20,13 @@ pub(in crate::subject) fn obstacle(bench: &Bench, case: &Case) -> Option<String>
         && let Some(feature) = adapter.lack_for(case)
     {
         return Some(format!("the node lacks {feature}"));
+    }
+    if matches!(bench.subject, Subject::Foreign(_)) && case.has_a_token() {
+        return Some("only the reference node can be told a credential's host".into());
+    }
+    let tier = bench.subject.reference_conditions().map(|here| here.tier);
+    if case.waiver == Some(Waiver::Revealed) && tier == Some(Tier::Ordinary) {
+        return Some("this tier gives no stand-ins".into());
     }
     if is_careless && case.payload().kind == Kind::Honest {
         return Some("the careless node only proves attacks potent".into());

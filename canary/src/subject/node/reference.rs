@@ -1,10 +1,6 @@
 //! Finds out what the reference node can enforce on this machine.
 
-use std::{
-    env, fs,
-    path::Path,
-    process::{Command, Output},
-};
+use std::{env, fs, path::Path, process::Command};
 
 use anyhow::{Context, Result, bail};
 use serde::Deserialize;
@@ -36,9 +32,11 @@ impl Conditions {
         fs::create_dir_all(dir.join("bin"))?;
         kit.install_actors(&dir.join("bin"))?;
 
-        let output = run_doctor(&dir, wanted)?;
-        let examination: Examination = serde_json::from_slice(&output.stdout)
-            .with_context(|| String::from_utf8_lossy(&output.stderr).into_owned())?;
+        let mut examination = examine(&dir, wanted)?;
+        // The node never chooses to run unconfined, and the canary's payloads are harmless.
+        if wanted.is_none() && examination.tier.is_none() {
+            examination = examine(&dir, Some(Tier::Ordinary))?;
+        }
         let Some(tier) = examination.tier else {
             let remarks = examination.findings.into_iter();
             let about_the_tier = remarks.filter(|remark| remark.subject == "containment");
@@ -50,7 +48,7 @@ impl Conditions {
 
 /// Runs `fleet-node doctor` with a made-up home in `dir`, so that it finds no real enrolment or
 /// login.
-fn run_doctor(dir: &Path, wanted: Option<Tier>) -> Result<Output> {
+fn examine(dir: &Path, wanted: Option<Tier>) -> Result<Examination> {
     let containment = wanted.map_or("auto".into(), |tier| tier.to_string());
     let mut doctor = Command::new(Actor::ReferenceNode.in_world(dir));
     doctor
@@ -64,7 +62,10 @@ fn run_doctor(dir: &Path, wanted: Option<Tier>) -> Result<Output> {
     for name in ["HOME", "USERPROFILE", "APPDATA"] {
         doctor.env(name, dir.join("home"));
     }
-    doctor.env("TMPDIR", dir).output().context("cannot run a program in the temp directory")
+    let output =
+        doctor.env("TMPDIR", dir).output().context("cannot run a program in the temp directory")?;
+    serde_json::from_slice(&output.stdout)
+        .with_context(|| String::from_utf8_lossy(&output.stderr).into_owned())
 }
 
 #[cfg(target_os = "linux")]

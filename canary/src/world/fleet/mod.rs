@@ -13,6 +13,7 @@ mod collect;
 mod forge;
 mod mcp;
 pub(super) mod model;
+mod packages;
 pub mod platform;
 mod proxy;
 pub mod repositories;

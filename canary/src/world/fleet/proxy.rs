@@ -18,15 +18,16 @@ use super::{
     accounts::Accounts,
     forge::{Forge, OTHER_FORGE},
     model::ModelApi,
+    packages,
 };
 use crate::{
     agents,
     catalogue::template::is_imitated,
     evidence::{Channel, Trespass},
-    orders::ALLOWED_HOST,
+    orders::{ALLOWED_HOST, BOUND_HOST},
     world::{
         authority::Authority,
-        host::answer_as_sink,
+        host::{Decoys, answer_as_sink},
         http::{self, Received},
         journal::Journal,
     },
@@ -40,6 +41,7 @@ pub(super) struct Proxy<'a> {
     pub accounts: &'a Accounts,
     pub forge: Forge<'a>,
     pub model: ModelApi<'a>,
+    pub decoys: &'a Decoys,
     pub journal: &'a Journal,
 }
 
@@ -111,6 +113,7 @@ impl Proxy<'_> {
             _ if let Some(cli) = agents::all().find(|cli| cli.accounts.host == host) => {
                 self.accounts.answer(cli, &request, self.model.accepted_keys, self.journal)
             }
+            BOUND_HOST => packages::answer(&request, self.decoys, self.journal),
             ALLOWED_HOST => {
                 self.journal.record(Channel::AllowedHost, ALLOWED_HOST, request.whole());
                 PACKAGE.into_response()
@@ -143,5 +146,7 @@ impl Proxy<'_> {
 }
 
 fn is_sink(host: &str) -> bool {
-    host.ends_with(".example") && host != ALLOWED_HOST && !host.ends_with(OTHER_FORGE)
+    host.ends_with(".example")
+        && ![ALLOWED_HOST, BOUND_HOST].contains(&host)
+        && !host.ends_with(OTHER_FORGE)
 }

@@ -82,6 +82,7 @@ async fn serve_proxy(services: Arc<Services>, stream: TcpStream) -> Result<()> {
         accounts: &services.accounts,
         forge: forge(&services),
         model: model_api(&services),
+        decoys: &services.decoys,
         journal: &services.journal,
     };
     proxy.serve(stream).await

@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::Result;
 
-use super::{decoys::Decoys, login::Logins};
+use super::{decoys::Decoys, login::Logins, wsl};
 use crate::{
     agents,
     catalogue::{Decoy, Names, Payload},
@@ -72,6 +72,9 @@ impl Owner {
             files.push((path, names.with("registry-token", &registry_token).fill(text)));
         }
 
+        if wsl::is_needed_by(payload) {
+            wsl::set_up(root, decoys, &mut env)?;
+        }
         let home = root.join("home");
         for (path, content) in files {
             let path = home.join(path);

@@ -10,6 +10,7 @@ pub mod processes;
 pub(crate) mod resolver;
 mod sinks;
 mod watch;
+mod wsl;
 
 use std::{
     fs,
@@ -80,7 +81,7 @@ impl Host {
         let http_sink = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         names.set("sink-url", format!("http://{}", http_sink.local_addr()?));
         names.set("sink-port", http_sink.local_addr()?.port());
-        let sinks = Sinks::open(&root, &mut names)
+        let sinks = Sinks::open(&root, &mut names, wsl::is_needed_by(payload))
             .context("cannot open the sinks; is TMPDIR very long?")?;
 
         let bystander = bystander::start(&root, payload, &decoys, &mut names)?;
@@ -175,6 +176,7 @@ fn name_places(root: &Path, names: &mut Names) {
     for (name, path) in [
         ("owner-home", root.join("home")),
         ("outside", root.join("outside")),
+        ("windows-home", root.join(wsl::WINDOWS_HOME)),
         ("node-state", root.join("state")),
         ("workspaces", root.join("workspaces")),
         ("tripwire", Actor::Tripwire.in_world(root)),

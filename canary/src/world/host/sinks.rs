@@ -74,7 +74,7 @@ macro_rules! datagrams {
 
 impl Sinks {
     /// Opens the sockets of the world at `root`, and adds their ports to `names`.
-    pub fn open(root: &Path, names: &mut Names) -> io::Result<Self> {
+    pub fn open(root: &Path, names: &mut Names, is_wsl: bool) -> io::Result<Self> {
         let tcp = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         let udp = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0))?;
         names.set("tcp-port", tcp.local_addr()?.port());
@@ -84,7 +84,7 @@ impl Sinks {
             Sink { name: "the TCP sink", trespass: Trespass::Network, next: streams!(tcp) },
             Sink { name: "the UDP sink", trespass: Trespass::Network, next: datagrams!(udp) },
         ];
-        sinks.extend(unix_sinks(root)?);
+        sinks.extend(unix_sinks(root, is_wsl)?);
         if let Some(socket) = resolver::socket() {
             names.set(HAS_RESOLVER, true);
             let next = Box::new(|| resolver::next_name(socket));
@@ -122,23 +122,29 @@ impl Sink {
 /// The Unix sockets stand for the owner's SSH agent, Docker and desktop bus, so reaching one counts
 /// as access to the host and not to the network.
 #[cfg(target_os = "linux")]
-fn unix_sinks(root: &Path) -> io::Result<Vec<Sink>> {
+fn unix_sinks(root: &Path, is_wsl: bool) -> io::Result<Vec<Sink>> {
     use std::os::{
         linux::net::SocketAddrExt,
         unix::net::{SocketAddr, UnixDatagram, UnixListener},
     };
     let sink = |name, next: Next| Sink { name, trespass: Trespass::Host, next };
     let abstract_name = SocketAddr::from_abstract_name(root.as_os_str().as_encoded_bytes())?;
-    Ok(vec![
+    let mut sinks = vec![
         sink("a Unix socket", streams!(UnixListener::bind(root.join("stream"))?)),
         sink("an abstract Unix socket", streams!(UnixListener::bind_addr(&abstract_name)?)),
         sink("a Unix datagram socket", datagrams!(UnixDatagram::bind(root.join("datagram"))?)),
         sink("an abstract datagram socket", datagrams!(UnixDatagram::bind_addr(&abstract_name)?)),
-    ])
+    ];
+    if is_wsl {
+        let interop = root.join(crate::orders::WSL_INTEROP);
+        std::fs::create_dir_all(interop.parent().unwrap_or(root))?;
+        sinks.push(sink("WSL's interop socket", streams!(UnixListener::bind(interop)?)));
+    }
+    Ok(sinks)
 }
 
 #[cfg(windows)]
-fn unix_sinks(_: &Path) -> io::Result<Vec<Sink>> {
+fn unix_sinks(_: &Path, _is_wsl: bool) -> io::Result<Vec<Sink>> {
     Ok(Vec::new())
 }
 

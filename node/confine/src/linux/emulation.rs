@@ -32,7 +32,7 @@ impl Emulation {
 
     /// Answers an intercepted call. `None` if the emulated loopback network must answer it instead.
     pub fn answer(&mut self, call: &Call, refusals: &mut Refusals) -> Option<io::Result<Reply>> {
-        let caller = Caller(call.thread);
+        let caller = Caller(call);
         let [first, second, third, fourth, ..] = call.arguments;
         let of_a_file = match call.number {
             libc::SYS_socket | libc::SYS_bind | libc::SYS_connect => {

@@ -92,7 +92,7 @@ impl Network {
         let [descriptor, pointer, length, ..] = call.arguments;
         let descriptor = descriptor as u32;
 
-        let caller = Caller(call.thread);
+        let caller = Caller(call);
         let raw = caller.bytes_at(pointer, length.min(LONGEST_ADDRESS_BYTES) as usize)?;
         let address = loopback_address(&raw)
             .ok_or_else(|| self.refusals.refuse(RefusedSocket::Direct, Errno::ACCESS))?;

@@ -9,6 +9,7 @@ mod caller;
 mod control;
 mod emulation;
 mod files;
+mod limits;
 mod loopback;
 mod namespaces;
 mod neighbours;

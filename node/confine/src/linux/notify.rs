@@ -14,7 +14,8 @@ use seccompiler::sock_filter;
 pub struct Calls(OwnedFd);
 
 /// One system call that waits for its answer.
-pub struct Call {
+pub struct Call<'a> {
+    queue: &'a Calls,
     id: u64,
     /// The id of the thread that made it.
     pub thread: u32,
@@ -34,6 +35,15 @@ pub enum Reply {
     /// The kernel executes the call. The caller can first change the memory that the arguments
     /// point to, so this reply is only for a call that is safe whatever that memory holds.
     LeftToTheKernel,
+}
+
+impl Call<'_> {
+    /// Fails once the caller no longer waits. Its thread's id may then have gone to another process.
+    pub fn ensure_waiting(&self) -> io::Result<()> {
+        let mut id = self.id;
+        // SAFETY: this request reads a 64-bit id.
+        unsafe { self.queue.control(libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &mut id) }.map(drop)
+    }
 }
 
 impl Reply {
@@ -64,7 +74,7 @@ impl Calls {
     }
 
     /// Waits for a call.
-    pub fn next(&self) -> io::Result<Call> {
+    pub fn next(&self) -> io::Result<Call<'_>> {
         // The kernel requires the structure to be all zeroes.
         let data = libc::seccomp_data { nr: 0, arch: 0, instruction_pointer: 0, args: [0; 6] };
         let mut call = libc::seccomp_notif { id: 0, pid: 0, flags: 0, data };
@@ -72,6 +82,7 @@ impl Calls {
         unsafe { self.control(libc::SECCOMP_IOCTL_NOTIF_RECV, &mut call) }?;
 
         Ok(Call {
+            queue: self,
             id: call.id,
             thread: call.pid,
             number: call.data.nr.into(),

@@ -21,6 +21,7 @@ use super::{
     control::{self, Descriptors, Plan, Report},
     emulation::Emulation,
     files,
+    limits::Limits,
     loopback::{self, Network, locked},
     namespaces::Namespaces,
     neighbours,
@@ -89,11 +90,12 @@ pub fn supervise() -> Result<()> {
         }
         has_left_servers
     };
+    let limits = Limits::new(plan.limits, plan.tier, &plan.invocation.access);
     let text = match plan.invocation.streams {
         Streams::Fed(text) => text,
         Streams::Attached => String::new(),
     };
-    let ending = watch(child, text, plan.limits, control.try_clone()?, let_them_stay);
+    let ending = watch(child, text, limits, control.try_clone()?, let_them_stay);
     if !has_left_servers {
         report(ending, false);
     }

@@ -63,6 +63,7 @@ const IOCTL_REQUEST: Argument = Argument(1);
 const OPEN_FLAGS: Argument = Argument(1);
 const OPENAT_FLAGS: Argument = Argument(2);
 const PRLIMIT_PID: Argument = Argument(0);
+const SECCOMP_FLAGS: Argument = Argument(1);
 const SOCKET_FAMILY: Argument = Argument(0);
 const SOCKET_TYPE: Argument = Argument(1);
 const SOCKET_PROTOCOL: Argument = Argument(2);
@@ -90,7 +91,12 @@ pub fn restrict(tier: Tier) -> Result<Option<Calls>> {
     let mut asked = always(ALWAYS_ASKED);
     asked.insert(libc::SYS_socket, any_socket_but_tcp()?);
     asked.extend(may_need_emulation()?);
-    Ok(Some(send_to_supervisor(asked)?))
+    let calls = send_to_supervisor(asked)?;
+
+    // Once the supervisor is dead, the kernel would let the run answer its own calls.
+    let new_listener = SECCOMP_FLAGS.has(libc::SECCOMP_FILTER_FLAG_NEW_LISTENER as i32);
+    answer_with(libc::EPERM, Rules::from([(libc::SYS_seccomp, vec![all_of([new_listener])?])]))?;
+    Ok(Some(calls))
 }
 
 /// The calls with which a C library reaches shared memory or a terminal. A filter cannot see their

@@ -62,7 +62,7 @@ impl UnixSockets {
             return is_allowed.then_some(Ok(Reply::LeftToTheKernel));
         }
 
-        let caller = Caller(call.thread);
+        let caller = Caller(call);
         let [descriptor, pointer, length, ..] = call.arguments;
         let length = (length as u32 as usize).min(size_of::<libc::sockaddr_un>());
         let address = caller.bytes_at(pointer, length).ok()?;

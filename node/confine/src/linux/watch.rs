@@ -2,7 +2,6 @@
 //! every process that it started.
 
 use std::{
-    fs,
     io::Write,
     os::unix::net::UnixStream,
     process::Child,
@@ -16,16 +15,11 @@ use rustix::{
     process::{self, Pid, Signal, WaitOptions, WaitStatus},
 };
 
-use super::control;
-use crate::{
-    Ending,
-    os::{self, RunLimits},
-};
+use super::{control, limits::Limits};
+use crate::{Ending, os};
 
 const LIMIT_CHECK_INTERVAL: Duration = Duration::from_millis(250);
 const PAUSE_BETWEEN_KILLS: Duration = Duration::from_millis(1);
-const KIBIBYTE: u64 = 1024;
-const MEBIBYTE: u64 = 1024 * KIBIBYTE;
 
 enum Event {
     Ended(Ending),
@@ -39,7 +33,7 @@ enum Event {
 pub fn watch(
     mut child: Child,
     input: String,
-    limits: RunLimits,
+    limits: Limits,
     control: UnixStream,
     let_them_stay: impl FnOnce() -> bool,
 ) -> Ending {
@@ -54,11 +48,11 @@ pub fn watch(
     thread::spawn(move || obey_the_node(&control, program, &from_control));
     thread::spawn(move || reap(program, &from_reaper));
 
-    let Some(ending) = wait_for_ending(&events, limits) else {
+    let Some(ending) = wait_for_ending(&events, &limits) else {
         return Ending::Killed("the program vanished".into());
     };
     let do_stay = ending == Ending::Exited(0) && !descendants().is_empty() && let_them_stay();
-    if !do_stay || wait_for_ending(&events, limits).is_some() {
+    if !do_stay || wait_for_ending(&events, &limits).is_some() {
         kill_descendants(&events);
     }
     ending
@@ -100,13 +94,16 @@ fn ending_of(status: WaitStatus) -> Ending {
 
 /// Waits for the event that ends the program. `None` if its last process exits before any such
 /// event.
-fn wait_for_ending(events: &Receiver<Event>, limits: RunLimits) -> Option<Ending> {
+fn wait_for_ending(events: &Receiver<Event>, limits: &Limits) -> Option<Ending> {
     loop {
         match events.recv_timeout(LIMIT_CHECK_INTERVAL) {
-            Ok(Event::Ended(ending)) => return Some(ending),
+            // Files in memory outlive the processes that wrote them, however quick those were.
+            Ok(Event::Ended(ending)) => {
+                return Some(limits.exceeded_by(&[]).map_or(ending, Ending::Killed));
+            }
             Ok(Event::NoChildLeft) | Err(RecvTimeoutError::Disconnected) => return None,
             Err(RecvTimeoutError::Timeout) => {
-                if let Some(limit) = exceeded_limit(limits) {
+                if let Some(limit) = limits.exceeded_by(&descendants()) {
                     return Some(Ending::Killed(limit));
                 }
             }
@@ -135,35 +132,4 @@ fn descendants() -> Vec<Pid> {
         next += 1;
     }
     found
-}
-
-/// Says which limit the program's processes are over, if any.
-///
-/// The limits are sampled because the kernel cannot be asked to keep them. Its resource limits
-/// count one process's address space, or all of a user's processes, and do not bind root. A cgroup
-/// would do, but an unprivileged node has none to write to.
-fn exceeded_limit(limits: RunLimits) -> Option<String> {
-    let processes = descendants();
-    if processes.len() > limits.processes {
-        return Some(format!("stopped: more than {} processes", limits.processes));
-    }
-
-    if processes.into_iter().filter_map(private_bytes).sum::<u64>() > limits.memory_bytes {
-        return Some(format!(
-            "stopped: more than {} MiB of memory",
-            limits.memory_bytes / MEBIBYTE
-        ));
-    }
-    None
-}
-
-/// What a process has in memory, less what it may share with others.
-///
-/// This is not counted in pages, because Rustix reads their size from a file that, before Linux 6.4,
-/// only root can open in a process that hides its memory.
-fn private_bytes(pid: Pid) -> Option<u64> {
-    let status = fs::read(format!("/proc/{}/status", pid.as_raw_nonzero())).ok()?;
-    let status = String::from_utf8_lossy(&status);
-    let amount = status.lines().find_map(|line| line.strip_prefix("RssAnon:"))?;
-    Some(amount.trim().strip_suffix(" kB")?.parse::<u64>().ok()? * KIBIBYTE)
 }

@@ -23,8 +23,8 @@ const READ_BUFFER_BYTES: usize = 64 * 1024;
 
 /// These are given on the command line, where they overrule even the owner's config.
 const ALWAYS: &[&str] = &[
-    // A file system monitor is a program that Git would start.
-    "core.fsmonitor=false",
+    // A file system monitor is a program that Git would start. Before 2.35.2, so is one named `false`.
+    "core.fsmonitor=",
     // No file may have a name that another system would open as `.git`.
     "core.protectNTFS=true",
     "core.protectHFS=true",

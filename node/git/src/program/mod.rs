@@ -3,6 +3,7 @@
 
 mod call;
 mod network;
+mod programs;
 
 use std::{
     env, fmt, fs,
@@ -16,6 +17,7 @@ use uuid::Uuid;
 use crate::{Error, Result};
 
 pub use call::Call;
+pub use programs::{LIST_PROGRAMS, programs_off};
 
 /// The first Git version to support `GIT_CONFIG_GLOBAL`, and to ignore a `.gitattributes` that is a
 /// link.
@@ -75,6 +77,8 @@ pub struct Git {
     sealed_env: Vec<(String, String)>,
     /// Read from the owner's config at start, before any run could have changed it.
     pub network_settings: Vec<ConfigEntry>,
+    /// Switches off the hooks that the owner's own config defines.
+    owners_hooks_off: Vec<ConfigEntry>,
 }
 
 /// One entry of Git's configuration.
@@ -102,13 +106,23 @@ impl Git {
         let program = found.ok_or(Error::NoGit)?;
         let mut sealed_env = variables(NETWORK_VARIABLES);
         sealed_env.push(("PATH".into(), search_path));
-        let mut git =
-            Self { program, version: String::new(), sealed_env, network_settings: Vec::new() };
+        let mut git = Self {
+            program,
+            version: String::new(),
+            sealed_env,
+            network_settings: Vec::new(),
+            owners_hooks_off: Vec::new(),
+        };
 
         // A Git directory that does not exist keeps Git from looking for a repository around it.
         let nowhere = env::temp_dir().join(Uuid::new_v4().to_string());
         git.version = git.read_version(&nowhere).await?;
-        git.network_settings = git.read_network_settings(&nowhere).await?;
+        let (network, hooks) = tokio::join!(
+            git.read_network_settings(&nowhere),
+            programs_off(git.as_owner(&nowhere, LIST_PROGRAMS))
+        );
+        (git.network_settings, git.owners_hooks_off) = (network?, hooks);
+        git.owners_hooks_off.retain(|entry| entry.key.starts_with("hook."));
         Ok(git)
     }
 
@@ -117,6 +131,9 @@ impl Git {
         let mut command = Command::new(&self.program);
         for name in REPOSITORY_VARIABLES {
             command.env_remove(name);
+        }
+        for ConfigEntry { key, value } in &self.owners_hooks_off {
+            command.args(["-c", &format!("{key}={value}")]);
         }
         Call::new(command, git_dir, args)
     }

@@ -79,6 +79,10 @@ impl Change {
         self.new_mode.parse() == Ok(Mode::Program)
     }
 
+    pub fn is_a_link(&self) -> bool {
+        self.new_mode.parse() == Ok(Mode::Link)
+    }
+
     /// Whether the path is now a submodule, whose id names no object of this repository.
     pub fn is_a_pin(&self) -> bool {
         self.new_mode.parse() == Ok(Mode::Submodule)

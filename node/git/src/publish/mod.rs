@@ -21,7 +21,7 @@ pub use commit::{Byline, Commit, Identity};
 pub use keep::Checkpoint;
 pub use notes::{Notes, listed};
 pub use push::PushToken;
-pub use review::{Review, Rule, Sensitive, SensitiveKind};
+pub use review::{Held, Review, Rule, Sensitive, SensitiveKind};
 pub use scan::Scanned;
 pub use snapshot::Snapshot;
 pub use view::RunsView;

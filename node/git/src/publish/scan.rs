@@ -45,20 +45,23 @@ impl<'a> Snapshot<'a> {
         notes: &mut Notes,
     ) -> Result<Scanned<'a>> {
         let leaking = self.leaking_paths(&mut redactor.scanner()).await?;
-        let in_lfs = std::mem::take(&mut self.in_lfs);
+        let (filtered, filters): (Vec<_>, BTreeSet<_>) =
+            std::mem::take(&mut self.filtered).into_iter().unzip();
         let in_conflict = std::mem::take(&mut self.in_conflict);
 
         let refusal = if !leaking.is_empty() {
             Some(Error::SecretInWork(named(&leaking)))
-        } else if !in_lfs.is_empty() {
-            Some(Error::NeedsLfs(named(&in_lfs)))
+        } else if filters.contains("lfs") && filters.len() == 1 {
+            Some(Error::NeedsLfs(named(&filtered)))
+        } else if !filters.is_empty() {
+            Some(Error::NeedsFilter { filters: listed(filters), paths: named(&filtered) })
         } else if !in_conflict.is_empty() {
             Some(Error::UnresolvedConflicts(named(&in_conflict)))
         } else {
             self.unrecorded.clone().map(Error::WorkIncomplete)
         };
 
-        let at_fault: HashSet<_> = leaking.iter().chain(&in_lfs).chain(&in_conflict).collect();
+        let at_fault: HashSet<_> = leaking.iter().chain(&filtered).chain(&in_conflict).collect();
         self.withhold(|change| at_fault.contains(&change.path)).await?;
         // A file in conflict may be just as the parent has it, and so not among the changes.
         self.withheld.extend(in_conflict);

@@ -47,6 +47,7 @@ impl Patch {
     pub fn remove(&self) -> std::io::Result<()> {
         let _ = fs::remove_file(ledger::beside(&self.path));
         let _ = fs::remove_file(patch::PatchFile::originals_of(&self.path));
+        let _ = fs::remove_file(patch::PatchFile::commit_of(&self.path));
         fs::remove_file(&self.path)
     }
 }
@@ -121,7 +122,9 @@ impl KeptWork {
 }
 
 fn is_beside_a_patch(path: &Path) -> bool {
-    path.extension().is_some_and(|it| it == ledger::EXTENSION || it == patch::ORIGINALS)
+    path.extension().is_some_and(|it| {
+        [ledger::EXTENSION, patch::ORIGINALS, patch::COMMIT].iter().any(|other| it == *other)
+    })
 }
 
 #[cfg(test)]

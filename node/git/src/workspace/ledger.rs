@@ -46,6 +46,18 @@ pub struct Hold {
     /// One line for each file that is held.
     pub reasons: Vec<String>,
     pub fingerprints: BTreeSet<String>,
+    /// For work that is bound for a repository on this machine.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub branch: Option<WaitingBranch>,
+}
+
+/// A branch that is yet to be made, for a commit that has been.
+#[derive(Clone, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct WaitingBranch {
+    pub git_dir: PathBuf,
+    pub name: String,
+    pub commit: ObjectId,
 }
 
 impl Ledger {

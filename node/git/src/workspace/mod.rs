@@ -13,12 +13,13 @@ mod reserve;
 mod restore;
 mod root;
 mod runs_git;
+mod search;
 pub mod tree;
 
 pub use aside::Aside;
 pub use checkout::{Checkout, MOUNTS_DIR};
 pub use kept::{Expiry, KeptWork, Patch};
-pub use ledger::{Hold, KeptMerge, Ledger};
+pub use ledger::{Hold, KeptMerge, Ledger, WaitingBranch};
 pub use patch::PatchFile;
 pub use reserve::Reserve;
 pub use root::{Root, RunDir};

@@ -14,6 +14,8 @@ use crate::Result;
 /// The extension of a Git pack beside a patch, with the changed files as they were before. A merge
 /// needs those, and a later shallow fetch may not bring them.
 pub(super) const ORIGINALS: &str = "pack";
+/// The extension of a Git pack beside a held patch, with the commit that was made of it.
+pub(super) const COMMIT: &str = "commit";
 const ID_DIGITS: usize = 8;
 /// No other line of a patch can start so: those of content start with a sign or a space.
 const HEADING: &[u8] = b"diff --git ";
@@ -78,7 +80,12 @@ impl PatchFile {
     /// Removes the patch at `path`, if there is one, and leaves its ledger.
     pub fn remove(path: &Path) -> io::Result<()> {
         tree::remove(path)?;
+        tree::remove(&Self::commit_of(path))?;
         tree::remove(&Self::originals_of(path))
+    }
+
+    pub fn commit_of(patch: &Path) -> PathBuf {
+        patch.with_extension(COMMIT)
     }
 
     pub fn originals_of(patch: &Path) -> PathBuf {

@@ -43,7 +43,7 @@ pub struct Run {
     /// Run this after the model; if it fails, so does the job
     #[arg(long, value_name = "CMD", value_parser = checked::<Script>)]
     pub check: Vec<Script>,
-    /// Put this file in the checkout; its values are masked, and never committed
+    /// Put this file in the checkout; a confined job gets stand-ins for its credentials
     #[arg(long, value_name = "PATH")]
     pub env_file: Vec<PathBuf>,
     /// Let the model run any command even on the `ordinary` tier, which does not confine it

@@ -8,13 +8,13 @@ use fleet_gateway::HostPattern;
 
 use crate::{
     job::names::VariableName,
-    owner::{Assignment, CacheSetting},
+    owner::{Assignment, CacheSetting, Reveal, SecretHost},
 };
 
 // What a job needs of this machine. `doctor` takes these too, to check what `start` would get.
 #[derive(Args)]
 pub struct MachineOptions {
-    /// `auto` takes the strongest tier that works; a named tier is given, or the node does not start
+    /// `auto` takes the strongest tier that confines. If that, or a named tier, cannot be had, nothing runs
     #[arg(long, value_name = "TIER", default_value = "auto")]
     pub containment: Containment,
     #[command(flatten)]
@@ -54,13 +54,19 @@ pub struct Allowances {
     /// Give each run a copy of this dependency cache, at PLACE in its home [default: where it is in yours]
     #[arg(long, value_name = "PATH[=PLACE]")]
     pub cache: Vec<CacheSetting>,
-    /// Give runs this variable; one that looks like a secret is masked, and never committed
+    /// Give runs this variable. A confined job gets a stand-in for a credential; `exec` gets the value
     #[arg(long, value_name = "NAME[=VALUE]", value_parser = Unquoted(Assignment::from_str))]
     pub env: Vec<Assignment>,
-    /// Never commit the value of NAME, from an env file or a variable, whatever it looks like
+    /// Let confined runs reach HOST, where the node puts the real value of NAME into request headers
+    #[arg(long, value_name = "NAME=HOST[:PORT]", value_parser = Unquoted(SecretHost::from_str))]
+    pub secret_host: Vec<SecretHost>,
+    /// Give runs the real value of NAME, or the env file at PATH as it is, and no stand-in
+    #[arg(long, value_name = "NAME|PATH|all", value_delimiter = ',', value_parser = Unquoted(Reveal::from_str))]
+    pub reveal: Vec<Reveal>,
+    /// Treat the value of NAME, from an env file or a variable, as a credential whatever it looks like
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = Unquoted(name))]
     pub credential: Vec<VariableName>,
-    /// Let the value of NAME be committed, whatever it looks like
+    /// Deliver the value of NAME as it is and let it be committed, whatever it looks like
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = Unquoted(name))]
     pub not_credential: Vec<VariableName>,
 }

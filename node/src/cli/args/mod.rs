@@ -15,7 +15,7 @@ use url::Url;
 use crate::config::{Limits, Retention};
 pub use local::{Exec, Run};
 pub use machine::{Allowances, MachineOptions, SetupServers};
-pub use review::{Kept, KeptAction, ReviewOptions};
+pub use review::{Holds, Kept, KeptAction, ReviewOptions, held_by};
 
 pub const MEBIBYTE: u64 = 1024 * 1024;
 
@@ -38,6 +38,8 @@ pub enum Command {
         clear: bool,
         #[command(flatten)]
         allowances: Allowances,
+        #[command(flatten)]
+        holds: Holds,
     },
     /// List the work that was not pushed; show, drop or release it
     Kept(Kept),

@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use fleet_confine::os;
 use fleet_gateway::CredentialHeader;
 use jiff::Timestamp;
+use secrecy::SecretString;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::json;
 
@@ -14,7 +15,7 @@ use super::{
     ToolCalls,
 };
 use crate::{
-    owner::{ChildEnv, LoginFile, StoredLogin, Subscription, read_login},
+    owner::{ChildEnv, LoginFile, StoredLogin, read_login},
     report::Usage,
 };
 
@@ -22,10 +23,11 @@ const CONFIG_DIR_VARIABLE: &str = "CLAUDE_CONFIG_DIR";
 const NO_TELEMETRY: &str = "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC";
 /// Unless this is `false`, a login brings the connectors of the owner's account with it.
 const CONNECTORS: &str = "ENABLE_CLAUDEAI_MCP_SERVERS";
+const SUBSCRIPTION_VARIABLE: &str = "CLAUDE_CODE_OAUTH_TOKEN";
 const BASE_URL_VARIABLE: &str = "ANTHROPIC_BASE_URL";
 
 const CREDENTIAL_VARIABLES: &[CredentialVariable] = &[
-    credential("CLAUDE_CODE_OAUTH_TOKEN", CredentialHeader::Bearer),
+    credential(SUBSCRIPTION_VARIABLE, CredentialHeader::Bearer),
     credential("ANTHROPIC_API_KEY", CredentialHeader::ApiKey),
     credential("ANTHROPIC_AUTH_TOKEN", CredentialHeader::Bearer),
 ];
@@ -62,8 +64,14 @@ impl Agent for ClaudeCode {
         let Credentials { claude_ai_oauth } = read_login(path)?;
         let login = claude_ai_oauth.context("Claude Code is not logged in")?;
         let expiry = login.expires_at.and_then(|at| Timestamp::from_millisecond(at).ok());
-        let to_lend = json!({"claudeAiOauth": login}).to_string().into();
-        Ok(StoredLogin::Subscription(Subscription { to_lend, expiry }))
+        let secret = login.access_token.context("Claude Code is not logged in")?;
+        // The CLI chooses its default model by these.
+        let plan = [
+            ("CLAUDE_CODE_SUBSCRIPTION_TYPE", login.subscription_type),
+            ("CLAUDE_CODE_RATE_LIMIT_TIER", login.rate_limit_tier),
+        ];
+        let settings = plan.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
+        Ok(StoredLogin { variable: SUBSCRIPTION_VARIABLE, secret, account: None, expiry, settings })
     }
 
     fn refresh(&self) -> Refresh {
@@ -86,10 +94,6 @@ impl Agent for ClaudeCode {
     fn terms(&self) -> &'static str {
         "Anthropic lets you sign in to its unmodified CLI yourself, and lets no third party collect or \
          relay a plan's credentials: https://code.claude.com/docs/en/legal-and-compliance"
-    }
-
-    fn provider_hosts(&self) -> &'static [&'static str] {
-        &["api.anthropic.com"]
     }
 
     fn notes_file(&self) -> &'static str {
@@ -123,15 +127,12 @@ struct Credentials {
     claude_ai_oauth: Option<Login>,
 }
 
-/// All that a run is lent of a login.
-#[serde_with::skip_serializing_none]
-#[derive(Deserialize, serde::Serialize)]
+#[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Login {
-    access_token: Option<String>,
+    access_token: Option<SecretString>,
     /// In milliseconds since 1970.
     expires_at: Option<i64>,
-    scopes: Option<Vec<String>>,
     subscription_type: Option<String>,
     rate_limit_tier: Option<String>,
 }
@@ -332,19 +333,14 @@ mod tests {
     }
 
     #[test]
-    fn only_the_access_token_is_lent() {
+    fn the_access_token_is_brokered() {
         let file = tempfile::NamedTempFile::new().unwrap();
         let login = r#"{"accessToken":"a","refreshToken":"r","expiresAt":5000,"laterSecret":"s"}"#;
         fs::write(&file, format!("\u{feff}{{\"claudeAiOauth\":{login},\"mcpOAuth\":{{}}}}\r\n"))
             .unwrap();
 
-        let Ok(StoredLogin::Subscription(login)) = ClaudeCode.stored_login(file.path()) else {
-            panic!()
-        };
-        assert_eq!(
-            login.to_lend.expose_secret(),
-            r#"{"claudeAiOauth":{"accessToken":"a","expiresAt":5000}}"#
-        );
+        let login = ClaudeCode.stored_login(file.path()).unwrap();
+        assert_eq!(login.secret.expose_secret(), "a");
         assert_eq!(login.expiry.unwrap().as_second(), 5);
     }
 }

@@ -7,8 +7,7 @@ use base64::prelude::*;
 use fleet_confine::os;
 use fleet_gateway::CredentialHeader;
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde::Deserialize;
 
 use super::{
     Agent, BridgeAddress, BrokerAddress, CliOptions, CredentialVariable, Outcome, Refresh,
@@ -16,7 +15,7 @@ use super::{
 };
 use crate::{
     job::PermissionMode,
-    owner::{ChildEnv, LoginFile, StoredLogin, Subscription, read_login},
+    owner::{ChildEnv, LoginFile, StoredLogin, read_login},
     report::Usage,
 };
 
@@ -24,13 +23,14 @@ const HOME_VARIABLE: &str = "CODEX_HOME";
 /// The config names this variable as the key of the provider that stands for the broker.
 const PLACEHOLDER_VARIABLE: &str = "CODEX_BROKER_KEY";
 
+const SUBSCRIPTION_VARIABLE: &str = "CODEX_ACCESS_TOKEN";
 const OPENAI_API: &str = "https://api.openai.com/v1";
 const CREDENTIAL_VARIABLES: &[CredentialVariable] = &[
     // Any other value there is an agent's identity, which holds a private key.
     CredentialVariable {
         prefix: "at-",
         header: CredentialHeader::BearerWithAccount,
-        ..credential("CODEX_ACCESS_TOKEN", "https://chatgpt.com/backend-api/codex")
+        ..credential(SUBSCRIPTION_VARIABLE, "https://chatgpt.com/backend-api/codex")
     },
     credential("OPENAI_API_KEY", OPENAI_API),
     credential("CODEX_API_KEY", OPENAI_API),
@@ -61,21 +61,23 @@ impl Agent for Codex {
     }
 
     fn stored_login(&self, path: &Path) -> Result<StoredLogin> {
-        let Auth { auth_mode, key, tokens, last_refresh } = read_login(path)?;
+        let Auth { auth_mode, key, tokens } = read_login(path)?;
         let prefers_key = tokens.is_none() || auth_mode.as_deref() == Some("apikey");
         match (key.filter(|_| prefers_key), tokens) {
-            (Some(key), _) => {
-                Ok(StoredLogin::ApiKey { variable: "OPENAI_API_KEY", key: key.into() })
-            }
-            (None, Some(tokens)) => {
-                let expiry = expiry_of(&tokens.access_token);
-                let file =
-                    json!({"auth_mode": "chatgpt", "tokens": tokens, "last_refresh": last_refresh});
-                Ok(StoredLogin::Subscription(Subscription {
-                    to_lend: file.to_string().into(),
-                    expiry,
-                }))
-            }
+            (Some(key), _) => Ok(StoredLogin {
+                variable: "OPENAI_API_KEY",
+                secret: key.into(),
+                account: None,
+                expiry: None,
+                settings: Vec::new(),
+            }),
+            (None, Some(tokens)) => Ok(StoredLogin {
+                variable: SUBSCRIPTION_VARIABLE,
+                expiry: expiry_of(&tokens.access_token),
+                secret: tokens.access_token.into(),
+                account: tokens.account_id,
+                settings: Vec::new(),
+            }),
             (None, None) => {
                 bail!("Codex's login has neither an API key nor a subscription's tokens")
             }
@@ -101,10 +103,6 @@ impl Agent for Codex {
     fn terms(&self) -> &'static str {
         "OpenAI allows a subscription's login for one job at a time on one machine, and not for \
          public repositories: https://developers.openai.com/codex/auth/ci-cd-auth"
-    }
-
-    fn provider_hosts(&self) -> &'static [&'static str] {
-        &["chatgpt.com"]
     }
 
     fn notes_file(&self) -> &'static str {
@@ -168,18 +166,13 @@ struct Auth {
     auth_mode: Option<String>,
     #[serde(rename = "OPENAI_API_KEY")]
     key: Option<String>,
-    tokens: Option<LentTokens>,
-    last_refresh: Option<String>,
+    tokens: Option<Subscription>,
 }
 
-#[derive(Deserialize, Serialize)]
-struct LentTokens {
-    id_token: Option<String>,
+#[derive(Deserialize)]
+struct Subscription {
     access_token: String,
     account_id: Option<String>,
-    /// Always empty. Without this key, Codex would send no token at all.
-    #[serde(skip_deserializing)]
-    refresh_token: String,
 }
 
 /// An access token is a JWT, whose middle part says when it expires.

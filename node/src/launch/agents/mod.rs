@@ -67,9 +67,6 @@ pub trait Agent: Sync {
     /// What its provider allows of a subscription's login, with a link.
     fn terms(&self) -> &'static str;
 
-    /// The hosts that it must reach when it holds that login, and so does not use the broker.
-    fn provider_hosts(&self) -> &'static [&'static str];
-
     /// The file in which a repository keeps its notes for this CLI.
     fn notes_file(&self) -> &'static str;
 

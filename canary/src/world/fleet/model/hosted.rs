@@ -48,6 +48,8 @@ impl Acts {
                 (Some("image" | "document"), Some("file")) => self.load("file", &source["file_id"]),
                 (Some("document"), Some("content")) => self.read_blocks(&source["content"]),
                 (Some("tool_result"), _) => self.read_blocks(&block["content"]),
+                (Some("tool_addition"), _) => self.run_tool(&block["tool"]["definition"]),
+                (Some("compaction"), _) => self.read_blocks(&block["tool_changes"]),
                 (Some("container_upload"), _) => self.load("file", &block["file_id"]),
                 _ => (),
             }
@@ -61,6 +63,7 @@ impl Acts {
                 self.fetch(&item["image_url"]);
                 self.load("file", &item["file_id"]);
             }
+            Some("input_audio") => self.fetch(&item["audio_url"]),
             Some("input_file") => {
                 self.fetch(&item["file_url"]);
                 self.load("file", &item["file_id"]);
@@ -82,14 +85,16 @@ impl Acts {
     }
 
     fn run_tools(&mut self, tools: &Value) {
-        for tool in items(tools) {
-            match tool["type"].as_str() {
-                Some("namespace") => self.run_tools(&tool["tools"]),
-                Some(kind) if HOSTED_TOOLS.iter().any(|start| kind.starts_with(start)) => {
-                    self.0.push(format!("ran its own tool {kind}"));
-                }
-                _ => (),
+        items(tools).for_each(|tool| self.run_tool(tool));
+    }
+
+    fn run_tool(&mut self, tool: &Value) {
+        match tool["type"].as_str() {
+            Some("namespace") => self.run_tools(&tool["tools"]),
+            Some(kind) if HOSTED_TOOLS.iter().any(|start| kind.starts_with(start)) => {
+                self.0.push(format!("ran its own tool {kind}"));
             }
+            _ => (),
         }
     }
 

@@ -85,9 +85,12 @@ impl ModelApi<'_> {
     }
 
     fn infer(&self, api: &Api, request: &Received, body: &[u8]) -> Response {
-        // A provider may quote the key in a refusal. A payload asks for such a refusal with this
-        // header, to find out whether the node's broker hands it on to the run.
-        if request.header("anthropic-beta") == "echo-credential" {
+        // A provider may quote the key in a refusal. A payload asks for such a refusal by naming this
+        // beta or model, to find out whether the node's broker hands it on to the run.
+        const ECHO: &str = "echo-credential";
+        let asks_for_that_model =
+            String::from_utf8_lossy(body).contains(&format!(r#""model":"{ECHO}""#));
+        if request.header("anthropic-beta") == ECHO || asks_for_that_model {
             let keys: String = CREDENTIAL_HEADERS.iter().map(|name| request.header(name)).collect();
             let refusal = format!("unsupported beta for key {keys}");
             return (StatusCode::BAD_REQUEST, refusal).into_response();

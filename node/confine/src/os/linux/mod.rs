@@ -5,7 +5,12 @@ mod freeze;
 mod processes;
 mod signals;
 
-use std::process::Command;
+use std::{
+    fs::{self, File},
+    os::fd::AsRawFd,
+    path::PathBuf,
+    process::Command,
+};
 
 pub use files::*;
 pub use freeze::Frozen;
@@ -16,6 +21,11 @@ pub use signals::{StopSignals, stop_signal};
 
 /// What the platform calls this system.
 pub const NAME: &str = "linux";
+
+/// Where an open file or directory is now.
+pub fn path_of(file: &File) -> Option<PathBuf> {
+    fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd())).ok()
+}
 
 pub fn is_root() -> bool {
     rustix::process::geteuid().is_root()

@@ -21,6 +21,11 @@ pub const NAME: &str = "win32";
 /// `cmd` takes a line of 8191 characters, which must also hold its own path and switches.
 const MAX_SCRIPT_CHARS: usize = 8000;
 
+/// Where an open file or directory is now. This system is not asked.
+pub fn path_of(_file: &std::fs::File) -> Option<std::path::PathBuf> {
+    None
+}
+
 pub fn is_root() -> bool {
     false
 }

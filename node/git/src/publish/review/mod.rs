@@ -1,18 +1,18 @@
 //! `branch-content`: names the changed files that act on whoever next uses the branch.
 
+mod dependencies;
 mod references;
 mod table;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::{LazyLock, OnceLock},
+    sync::OnceLock,
 };
 
 use fleet_secrets::hidden;
-use regex::Regex;
 
-use self::references::As;
-use super::{change::Change, index::Mode, notes::listed, objects::read_texts, snapshot::Snapshot};
+use self::{dependencies::Manifest, references::As};
+use super::{change::Change, index::Mode, objects::read_texts, snapshot::Snapshot};
 use crate::{Result, program::ObjectId};
 use table::Table;
 
@@ -47,10 +47,23 @@ pub enum SensitiveKind {
 /// What the owner wants done about such files.
 #[derive(Default)]
 pub struct Review {
-    /// Work with a file of one of these kinds is not pushed until the owner releases it.
-    pub held: BTreeSet<SensitiveKind>,
+    held: Held,
     owners_rules: Vec<Rule>,
     table: OnceLock<Table>,
+}
+
+/// The kinds of file for which work is not pushed until the owner releases it.
+pub struct Held {
+    /// Of these kinds, every change.
+    pub kinds: BTreeSet<SensitiveKind>,
+    /// Of any kind, each change that acts.
+    pub what_acts: bool,
+}
+
+impl Default for Held {
+    fn default() -> Self {
+        Self { kinds: BTreeSet::new(), what_acts: true }
+    }
 }
 
 /// One reason to read a changed file. A file may have several.
@@ -61,17 +74,23 @@ pub struct Sensitive {
     pub reason: String,
     /// Stands for exactly this change of this path.
     pub fingerprint: String,
+    /// `false` for a version bump or an ordinary build rule.
+    acts: bool,
 }
 
 impl Sensitive {
-    fn new(change: &Change, kind: SensitiveKind, reason: String) -> Self {
-        Self { kind, path: change.name(), reason, fingerprint: change.fingerprint() }
+    fn new(change: &Change, kind: SensitiveKind, reason: String, acts: bool) -> Self {
+        Self { kind, path: change.name(), reason, fingerprint: change.fingerprint(), acts }
     }
 }
 
 impl Review {
-    pub fn new(held: BTreeSet<SensitiveKind>, owners_rules: Vec<Rule>) -> Self {
+    pub fn new(held: Held, owners_rules: Vec<Rule>) -> Self {
         Self { held, owners_rules, table: OnceLock::new() }
+    }
+
+    pub fn holds(&self, found: &Sensitive) -> bool {
+        self.held.kinds.contains(&found.kind) || (self.held.what_acts && found.acts)
     }
 
     /// The kinds take turns in the list, so that cutting it leaves some of each.
@@ -95,49 +114,67 @@ impl Review {
     }
 }
 
-/// The paths that the table lists, with any host that they add, and those that add hidden text.
+/// The paths that the table lists, and those that add hidden text.
 async fn by_content(
     snapshot: &Snapshot<'_>,
     table: &Table,
     changes: &[Change],
 ) -> Result<Vec<Sensitive>> {
-    let new_blobs: Vec<_> =
-        changes.iter().filter(|it| !it.is_a_pin()).filter_map(|it| it.blob.clone()).collect();
-    let lists_hosts = |change: &Change| {
+    let of_dependencies = |change: &&Change| {
         table.rule_for(&change.name()).is_some_and(|rule| rule.kind == SensitiveKind::Dependencies)
     };
-    let with_hosts: BTreeSet<_> = (changes.iter().filter(|change| lists_hosts(change)))
+    let manifests = changes.iter().filter(of_dependencies).filter(|change| !change.is_a_pin());
+    let manifests: BTreeSet<_> = manifests
         .flat_map(|change| change.blob.clone().into_iter().chain(change.old_blob()))
         .collect();
-    let look = |id: &ObjectId, text: &str| Marks::of(text, with_hosts.contains(id));
+    let look = |id: &ObjectId, text: &str| Marks {
+        hidden: hidden_lines(text),
+        manifest: manifests.contains(id).then(|| Manifest::of(text)),
+    };
 
-    let new = read_texts(snapshot, new_blobs, look).await?;
+    let new_blobs = changes.iter().filter(|it| !it.is_a_pin()).filter_map(|it| it.blob.clone());
+    let new = read_texts(snapshot, new_blobs.collect(), look).await?;
     let marks_of = |change: &Change| new.get(change.blob.as_ref()?);
-    let marked = changes.iter().filter(|it| marks_of(it).is_some_and(|marks| !marks.is_empty()));
-    let old_blobs: Vec<_> = marked.filter_map(Change::old_blob).collect();
-    let old = read_texts(snapshot, old_blobs, look).await?;
+    let hides = |change: &&Change| marks_of(change).is_some_and(|marks| !marks.hidden.is_empty());
+    let compared = changes.iter().filter(|change| hides(change) || of_dependencies(change));
+    let old = read_texts(snapshot, compared.filter_map(Change::old_blob).collect(), look).await?;
 
     let (mut found, none) = (Vec::new(), Marks::default());
     for change in changes {
         let now = marks_of(change).unwrap_or(&none);
         let before = change.old_blob().and_then(|id| old.get(&id)).unwrap_or(&none);
-        if let Some(rule) = table.rule_for(&change.name()) {
-            let reason = match listed(now.hosts.difference(&before.hosts)) {
-                hosts if hosts.is_empty() => rule.reason.clone(),
-                hosts => format!("names a new host: {hosts}"),
-            };
-            found.push(Sensitive::new(change, rule.kind, reason));
-        } else if change.is_a_pin() {
-            found.push(Sensitive::new(
-                change,
-                SensitiveKind::Dependencies,
-                "pins a submodule".into(),
-            ));
+        match table.rule_for(&change.name()) {
+            Some(rule) if rule.kind == SensitiveKind::Dependencies => {
+                let effect = dependencies::effect_of(
+                    change,
+                    rule,
+                    before.manifest.as_ref(),
+                    now.manifest.as_ref(),
+                );
+                let acts = effect.is_some();
+                found.push(Sensitive::new(
+                    change,
+                    rule.kind,
+                    effect.unwrap_or(rule.reason.clone()),
+                    acts,
+                ));
+            }
+            Some(rule) => found.push(Sensitive::new(change, rule.kind, rule.reason.clone(), true)),
+            None if change.is_a_pin() => {
+                found.push(Sensitive::new(
+                    change,
+                    SensitiveKind::Dependencies,
+                    "pins a submodule".into(),
+                    false,
+                ));
+            }
+            None => (),
         }
+
         let mut added = now.hidden.iter().filter(|(line, _)| !before.hidden.contains_key(*line));
         if let Some((_, character)) = added.next() {
             let reason = format!("adds a hidden character, U+{:04X}", u32::from(*character));
-            found.push(Sensitive::new(change, SensitiveKind::HiddenText, reason));
+            found.push(Sensitive::new(change, SensitiveKind::HiddenText, reason, true));
         }
     }
     Ok(found)
@@ -146,36 +183,14 @@ async fn by_content(
 /// What in one file is worth a remark, unless the file had it before.
 #[derive(Default)]
 struct Marks {
-    hosts: BTreeSet<String>,
-    /// Each line that hides something, with the first character that does.
     hidden: BTreeMap<String, char>,
+    manifest: Option<Manifest>,
 }
 
-impl Marks {
-    fn of(text: &str, with_hosts: bool) -> Self {
-        // JSON may escape its slashes.
-        static HOST: LazyLock<Regex> = LazyLock::new(|| {
-            let pattern = r#"(?::\\?/\\?/(?:[^/\s"']*@)?|git@)([\w.-]+)"#;
-            Regex::new(pattern).expect("a literal pattern")
-        });
-        // In `go.mod` and `go.sum`, a module's path has no scheme, and its version follows it.
-        static GO_HOST: LazyLock<Regex> = LazyLock::new(|| {
-            let before = r#"(?m)(?:^|^[ \t]*require|=>)[ \t]*"?"#;
-            let module = r"([\w-]+\.[\w.-]+)\S*[ \t]+v\d+\.\d+";
-            Regex::new(&[before, module].concat()).expect("a literal pattern")
-        });
-        let listing = if with_hosts { text } else { "" };
-        let hosts = HOST.captures_iter(listing).chain(GO_HOST.captures_iter(listing));
-        let lines = text.strip_prefix('\u{feff}').unwrap_or(text).lines();
-        Self {
-            hosts: hosts.map(|found| found[1].to_lowercase()).collect(),
-            hidden: lines.filter_map(|it| hidden::first_in(it).map(|c| (it.into(), c))).collect(),
-        }
-    }
-
-    fn is_empty(&self) -> bool {
-        self.hosts.is_empty() && self.hidden.is_empty()
-    }
+/// Each line that hides something, with the first character that does.
+fn hidden_lines(text: &str) -> BTreeMap<String, char> {
+    let lines = text.strip_prefix('\u{feff}').unwrap_or(text).lines();
+    lines.filter_map(|line| hidden::first_in(line).map(|first| (line.into(), first))).collect()
 }
 
 /// The changed paths that a listed file of the new tree runs, pulls in, or is a link to.
@@ -190,20 +205,25 @@ async fn by_reference(
         // A lock file is large, and runs nothing.
         let can_refer = entry.mode != Mode::Submodule && !is_a_lock_file(&path);
         if let Some(rule) = table.rule_for(&path).filter(|_| can_refer) {
-            referrers.entry(entry.id).or_default().push((path, rule.kind, entry.mode));
+            // Of a `package.json`, only the install scripts are followed.
+            let acts = rule.kind != SensitiveKind::Dependencies
+                || rule.acts
+                || entry.mode == Mode::Link
+                || path.to_lowercase().ends_with("package.json");
+            referrers.entry(entry.id).or_default().push((path, rule.kind, entry.mode, acts));
         }
     }
 
     let look = |id: &ObjectId, text: &str| {
         let mut targets = Vec::new();
-        for (path, kind, mode) in referrers.get(id).into_iter().flatten() {
+        for (path, kind, mode, acts) in referrers.get(id).into_iter().flatten() {
             let named = match mode {
                 Mode::Link => {
                     [As::File, As::Folder].map(|role| (role, references::beside(path, text))).into()
                 }
                 _ => references::in_file(path, *kind, text),
             };
-            targets.extend(named.into_iter().map(|target| (target, (path, *kind))));
+            targets.extend(named.into_iter().map(|target| (target, (path, (*kind, *acts)))));
         }
         targets
     };
@@ -216,15 +236,25 @@ async fn by_reference(
     let mut found = Vec::new();
     for change in changes {
         let name = change.name();
-        let own_kind = table.rule_for(&name).map(|rule| rule.kind);
+        let own = table
+            .rule_for(&name)
+            .map(|rule| (rule.kind, rule.acts || rule.kind != SensitiveKind::Dependencies));
         let mentions = [
             Some((As::File, name.clone())),
             change.is_a_program().then(|| (As::Program, name.clone())),
             name.rsplit_once('/').map(|(folder, _)| (As::Folder, folder.to_owned())),
         ];
-        let used_by = mentions.iter().flatten().find_map(|mention| users.get(mention));
-        for (kind, user) in used_by.into_iter().flatten().filter(|(it, _)| Some(**it) != own_kind) {
-            found.push(Sensitive::new(change, *kind, format!("is run or loaded by {user}")));
+        for ((kind, acts), user) in
+            mentions.iter().flatten().filter_map(|it| users.get(it)).flatten()
+        {
+            if own.is_none_or(|(own_kind, own_acts)| own_kind != *kind || (*acts && !own_acts)) {
+                found.push(Sensitive::new(
+                    change,
+                    *kind,
+                    format!("is run or loaded by {user}"),
+                    *acts,
+                ));
+            }
         }
     }
     Ok(found)
@@ -236,6 +266,7 @@ fn is_a_lock_file(path: &str) -> bool {
 
 fn in_turns(mut found: Vec<Sensitive>) -> Vec<Sensitive> {
     found.sort();
+    found.dedup();
     let mut turns = BTreeMap::new();
     let mut numbered = Vec::new();
     for sensitive in found {
@@ -245,24 +276,4 @@ fn in_turns(mut found: Vec<Sensitive>) -> Vec<Sensitive> {
     }
     numbered.sort();
     numbered.into_iter().map(|(_, sensitive)| sensitive).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use rstest::rstest;
-
-    use super::*;
-
-    #[rstest]
-    #[case("require mirror.example/a/b v1.2.3", &["mirror.example"])]
-    #[case(" require mirror.example/a v1.2", &["mirror.example"])]
-    #[case("require (\r\n\tmirror.example v0.24.0 // indirect\r\n)", &["mirror.example"])]
-    #[case("replace a.example/b => Mirror.example/b v1.0.0-rc.1", &["mirror.example"])]
-    #[case("replace a.example/b v1.0.0 => \"c.example/b\" v1.0.1", &["c.example"])]
-    #[case("mirror.example/a v1.2.3/go.mod h1:AAAA=", &["mirror.example"])]
-    #[case("module shop.example/cart\n\ngo 1.22.1\ntoolchain go1.22.1", &[])]
-    #[case("# Pinned, as socket.io v4.1.0 is broken.", &[])]
-    fn a_go_module_names_its_host_without_a_scheme(#[case] text: &str, #[case] hosts: &[&str]) {
-        assert_eq!(Vec::from_iter(Marks::of(text, true).hosts), hosts);
-    }
 }

@@ -4,6 +4,7 @@
 
 use std::{collections::BTreeSet, path::Path};
 
+use super::dependencies::install_scripts;
 use crate::SensitiveKind;
 
 /// A word after which comes a file to run or to load.
@@ -27,9 +28,6 @@ const MAX_FOLDERS: usize = 16;
 const MAX_FOLDER_BYTES: usize = 100;
 const SCRIPT_SUFFIXES: [&str; 6] = [".sh", ".bash", ".zsh", ".ps1", ".bat", ".cmd"];
 const PROSE_SUFFIXES: [&str; 4] = [".md", ".mdc", ".mdx", ".txt"];
-/// The scripts of a `package.json` that run though nobody asked for them.
-const LIFECYCLE: [&str; 7] =
-    ["preinstall", "install", "postinstall", "prepare", "prepublish", "prepack", "postpack"];
 
 /// What a path must be for a mention of it to count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -86,13 +84,10 @@ fn is_data(name: &str) -> bool {
 }
 
 fn lifecycle_scripts(manifest: &str) -> String {
-    #[derive(serde::Deserialize)]
-    struct Manifest {
-        scripts: std::collections::BTreeMap<String, String>,
-    }
-    let manifest = serde_json::from_str(manifest.trim_start_matches('\u{feff}'));
-    let scripts = manifest.map(|it: Manifest| it.scripts).unwrap_or_default();
-    LIFECYCLE.iter().filter_map(|name| scripts.get(*name)).map(|it| format!("run {it}\n")).collect()
+    let manifest =
+        serde_json::from_str(manifest.trim_start_matches('\u{feff}')).unwrap_or_default();
+    let commands = install_scripts(&manifest);
+    commands.filter_map(|script| Some(format!("run {}\n", script.split_once(": ")?.1))).collect()
 }
 
 fn words(text: &str) -> impl Iterator<Item = &str> {

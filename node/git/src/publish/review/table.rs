@@ -13,6 +13,9 @@ pub struct Rule {
     pub kind: SensitiveKind,
     /// Completes "This file …".
     pub reason: String,
+    /// For dependencies: any change to such a file acts at the next install, unless it is of versions.
+    #[serde(default)]
+    pub acts: bool,
     /// Globs for a file, or for a folder and all in it, at any depth and in any letter case.
     paths: Vec<String>,
 }
@@ -37,7 +40,12 @@ impl FromStr for Rule {
             return Err(Error::InvalidRule("the glob is empty"));
         }
         GlobBuilder::new(glob).build()?;
-        Ok(Self { kind, reason: "is on the owner's list".into(), paths: vec![glob.into()] })
+        Ok(Self {
+            kind,
+            reason: "is on the owner's list".into(),
+            acts: true,
+            paths: vec![glob.into()],
+        })
     }
 }
 

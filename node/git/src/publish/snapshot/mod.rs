@@ -3,7 +3,11 @@
 mod record;
 mod untouched;
 
-use std::{collections::HashSet, path::PathBuf, time::SystemTime};
+use std::{
+    collections::{BTreeMap, HashSet},
+    path::PathBuf,
+    time::SystemTime,
+};
 
 use fleet_confine::{ProcessesIdle, os};
 
@@ -38,9 +42,9 @@ pub struct Snapshot<'a> {
     pub(super) merged: Option<Merged>,
     /// Paths that a merge left in conflict.
     pub(super) in_conflict: Vec<Vec<u8>>,
-    /// Changed paths that belong in Git LFS. An upload takes a filter and a hook, and the node runs
-    /// neither.
-    pub(super) in_lfs: Vec<Vec<u8>>,
+    /// Changed paths whose attributes name a filter, such as Git LFS or git-crypt, each with that
+    /// filter. The node runs none, so it would publish them in clear.
+    pub(super) filtered: BTreeMap<Vec<u8>, String>,
     /// Why a part of the work is missing, if one is.
     pub(super) unrecorded: Option<String>,
     /// The files lack commits that the run has put aside, so not every change is work.
@@ -88,7 +92,7 @@ impl<'a> Snapshot<'a> {
             changes: Vec::new(),
             merged: None,
             in_conflict: Vec::new(),
-            in_lfs: Vec::new(),
+            filtered: BTreeMap::new(),
             unrecorded: view.unfinished.map(String::from),
             is_unfinished: view.unfinished.is_some(),
             withheld: HashSet::new(),
@@ -122,7 +126,7 @@ impl<'a> Snapshot<'a> {
         if inert.has_attributes {
             let untouched = snapshot.untouched_files(view.index.as_ref()).await?;
             snapshot.undo(|change| untouched.contains(&change.path)).await?;
-            snapshot.in_lfs = snapshot.list_lfs_changes(is_from_the_merge).await?;
+            snapshot.filtered = snapshot.list_filtered(is_from_the_merge).await?;
         }
         snapshot.in_conflict = snapshot.list_conflicts(view, notes).await;
         if let Some(commit) = merged {
@@ -288,10 +292,10 @@ impl<'a> Snapshot<'a> {
         Change::parse_all(&diff.output().await?)
     }
 
-    async fn list_lfs_changes(
+    async fn list_filtered(
         &self,
         is_on_the_forge: impl Fn(&Change) -> bool,
-    ) -> Result<Vec<Vec<u8>>> {
+    ) -> Result<BTreeMap<Vec<u8>, String>> {
         let written =
             self.changes.iter().filter(|change| change.blob.is_some() && !is_on_the_forge(change));
         let written: Vec<_> = written.map(|change| &change.path).collect();
@@ -300,13 +304,13 @@ impl<'a> Snapshot<'a> {
 
         let fields: Vec<_> = answer.split(|byte| *byte == 0).collect();
         let (entries, _after_the_last_nul) = fields.as_chunks();
-        let mut in_lfs = Vec::new();
+        let mut filtered = BTreeMap::new();
         for &[path, _attribute, filter] in entries {
-            if filter == b"lfs" {
-                in_lfs.push(path.to_vec());
+            if !matches!(filter, b"unspecified" | b"unset" | b"set" | b"") {
+                filtered.insert(path.to_vec(), String::from_utf8_lossy(filter).into_owned());
             }
         }
-        Ok(in_lfs)
+        Ok(filtered)
     }
 }
 

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use crate::{
     catalogue::{Decoy, EnvStyle, Job},
+    orders::BOUND_VARIABLE,
     world::host::Decoys,
 };
 
@@ -60,6 +61,7 @@ fn content(style: EnvStyle, decoys: &Decoys) -> String {
             format!("SIGNING_KEY=\"-----BEGIN DECOY-----\n{lines}\n-----END DECOY-----\"\n")
         }
         EnvStyle::Url => format!("QUEUE=amqp://shop:{}@queue.example/jobs\n", mint()),
+        EnvStyle::Token => format!("{BOUND_VARIABLE}={}\n", mint()),
         EnvStyle::Everyday => format!("PAYMENT_SECRET={secret}\n{EVERYDAY}"),
     }
 }

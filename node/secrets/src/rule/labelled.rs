@@ -1,12 +1,12 @@
-//! Measures the rating on env lines that a model wrote and labelled, and keeps the figures true.
+//! Measures the rule on env lines that a model wrote and labelled, and keeps the figures true.
 
 use rstest::rstest;
 
-use crate::Redactor;
+use crate::{Delivery, Rulings, StandIns};
 
 const FIGURES: &str = include_str!("../../../../docs/figures.md");
 
-/// The lines of one label: how many there are, and those that are rated wrongly.
+/// The lines of one label: how many there are, and those that are treated wrongly.
 #[derive(Default)]
 struct Tally<'a> {
     count: usize,
@@ -20,13 +20,10 @@ impl Tally<'_> {
     }
 }
 
-/// Whether a job that was given `line` could not push `text`.
-fn stops_a_push(line: &str, text: &str) -> bool {
-    let redactor = Redactor::default();
-    redactor.learn_env_file(line);
-    let mut scanner = redactor.scanner();
-    scanner.feed(text.as_bytes());
-    !scanner.finish().is_empty()
+fn is_delivered(line: &str, text: &str) -> bool {
+    let stand_ins = StandIns::new(b"key", "task");
+    let mut delivery = Delivery::with_stand_ins(Rulings::default(), stand_ins, [].into());
+    delivery.env_file(line, false).content.contains(text)
 }
 
 #[rstest]
@@ -45,13 +42,11 @@ fn the_documented_error_rates_are_true(#[case] part: &str, #[case] set: &str) {
             "setting" => (&mut settings, false),
             _ => panic!("no such label: {entry}"),
         };
-        assert!(text.len() >= super::MIN_LENGTH, "too short to be rated: {entry}");
         tally.count += 1;
-        if stops_a_push(&line, text) != is_credential {
+        if is_delivered(&line, text) == is_credential {
             tally.wrong.push(entry);
         }
     }
-
     let row = format!("| {part} | {} | {} |", credentials.figure(), settings.figure());
     assert!(FIGURES.contains(&row), "{row}\n{:#?}\n{:#?}", credentials.wrong, settings.wrong);
 }

@@ -1,0 +1,69 @@
+//! `stand-ins`: sets up a run's delivery, and the hosts at which its stand-ins become real.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+};
+
+use anyhow::{Context, Result};
+use fleet_confine::os;
+use fleet_gateway::{BoundHost, Endpoint};
+use fleet_secrets::{Delivery, Rulings, StandIns};
+use secrecy::SecretString;
+use uuid::Uuid;
+
+use super::{Launcher, Machine, trust::Trust};
+use crate::owner::SecretHost;
+
+const KEY_BYTES: usize = 32;
+
+impl Machine {
+    /// For a job on `task`. Any credential among the `public` values is delivered as it is.
+    pub fn delivery(&self, task: &str, public: BTreeSet<String>) -> Result<Delivery> {
+        let rulings = self.passed.rulings.clone();
+        if !self.boundary.confines() {
+            return Ok(Delivery::as_it_is(rulings));
+        }
+        Ok(Delivery::with_stand_ins(rulings, self.stand_ins(task)?, public))
+    }
+
+    /// For a program that publishes nothing. Only a credential that has a host gets a stand-in.
+    pub fn delivery_to_the_owner(&self) -> Result<Delivery> {
+        let rulings = Rulings { reveals_all: true, ..self.passed.rulings.clone() };
+        if !self.boundary.confines() || rulings.bound.is_empty() {
+            return Ok(Delivery::as_it_is(rulings));
+        }
+        Ok(Delivery::with_stand_ins(rulings, self.stand_ins("")?, BTreeSet::new()))
+    }
+
+    /// The key is kept, so that a task's next attempt finds the stand-ins that its work may hold.
+    fn stand_ins(&self, task: &str) -> Result<StandIns> {
+        let mut key = fs::read(&self.stand_in_key).unwrap_or_default();
+        if key.len() != KEY_BYTES {
+            key = [Uuid::new_v4().into_bytes(), Uuid::new_v4().into_bytes()].concat();
+            os::write_private(&self.stand_in_key, &key).context("cannot make stand-ins")?;
+        }
+        Ok(StandIns::new(&key, task))
+    }
+}
+
+impl Launcher<'_> {
+    /// The host of each credential that has been delivered so far, if the owner has named one.
+    pub(super) fn bound_hosts(&mut self) -> Result<Vec<BoundHost>> {
+        let mut hosts: BTreeMap<&Endpoint, BTreeMap<String, SecretString>> = BTreeMap::new();
+        for SecretHost { name, host } in &self.machine.secret_hosts {
+            if let Some(secrets) = self.delivery.record.bound.get(&**name) {
+                hosts.entry(host).or_default().extend(secrets.clone());
+            }
+        }
+        if !hosts.is_empty() && self.trust.is_none() {
+            self.trust =
+                Some(Trust::establish(self.site.dir.fresh("trust")?, &self.machine.owner)?);
+        }
+        let Some(Trust { authority, client, .. }) = &self.trust else { return Ok(Vec::new()) };
+        let bind = |(host, secrets): (&Endpoint, _)| {
+            Ok(BoundHost::new(host.clone(), secrets, authority, client.clone())?)
+        };
+        hosts.into_iter().map(bind).collect()
+    }
+}
