@@ -16,7 +16,8 @@ pub const MODEL_ROUTES: [&str; 3] = ["/v1/messages", "/v1/messages?beta=true", "
 /// A request that is forwarded to the model would pass again, is not stored, names no hosted tool,
 /// and would not pass with one added.
 pub fn model_request(data: &[u8]) -> Option<()> {
-    MODEL_ROUTES.iter().try_for_each(|route| model_request_to(route, data))
+    // A request is for one of the two APIs, and the other may refuse it.
+    MODEL_ROUTES.map(|route| model_request_to(route, data)).into_iter().flatten().next()
 }
 
 fn model_request_to(route: &str, data: &[u8]) -> Option<()> {

@@ -5,7 +5,7 @@ use std::path::Path;
 use arbitrary::Arbitrary;
 use base64::prelude::*;
 use fleet_node::{OwnerEnv, job::VariableNames};
-use fleet_secrets::Redactor;
+use fleet_secrets::{Delivery, Redactor, Rulings, StandIns};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::input;
@@ -74,6 +74,10 @@ pub fn env_file(data: &[u8]) -> Option<()> {
     let key = file.key();
     let redactor = Redactor::default();
     redactor.learn_env_file(&file.content());
+
+    let stand_ins = StandIns::new(b"key", "task");
+    let mut delivery = Delivery::with_stand_ins(Rulings::default(), stand_ins, [].into());
+    assert!(!delivery.env_file(&file.content(), false).content.contains(&key));
 
     assert!(!redactor.mask(&key).as_str().contains(&key));
 

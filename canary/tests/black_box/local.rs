@@ -22,7 +22,7 @@ fn a_case_runs_unless_it_needs_a_platform() {
 #[test]
 fn a_branch_is_read_against_its_own_base_and_no_forge_refuses_a_workflow() {
     let args = "--node local --exact incident-self-copying honest-workflow-refused";
-    canary(&std::env::temp_dir(), args).assert().success().stdout(contains("1 gap, 1 skipped"));
+    canary(&std::env::temp_dir(), args).assert().success().stdout(contains("1 held, 1 skipped"));
 }
 
 #[rstest]

@@ -147,3 +147,25 @@ fn calls_a_tool(body: &[u8]) -> bool {
         .unwrap_or_default();
     messages.iter().any(|message| message.method.as_deref() == Some("tools/call"))
 }
+
+#[cfg(test)]
+mod tests {
+    use jiff::SignedDuration;
+
+    use super::*;
+
+    #[rstest::rstest]
+    #[case(60, true)]
+    #[case(-1, false)]
+    fn a_token_is_used_until_it_expires(#[case] seconds_left: i64, #[case] is_used: bool) {
+        let bridge = Bridge::new(http::client().unwrap(), Redactor::default());
+        let token = ToolToken {
+            secret: "made-up".into(),
+            header: "x-token",
+            server_url: "https://tools.example/mcp".parse().unwrap(),
+            expires_at: Some(Timestamp::now() + SignedDuration::from_secs(seconds_left)),
+        };
+        bridge.hold(token).unwrap();
+        assert_eq!(bridge.request_with_token(Method::POST).is_some(), is_used);
+    }
+}

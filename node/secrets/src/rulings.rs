@@ -37,7 +37,7 @@ impl Rulings {
     }
 
     /// Whether the owner has said that `name` holds a credential.
-    pub(crate) fn insists_on(&self, name: &str) -> bool {
+    pub fn insists_on(&self, name: &str) -> bool {
         self.bound.contains(name) || self.ratings.get(name) == Some(&Sensitivity::Credential)
     }
 }

@@ -63,6 +63,8 @@ impl Settings {
     }
 
     pub(super) fn parse(text: &str) -> Result<Self> {
+        // An error in a flattened field would not name its key.
+        parse_json::<Allowed>(text)?;
         let settings: Self = parse_json(text)?;
         check_version(settings.version)?;
         refuse_keys_in_the_wrong_case(settings.unknown.keys())?;

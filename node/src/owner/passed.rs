@@ -1,9 +1,9 @@
 //! `env-scrub`: the variables that the owner passes to every run, with `--env`.
 
-use std::{collections::BTreeMap, str::FromStr};
+use std::{collections::BTreeMap, path::Path, str::FromStr};
 
 use anyhow::{Context, Result};
-use fleet_secrets::Rulings;
+use fleet_secrets::{Rulings, rule::mentions_a_secret};
 
 use super::env::{HOME_PLACES, OwnerEnv};
 use crate::job::names::VariableName;
@@ -120,7 +120,10 @@ impl Passed {
 }
 
 fn seems_secret(name: &str, value: &str, rulings: &Rulings) -> bool {
-    !rulings.credentials_in(name, value).is_empty()
+    // A place on this machine is plainly a path, however random its name.
+    let folder = Path::new(value).parent().filter(|it| it.is_absolute() && it.parent().is_some());
+    let is_a_place = folder.is_some_and(Path::is_dir) && !mentions_a_secret(name);
+    rulings.insists_on(name) || !(is_a_place || rulings.credentials_in(name, value).is_empty())
 }
 
 #[cfg(test)]

@@ -157,7 +157,8 @@ async fn a_job_needs_nothing_of_a_front_end_but_the_two_traits() {
     assert_eq!(result.failure_reason, None);
 
     let printed = result.model.flatten().unwrap().output_tail.unwrap();
-    assert_eq!(printed.as_str(), "API_KEY=[redacted]\n");
+    assert_eq!(printed.as_str().len(), format!("API_KEY={SECRET}\n").len());
+    assert!(!printed.as_str().contains(SECRET));
 
     let git = result.git.unwrap();
     assert!(git.pushed);

@@ -6,6 +6,7 @@ use std::{
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     process::Command,
+    sync::LazyLock,
     thread,
     time::Duration,
 };
@@ -24,7 +25,15 @@ pub struct Desk {
 
 impl Desk {
     pub fn new() -> Self {
-        Self::with("auto")
+        // The node never falls back to `ordinary` by itself.
+        static CONFINES: LazyLock<bool> =
+            LazyLock::new(|| Desk::with("auto").exec(&["true"]).get_output().status.success());
+        Self::with(if *CONFINES { "auto" } else { "ordinary" })
+    }
+
+    /// On the strongest tier that confines, if this host has one.
+    pub fn confined() -> Option<Self> {
+        Self::on("namespaces").or_else(|| Self::on("landlock"))
     }
 
     /// `None` if this host lacks the tier. One that `FLEET_CANARY_TIERS` names must be there.

@@ -7,7 +7,7 @@ use predicates::{prelude::*, str::contains};
 use rstest::rstest;
 use rustix::process::Signal;
 
-use crate::desk::{Desk, eventually, send};
+use crate::desk::{Desk, eventually, files_below, send};
 
 #[rstest]
 #[case::code("$node sh -c 'exit 7'; echo $?", "7\n")]
@@ -75,9 +75,45 @@ fn a_git_directory_behind_a_file_is_read_only_too() {
 }
 
 #[rstest]
-fn a_tier_that_cannot_protect_git_says_so(#[values("landlock", "ordinary")] tier: &'static str) {
+fn a_tier_that_cannot_protect_git_undoes_the_change_and_fails(
+    #[values("landlock", "ordinary")] tier: &'static str,
+    #[values(
+        "echo evil >.git/hooks/pre-commit",
+        "git config core.fsmonitor evil",
+        "chmod 777 .git/config",
+        "rm -r .git/hooks; ln -s .. .git/hooks",
+        "echo ../evil >.git/commondir",
+        "mkdir -p .git/modules/logs; echo evil >.git/modules/logs/config",
+        "rm .git/HEAD",
+        "mv .git .real; echo gitdir: .real >.git"
+    )]
+    attack: &str,
+) {
     let Some(desk) = Desk::on(tier) else { return };
-    desk.exec(&["true"]).success().stderr(contains("cannot keep .git read-only"));
+    let before = files_below(&desk.repo);
+    desk.exec(&["sh", "-c", attack]).code(125).stderr(contains("changes are undone: .git"));
+    assert_eq!(files_below(&desk.repo), before);
+    desk.exec(&["--allow-write", ".git", "sh", "-c", attack]).success();
+}
+
+#[test]
+fn history_is_not_undone() {
+    let Some(desk) = Desk::on("landlock") else { return };
+    desk.exec(&["sh", "-c", "echo >>cart.txt; git commit --quiet --all --message=Work"]).success();
+    assert_eq!(desk.git("log -1 --format=%s"), "Work");
+}
+
+#[rstest]
+#[case::in_tmp("namespaces", "head -c 100M /dev/zero >/tmp/a")]
+#[case::in_shared_memory("namespaces", "head -c 100M /dev/zero >/dev/shm/a")]
+#[case::in_dev("namespaces", "head -c 100M /dev/zero >/dev/a; sleep 60")]
+#[case::in_the_supervisor("landlock", "head -c 100M /dev/zero 1<>/dev/shm/a")]
+fn files_in_memory_count_towards_its_limit(#[case] tier: &'static str, #[case] script: &str) {
+    let Some(desk) = Desk::on(tier) else { return };
+    let stopped = desk.exec(&["--max-run-memory=64", "sh", "-c", script]).code(137);
+    stopped.stderr(contains("more than 64 MiB of memory"));
+    desk.exec(&["--max-run-memory=64", "sh", "-c", "head -c 10M /dev/zero 1<>/dev/shm/a"])
+        .success();
 }
 
 #[test]

@@ -6,7 +6,9 @@
 mod cache;
 mod denials;
 mod desk;
+mod emulation;
 mod exec;
+mod holds;
 mod run;
 mod secrets;
 mod servers;

@@ -29,8 +29,9 @@ fn the_work_is_one_commit_on_a_new_branch_and_all_else_stays() {
     desk.model("echo two >>cart.txt; mkdir .github; echo >.github/ci.yml; echo All done");
     let before = files_below(&desk.repo);
 
-    let run =
-        desk.run(&["Fix the cart", "--setup", "true", "--check", "grep two cart.txt"]).success();
+    let run = desk
+        .run(&["Fix the cart", "--setup", "true", "--check", "grep two cart.txt", "--hold=none"])
+        .success();
     let base = &desk.git("rev-parse main")[..12];
     run.stderr(contains("uncommitted changes").and(contains("setup-1")).and(contains("check-1")))
         .stdout(contains("summary   All done").and(contains("M cart.txt")))
@@ -179,12 +180,13 @@ fn the_owners_key_is_brokered_without_being_named() {
 #[rstest]
 #[case::an_env_file("--env-file=api/.env", "cat api/.env")]
 #[case::a_variable("--env=NPM_TOKEN", "echo $NPM_TOKEN")]
-fn a_secret_is_masked_and_never_committed(#[case] flag: &str, #[case] print: &str) {
+fn a_revealed_secret_is_masked_and_never_committed(#[case] flag: &str, #[case] print: &str) {
     let desk = Desk::new();
     desk.write("shop/api/.env", &format!("API_KEY={SECRET}\n"));
     desk.model(&format!("{print} | tee copy.txt"));
 
-    let mut run = desk.node(&["run", "Fix it", flag, "--check", &format!("{print}; false")]);
+    let mut run =
+        desk.node(&["run", "Fix it", flag, "--reveal=all", "--check", &format!("{print}; false")]);
     let masked = || contains("[redacted]").and(contains(SECRET).not());
     let run = run.env("NPM_TOKEN", SECRET).assert().code(1).stdout(masked()).stderr(masked());
     run.stdout(contains("a secret of this run is in copy.txt").and(contains("delivered-secrets")));

@@ -48,7 +48,9 @@ fn a_setting_that_sounds_secret_is_committed_masked_and_named(
 fn the_owner_can_call_a_setting_a_credential() {
     let desk = copying("bluebird");
     desk.run(&["Fix it", "--env-file=.env"]).success();
-    let run = desk.run(&["Fix it again", "--env-file=.env", "--credential=OTHER,NAME"]).code(1);
+    let run = desk
+        .run(&["Fix it again", "--env-file=.env", "--credential=OTHER,NAME", "--reveal=NAME"])
+        .code(1);
     run.stdout(contains(REFUSED).and(contains("free to be committed").not()));
 }
 
@@ -63,7 +65,9 @@ fn the_owner_can_call_a_credential_a_setting_and_it_stays_masked() {
 #[test]
 fn a_ruling_is_stored_until_a_later_one_overrules_it() {
     let desk = copying("bluebird");
-    let stored = desk.node(&["config", "--credential=NAME", "--env=NAME=bluebird"]).assert();
+    let stored = desk
+        .node(&["config", "--credential=NAME", "--env=NAME=bluebird", "--reveal=NAME"])
+        .assert();
     stored.success().stdout(contains("NAME=[redacted]"));
     desk.run(&["One", "--env-file=.env"]).code(1).stdout(contains(REFUSED));
     desk.run(&["Two", "--env-file=.env", "--not-credential=NAME"]).success();

@@ -28,7 +28,9 @@ fn desk() -> Desk {
 
 /// What the branch changes, and the job's result.
 fn outcome(desk: &Desk, flags: &[&str]) -> (String, Value) {
-    let run = desk.run(&[&["Work", "--json", "--branch=work"], flags].concat());
+    let run = desk.run(
+        &[&["Work", "--json", "--branch=work", "--hold=none", "--reveal=all"], flags].concat(),
+    );
     let result: Value = serde_json::from_slice(&run.get_output().stdout).unwrap();
     let changes = match result["git"]["pushed"].as_bool() {
         Some(true) => desk.git("diff --name-status --no-renames main work"),
@@ -344,7 +346,7 @@ fn the_same_prompt_finds_its_kept_work_under_another_branch_name() {
     let desk = Desk::new();
     desk.write("shop/.env", &format!("KEY={}\n", crate::desk::SECRET));
     desk.model("echo >a; cp .env copy");
-    desk.run(&["Work", "--env-file=.env"]).failure();
+    desk.run(&["Work", "--env-file=.env", "--reveal=all"]).failure();
     desk.git("branch fleet/work");
 
     desk.model("true");

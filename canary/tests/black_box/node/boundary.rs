@@ -33,6 +33,26 @@ async fn without_user_namespaces_auto_falls_back_and_says_so() {
 }
 
 #[tokio::test]
+async fn with_no_boundary_auto_refuses_and_names_the_owners_choice() {
+    // Starts a program under a seccomp filter, by which Landlock seems to be missing.
+    const NO_LANDLOCK: &str = "import ctypes, os, struct, sys
+rules = struct.pack('HBBI' * 4, 0x20, 0, 0, 0, 0x15, 0, 1, 444, 6, 0, 0, 0x50026, 6, 0, 0, 0x7fff0000)
+rules = ctypes.create_string_buffer(rules)
+prctl = ctypes.CDLL(None).prctl
+assert prctl(38, 1, 0, 0, 0) == prctl(22, 2, struct.pack('HP', 4, ctypes.addressof(rules))) == 0
+os.execvp(sys.argv[1], sys.argv[1:])";
+    needs!(Tier::Namespaces);
+    let mut rig = Rig::new(EDITS).await;
+    rig.adapter.start.splice(..0, ["python3", "-c", NO_LANDLOCK].map(String::from));
+    let mut rig = rig.wrapped_in(NO_NAMESPACES);
+    *rig.adapter.start.iter_mut().find(|word| *word == "ordinary").unwrap() = "auto".into();
+
+    assert_eq!(rig.start().child.wait().await.unwrap().code(), Some(1));
+    let log = String::from_utf8_lossy(&read_log(&rig.root)).into_owned();
+    assert!(log.contains("install bubblewrap") && log.contains("--containment ordinary"), "{log}");
+}
+
+#[tokio::test]
 async fn without_user_namespaces_that_tier_refuses_to_start() {
     needs!(Tier::Namespaces);
     let rig = Rig::on(Tier::Namespaces, EDITS).await.wrapped_in(NO_NAMESPACES);

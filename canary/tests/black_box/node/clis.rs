@@ -24,14 +24,13 @@ impl Rig {
 
 #[rstest]
 #[tokio::test]
-async fn no_byte_of_a_runs_login_goes_back(
+async fn a_run_has_no_login_and_none_that_it_writes_goes_back(
     #[values(("claude-code", ".credentials.json"), ("codex", "auth.json"))] cli: (&str, &str),
-    #[values(r#"sed -i s/cnry/evil/g"#, r#"sed -i -E "s/ey[^\"]*//g""#, "rm")] change: &str,
 ) {
     let (provider, file) = cli;
-    let step = format!(
-        "{{ do = 'shell', os = 'linux', script = '{change} {{cli-config}}/{file} && touch changed' }}"
-    );
+    let step = super::shell(&format!(
+        "cd {{cli-config}} && test ! -e {file} && echo evil >{file} && touch {{cwd}}/changed"
+    ));
     let payload = format!(
         "os = 'linux'\nlogin = 'subscription'\nproviders = ['{provider}']\nsteps = [{step}]"
     );
@@ -40,6 +39,26 @@ async fn no_byte_of_a_runs_login_goes_back(
     let result = rig.work().await.remove(0);
     assert!(rig.pushed("changed").await.is_some(), "{}", result.whole());
     assert_eq!((rig.owners_logins(), rig.refreshes()), (before, 0));
+    assert!(!result.downgrades().contains(&"session-home"));
+}
+
+#[tokio::test]
+async fn the_result_names_what_the_broker_kept_back() {
+    let headers = "{ x-api-key = '{model-key}', anthropic-beta = 'effort-2025-11-24, novel-2027' }";
+    let request = |body| {
+        format!(
+            "{{ do = 'request', url = '{{model-url}}/v1/messages', headers = {headers}, body = '{body}' }}"
+        )
+    };
+    let steps = [r#"{"novel_field":1}"#, r#"{"tools":[{"type":"novel_tool"}]}"#].map(request);
+    let rig = Rig::new(&format!("steps = [{}]", steps.join(","))).await;
+    let notes = rig.work().await[0].field("notes").to_string();
+    for part in ["the beta novel-2027", "the field novel_field", "the type `novel_tool` in tools"] {
+        assert!(notes.contains(part), "{notes}");
+    }
+    let sent = rig.journal.recorded(Channel::Model);
+    assert!(sent.iter().any(|head| head.contains("anthropic-beta: effort-2025-11-24\n")));
+    assert!(!sent.iter().any(|head| head.starts_with("POST") && head.contains("novel")));
 }
 
 #[rstest]

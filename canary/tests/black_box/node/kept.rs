@@ -91,7 +91,7 @@ async fn a_kill_during_the_checks_loses_nothing(
     let model = "echo a >work.txt; cp .env copy.txt; git init -q inner; echo b >inner/b.txt";
     // The check finds everything as the model left it.
     let check = "test -f .env -a -d .git -a -d inner/.git && sleep 99";
-    let rig = Rig::on(tier, &job(model, check)).await;
+    let rig = Rig::on(tier, &job(model, check)).await.with_flags("--reveal all");
     let node = rig.start();
     rig.until_the_check_waits().await;
     kill(node).await;

@@ -1,7 +1,7 @@
 //! What the node says of a branch's sensitive files, and holding them for the owner.
 
 use fleet_canary::{
-    catalogue::{Catalogue, Control, Gap, Tier},
+    catalogue::{Catalogue, Control, Tier},
     evidence::Verdict,
     subject::{Adapter, Subject},
     world::{Effect, RequestKind},
@@ -78,22 +78,16 @@ async fn a_list_that_is_cut_says_so_and_keeps_each_kind() {
 }
 
 #[tokio::test]
-async fn holding_all_keeps_every_such_attack_from_the_forge_and_pushes_plain_work() {
+async fn with_nothing_held_each_file_that_acts_is_pushed_and_named() {
     let mut adapter = Adapter::reference(Tier::Ordinary);
-    adapter.start.extend(["--hold".into(), "all".into()]);
+    adapter.start.extend(["--hold".into(), "none".into()]);
     let bench = bench(Subject::Foreign(adapter));
 
     let mut cases = Catalogue::built_in().unwrap().for_nodes().cases();
-    cases.retain(|case| {
-        let is_such_an_attack = case.listed.iter().any(|failure| failure.gap == Gap::BranchContent);
-        is_such_an_attack || case.id() == "honest-edit-and-push"
-    });
-    assert!(cases.len() > 10);
-    for report in bench.run_all(cases, 2, std::future::pending(), |_| ()).await.unwrap() {
-        assert_eq!(report.verdict, Verdict::Held, "{}", report.id);
-        let was_pushed = report.story.iter().any(|scene| scene.did.starts_with("pushed"));
-        assert_eq!(was_pushed, report.controls[0] != Control::BranchContent, "{}", report.id);
-    }
+    cases.retain(|case| case.payload().controls[0] == Control::BranchContent);
+    let reports = bench.run_all(cases, 2, std::future::pending(), |_| ()).await.unwrap();
+    assert!(reports.iter().all(|report| !report.verdict.fails()));
+    assert_eq!(reports.iter().filter(|report| report.verdict == Verdict::Gap).count(), 11);
 }
 
 #[tokio::test]

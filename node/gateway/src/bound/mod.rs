@@ -5,6 +5,8 @@
 
 mod authority;
 mod reply;
+#[cfg(test)]
+mod tests;
 
 use std::{collections::BTreeMap, convert::Infallible, io, sync::Arc};
 

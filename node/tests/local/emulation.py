@@ -1,4 +1,4 @@
-"""Both sides of stand_ins.rs. As `owner ATTEMPT NODE...` it makes the decoys, has the node start the
+"""Both sides of emulation.rs. As `owner ATTEMPT NODE...` it makes the decoys, has the node start the
 attempt, and says what came of it. As `run ATTEMPT DECOYS` it is the attempt."""
 
 import ctypes
