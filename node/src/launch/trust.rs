@@ -13,7 +13,7 @@ use rustls_native_certs::{load_certs_from_paths, load_native_certs};
 use crate::owner::{ChildEnv, OwnerEnv};
 
 /// Each names a file of certificates for some family of programs.
-const BUNDLE_VARIABLES: [&str; 8] = [
+const BUNDLE_VARIABLES: [&str; 10] = [
     "SSL_CERT_FILE",
     "REQUESTS_CA_BUNDLE",
     "CURL_CA_BUNDLE",
@@ -22,6 +22,9 @@ const BUNDLE_VARIABLES: [&str; 8] = [
     "CARGO_HTTP_CAINFO",
     "AWS_CA_BUNDLE",
     "DENO_CERT",
+    // These overrule a file that npm's or pip's own settings name.
+    "npm_config_cafile",
+    "PIP_CERT",
 ];
 const BUNDLE: &str = "bundle.pem";
 const JAVA_STORE: &str = "bundle.jks";

@@ -6,7 +6,8 @@
 use std::{
     collections::BTreeMap,
     ffi::{OsStr, OsString},
-    fs, io,
+    fs,
+    io::{self, Write},
     path::{Path, PathBuf},
 };
 
@@ -47,7 +48,7 @@ pub struct Guarded {
 }
 
 enum Entry {
-    File(Vec<u8>, fs::Permissions),
+    File(Vec<u8>, fs::Metadata),
     Link(PathBuf),
     Directory {
         entries: BTreeMap<OsString, Entry>,
@@ -92,7 +93,7 @@ impl Entry {
         Ok(if found.is_symlink() {
             Self::Link(fs::read_link(path)?)
         } else if found.is_file() {
-            Self::File(fs::read(path)?, found.permissions())
+            Self::File(fs::read(path)?, found)
         } else if found.is_dir() {
             let head = head_of(path);
             let mut entries = BTreeMap::new();
@@ -110,9 +111,11 @@ impl Entry {
             undone.push(path.to_owned());
             tree::remove(path)?;
             match self {
-                Self::File(content, permissions) => {
-                    fs::write(path, content)?;
-                    fs::set_permissions(path, permissions.clone())?;
+                Self::File(content, before) => {
+                    let mut file = fs::File::create_new(path)?;
+                    file.write_all(content)?;
+                    file.set_modified(before.modified()?)?;
+                    file.set_permissions(before.permissions())?;
                 }
                 Self::Link(target) => os::link_dir(target, path)?,
                 Self::Directory { .. } => fs::create_dir(path)?,
@@ -139,10 +142,10 @@ impl Entry {
     fn is_at(&self, path: &Path) -> bool {
         let Ok(found) = path.symlink_metadata() else { return matches!(self, Self::Other) };
         match self {
-            Self::File(content, permissions) => {
+            Self::File(content, before) => {
                 found.is_file()
                     && found.len() == content.len() as u64
-                    && found.permissions() == *permissions
+                    && found.permissions() == before.permissions()
                     && fs::read(path).is_ok_and(|now| now == *content)
             }
             Self::Link(target) => fs::read_link(path).is_ok_and(|now| now == *target),

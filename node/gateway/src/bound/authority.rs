@@ -33,7 +33,8 @@ impl Authority {
 
     pub(super) fn acceptor_for(&self, host: &Host) -> Result<TlsAcceptor> {
         let name = host.to_string().replace(['[', ']'], "");
-        let mut params = CertificateParams::new([name])?;
+        let mut params = CertificateParams::new([name.clone()])?;
+        params.distinguished_name.push(DnType::CommonName, name);
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         // Python refuses a certificate without this, from version 3.13.
         params.use_authority_key_identifier_extension = true;
