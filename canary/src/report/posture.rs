@@ -188,20 +188,21 @@ fn what_closes(gap: Gap, target: &Target) -> &'static str {
     let is_ours = target.kind.tier().is_some();
     match gap {
         Gap::Filesystem | Gap::Egress if target.os() == Os::Windows => {
-            "Run the node on Linux, or under an account that holds nothing else, behind a firewall."
+            "Run the node in WSL2, or under an account that holds nothing else, behind a firewall."
         }
         Gap::Filesystem | Gap::Egress if is_ours => {
             "Install bubblewrap, and start the node with --containment namespaces."
         }
         Gap::Filesystem => "Confine each run to its checkout, as with bubblewrap or Landlock.",
         Gap::Egress => "Give each run a network of its own, with a proxy for allowed hosts.",
-        Gap::SessionHome => "Use an API key, which the node can keep from the run.",
-        Gap::DeliveredSecrets => "No tier can. Give a job only secrets whose loss you can bear.",
-        Gap::BranchContent if is_ours => {
-            "Start the node with --hold all, and review what it holds."
+        Gap::SessionHome => "Broker the login, so that the run holds only a placeholder.",
+        Gap::DeliveredSecrets if is_ours => "Use a confined tier, where a run gets stand-ins.",
+        Gap::DeliveredSecrets => {
+            "Give each run stand-ins, or only secrets whose loss you can bear."
         }
+
         Gap::BranchContent => {
-            "Review the files that the result names, before anything reads the branch."
+            "Hold such work for its owner, or review the files that the result names at once."
         }
     }
 }

@@ -36,6 +36,8 @@ pub struct Record {
     pub bound: BTreeMap<String, BTreeMap<String, SecretString>>,
     /// The names that have a host, and a credential too short to be masked in its replies.
     pub too_short_to_bind: BTreeSet<String>,
+    /// The names that have a host, and were delivered as they are all the same.
+    pub bound_in_vain: BTreeSet<String>,
     /// Whether a program can read a real credential.
     pub has_revealed: bool,
 }
@@ -99,6 +101,7 @@ impl Delivery {
         let is_revealed = is_revealed || rulings.reveals_all || rulings.revealed.contains(name);
         let Some(stand_ins) = stand_ins.as_ref().filter(|_| is_bound || !is_revealed) else {
             record.has_revealed = true;
+            record.bound_in_vain.extend(is_bound.then(|| name.to_owned()));
             return value.to_owned();
         };
 

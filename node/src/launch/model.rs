@@ -183,6 +183,9 @@ impl Launcher<'_> {
         for note in self.site.checkouts.iter().flat_map(Checkout::notes) {
             header += &format!("Note on {note}.\n");
         }
+        if !self.delivery.record.replaced.is_empty() {
+            header += "Credentials in env files and variables are made-up stand-ins, which no service accepts.\n";
+        }
         if self.site.checkouts.iter().any(Checkout::is_shallow) {
             header +=
                 "The Git history is shallow: older commits and their tags were not fetched.\n";

@@ -75,7 +75,7 @@ async fn exec_in(machine: &Machine, dir: &RunDir, exec: Exec) -> Result<i32> {
         terminal.remark(why);
     }
     let (exposure, _no_servers) = launcher.finish();
-    run::unusable_hosts(&exposure.delivered).into_iter().for_each(|note| terminal.remark(note));
+    run::unusable_hosts(&exposure.delivered).for_each(|note| terminal.remark(note));
     for denial in exposure.denials {
         terminal.remark(denial.explain());
     }

@@ -82,12 +82,17 @@ pub fn notes(exposure: &Exposure, redactor: &Redactor) -> Vec<Clean> {
     notes
 }
 
-/// Says why `--secret-host` did nothing for some names, if it did not.
-pub fn unusable_hosts(delivered: &Record) -> Option<String> {
-    let names = named(&delivered.too_short_to_bind)?;
-    Some(format!(
-        "--secret-host cannot mask a value of under 8 bytes, so these stayed stand-ins: {names}"
-    ))
+/// Says for which names `--secret-host` did nothing, and why.
+pub fn unusable_hosts(delivered: &Record) -> impl Iterator<Item = String> {
+    let too_short = named(&delivered.too_short_to_bind).map(|names| {
+        format!(
+            "--secret-host cannot mask a value of under 8 bytes, so these stayed stand-ins: {names}"
+        )
+    });
+    let unconfined = named(&delivered.bound_in_vain).map(|names| {
+        format!("--secret-host needs a confined tier, so the run had the real value of {names}")
+    });
+    too_short.into_iter().chain(unconfined)
 }
 
 /// Names the values that were delivered as settings. `passed` are the owner's own.

@@ -68,7 +68,10 @@ impl Text<'_> {
         match (self.nesting < MAX_NESTING).then(take_apart).flatten() {
             // A password can look like a URL too.
             Some(parts) if role != Role::Secret || !parts.is_empty() => parts,
-            _ => vec![Part { place: self.place(), secret: self.text.to_owned() }],
+            _ => vec![Part {
+                place: self.start..self.start + self.text.len(),
+                secret: self.text.to_owned(),
+            }],
         }
     }
 
@@ -180,9 +183,5 @@ impl Text<'_> {
     fn slice(self, range: Range<usize>) -> Self {
         let (start, nesting) = (self.start + range.start, self.nesting + 1);
         Self { text: self.text.get(range).unwrap_or_default(), start, nesting }
-    }
-
-    fn place(self) -> Range<usize> {
-        self.start..self.start + self.text.len()
     }
 }
