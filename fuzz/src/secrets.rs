@@ -5,7 +5,7 @@ use std::path::Path;
 use arbitrary::Arbitrary;
 use base64::prelude::*;
 use fleet_node::{OwnerEnv, job::VariableNames};
-use fleet_secrets::{Delivery, Redactor, Rulings, StandIns};
+use fleet_secrets::{Delivery, Known, Redactor, Rulings, StandIns};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::input;
@@ -76,7 +76,7 @@ pub fn env_file(data: &[u8]) -> Option<()> {
     redactor.learn_env_file(&file.content());
 
     let stand_ins = StandIns::new(b"key", "task");
-    let mut delivery = Delivery::with_stand_ins(Rulings::default(), stand_ins, [].into());
+    let mut delivery = Delivery::with_stand_ins(Rulings::default(), stand_ins, Known::default());
     assert!(!delivery.env_file(&file.content(), false).content.contains(&key));
 
     assert!(!redactor.mask(&key).as_str().contains(&key));

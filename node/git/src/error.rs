@@ -40,6 +40,8 @@ pub enum Error {
     NotOnGithub,
     #[error("the push token does not cover {0}")]
     NotCoveredByToken(String),
+    #[error("the repository is no longer at {}; `kept show --raw` prints the work", .0.display())]
+    RepositoryGone(PathBuf),
     #[error("cannot create the branch {branch}: {cause}")]
     BranchNotCreated { branch: String, cause: Box<Error> },
 

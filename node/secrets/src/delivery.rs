@@ -2,10 +2,13 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    iter::once,
     ops::Range,
+    sync::LazyLock,
 };
 
 use percent_encoding::utf8_percent_encode;
+use regex::Regex;
 use secrecy::SecretString;
 
 use crate::{
@@ -20,9 +23,32 @@ pub struct Delivery {
     rulings: Rulings,
     /// `None` delivers everything as it is.
     stand_ins: Option<StandIns>,
-    /// Credentials that the run can read anyway, and so are delivered as they are.
-    public: BTreeSet<String>,
+    known: Known,
     pub record: Record,
+}
+
+/// The credentials among all that a run will be given.
+#[derive(Default)]
+pub struct Known {
+    /// They get their stand-ins even where they stand in a setting, such as a command.
+    pub secret: BTreeSet<String>,
+    /// The run can read these anyway, so they are delivered as they are.
+    pub public: BTreeSet<String>,
+}
+
+impl Known {
+    fn secrets_in(&self, setting: &str) -> Vec<Part> {
+        static WORD: LazyLock<Regex> = pattern!(r#"[^\s=:@/,;"']+(?:://)?"#);
+        let words = WORD.find_iter(setting).map(|word| word.range());
+        let places = if self.secret.contains(setting) {
+            Vec::from_iter(once(0..setting.len()))
+        } else {
+            words.collect()
+        };
+        let places = places.into_iter().filter(|place| place.len() >= MIN_LENGTH);
+        let parts = places.map(|place| Part { secret: setting[place.clone()].to_owned(), place });
+        parts.filter(|part| self.secret.contains(&part.secret)).collect()
+    }
 }
 
 /// What has been delivered so far.
@@ -50,13 +76,13 @@ pub struct DeliveredFile {
 }
 
 impl Delivery {
-    pub fn with_stand_ins(rulings: Rulings, stand_ins: StandIns, public: BTreeSet<String>) -> Self {
-        Self { rulings, stand_ins: Some(stand_ins), public, record: Record::default() }
+    pub fn with_stand_ins(rulings: Rulings, stand_ins: StandIns, known: Known) -> Self {
+        Self { rulings, stand_ins: Some(stand_ins), known, record: Record::default() }
     }
 
     /// For a program that nothing confines.
     pub fn as_it_is(rulings: Rulings) -> Self {
-        Self { rulings, stand_ins: None, public: BTreeSet::new(), record: Record::default() }
+        Self { rulings, stand_ins: None, known: Known::default(), record: Record::default() }
     }
 
     pub fn variable(&mut self, name: &str, value: &str) -> String {
@@ -73,7 +99,7 @@ impl Delivery {
         for Piece { kind, place } in env_file::pieces(content) {
             match kind {
                 Kind::ValueOf(name) => {
-                    edits.push((place.clone(), self.value(name, &content[place], is_revealed)));
+                    edits.push((place.clone(), self.value(&name, &content[place], is_revealed)));
                 }
                 _ if is_revealed => (),
                 Kind::Comment => edits.push((place, String::new())),
@@ -89,11 +115,16 @@ impl Delivery {
     }
 
     fn value(&mut self, name: &str, value: &str, is_revealed: bool) -> String {
-        let Self { rulings, stand_ins, public, record } = self;
+        let Self { rulings, stand_ins, known, record } = self;
         let mut parts = rulings.credentials_in(name, value);
-        parts.retain(|part| rulings.insists_on(name) || !public.contains(&part.secret));
+        parts.retain(|part| rulings.insists_on(name) || !known.public.contains(&part.secret));
+        if parts.is_empty() && !rulings.ratings.contains_key(name) {
+            parts = known.secrets_in(value);
+        }
         if parts.is_empty() {
-            record.settings.extend((!value.is_empty()).then(|| name.to_owned()));
+            record
+                .settings
+                .extend((!value.is_empty() && !name.is_empty()).then(|| name.to_owned()));
             return value.to_owned();
         }
 
@@ -124,7 +155,7 @@ impl Delivery {
 }
 
 /// Each name in an env file, with its value.
-pub fn variables_in(content: &str) -> impl Iterator<Item = (&str, &str)> {
+pub fn variables_in(content: &str) -> impl Iterator<Item = (String, &str)> {
     env_file::pieces(content).into_iter().filter_map(|Piece { kind, place }| match kind {
         Kind::ValueOf(name) => Some((name, &content[place])),
         Kind::Comment | Kind::Unread => None,
@@ -158,7 +189,8 @@ mod tests {
     }
 
     fn obeying(rulings: Rulings) -> Delivery {
-        Delivery::with_stand_ins(rulings, stand_ins(), BTreeSet::from(["postgres".to_owned()]))
+        let known = Known { secret: names([SECRET, "sunflower"]), public: names(["postgres"]) };
+        Delivery::with_stand_ins(rulings, stand_ins(), known)
     }
 
     fn names<const N: usize>(names: [&str; N]) -> BTreeSet<String> {
@@ -174,6 +206,8 @@ mod tests {
     #[case("declare -x DB_PASSWORD=\"@@\";")]
     #[case("[default]\naws_secret_access_key = @@\n")]
     #[case("password: @@")]
+    #[case("SMTPHOST=mail\nSMTPPASS=@@")]
+    #[case("[profile dev-1]\nkey=@@")]
     #[case("//registry.example/:_authToken=@@")]
     #[case("URL=postgres://app:@@@db.example:5432/app?sslmode=require")]
     #[case("DB=\"Server=db;User Id=sa;Password=@@;Pooling=true;\"")]
@@ -202,6 +236,15 @@ mod tests {
 
         assert_eq!(delivery.env_file(file, true).content, file);
         assert!(delivery.record.has_revealed);
+    }
+
+    #[rstest]
+    #[case("passwords:\n  prod:\n    db: @\nports:\n  db: 80\n", "moonlight")]
+    #[case("[secrets]\ndb = @\n[names]\ndb = shop\n", "moonlight")]
+    #[case("DB_NAME=@\nSTART_CMD=\"connect --as @\"", "sunflower")]
+    fn a_plain_word_is_a_credential_by_what_is_around_it(#[case] file: &str, #[case] word: &str) {
+        let delivered = obeying(Rulings::default()).env_file(&file.replace('@', word), false);
+        assert_eq!(delivered.content, file.replace('@', &stand_ins().of(word)));
     }
 
     #[test]

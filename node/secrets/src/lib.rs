@@ -49,7 +49,7 @@ mod text;
 mod unquoted;
 mod url_passwords;
 
-pub use delivery::{DeliveredFile, Delivery, Record, variables_in};
+pub use delivery::{DeliveredFile, Delivery, Known, Record, variables_in};
 pub use inert::with_ci_left_on;
 pub use redactor::{MIN_LENGTH, Redactor};
 pub use rulings::{Rulings, Sensitivity};

@@ -72,13 +72,13 @@ impl Redactor {
         for Piece { kind, place } in env_file::pieces(content) {
             let text = &content[place];
             match kind {
-                Kind::ValueOf(name) => self.learn_variable(name, text),
+                Kind::ValueOf(name) => self.learn_variable(&name, text),
                 Kind::Unread => self.learn_with_fragments(text),
                 Kind::Comment => {
                     fragments::generated_runs(text).for_each(|run| self.learn(&run));
                     let assignment = text.trim_start().trim_start_matches('#');
                     for (name, value) in variables_in(assignment).filter(|_| text.contains('=')) {
-                        self.learn_variable(name, value);
+                        self.learn_variable(&name, value);
                     }
                 }
             }

@@ -1,14 +1,11 @@
 //! `stand-ins`: sets up a run's delivery, and the hosts at which its stand-ins become real.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fs,
-};
+use std::{collections::BTreeMap, fs};
 
 use anyhow::{Context, Result};
 use fleet_confine::os;
 use fleet_gateway::{BoundHost, Endpoint};
-use fleet_secrets::{Delivery, Rulings, StandIns};
+use fleet_secrets::{Delivery, Known, Rulings, StandIns};
 use secrecy::SecretString;
 use uuid::Uuid;
 
@@ -18,13 +15,13 @@ use crate::owner::SecretHost;
 const KEY_BYTES: usize = 32;
 
 impl Machine {
-    /// For a job on `task`. Any credential among the `public` values is delivered as it is.
-    pub fn delivery(&self, task: &str, public: BTreeSet<String>) -> Result<Delivery> {
+    /// For a job on `task`.
+    pub fn delivery(&self, task: &str, known: Known) -> Result<Delivery> {
         let rulings = self.passed.rulings.clone();
         if !self.boundary.confines() {
             return Ok(Delivery::as_it_is(rulings));
         }
-        Ok(Delivery::with_stand_ins(rulings, self.stand_ins(task)?, public))
+        Ok(Delivery::with_stand_ins(rulings, self.stand_ins(task)?, known))
     }
 
     /// For a program that publishes nothing. Only a credential that has a host gets a stand-in.
@@ -33,7 +30,7 @@ impl Machine {
         if !self.boundary.confines() || rulings.bound.is_empty() {
             return Ok(Delivery::as_it_is(rulings));
         }
-        Ok(Delivery::with_stand_ins(rulings, self.stand_ins("")?, BTreeSet::new()))
+        Ok(Delivery::with_stand_ins(rulings, self.stand_ins("")?, Known::default()))
     }
 
     /// The key is kept, so that a task's next attempt finds the stand-ins that its work may hold.

@@ -129,9 +129,11 @@ impl Entry {
             make_a_git_directory_again(path, head)?;
             undone.push(path.join("HEAD"));
         }
-        for added in
-            guarded_names(path, head.is_some())?.iter().filter(|it| !entries.contains_key(*it))
-        {
+        // A worktree that the owner adds meanwhile acts only on that worktree.
+        let is_new = |name: &&OsString| {
+            !entries.contains_key(*name) && *name != "worktrees" && !path.ends_with("worktrees")
+        };
+        for added in guarded_names(path, head.is_some())?.iter().filter(is_new) {
             tree::remove(&path.join(added))?;
             undone.push(path.join(added));
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use fleet_git::Checkout;
-use fleet_secrets::{Delivery, variables_in};
+use fleet_secrets::{Delivery, Known, variables_in};
 use secrecy::ExposeSecret;
 
 use super::{EnvFile, Run};
@@ -25,18 +25,19 @@ impl<Source, Target> Run<'_, Source, Target> {
         let machine = &self.node.machine;
         let variables = variables_of(task, machine);
         let in_files = files.iter().flat_map(|file| variables_in(file.content.expose_secret()));
-        let all = variables.0.iter().map(|(name, value)| (&**name, &**value)).chain(in_files);
+        let all = variables.0.iter().map(|(name, value)| (name.clone(), &**value)).chain(in_files);
         let parts =
-            all.flat_map(|(name, value)| machine.passed.rulings.credentials_in(name, value));
+            all.flat_map(|(name, value)| machine.passed.rulings.credentials_in(&name, value));
+        let secrets: BTreeSet<String> = parts.map(|part| part.secret).collect();
+        let mut words = secrets.clone();
         // A PIN would be found in any large repository, by chance.
-        let secrets = parts.map(|part| part.secret).filter(|it| it.contains(char::is_alphabetic));
-        let secrets: BTreeSet<String> = secrets.collect();
+        words.retain(|secret| secret.contains(char::is_alphabetic));
 
         let mut public = BTreeSet::new();
         for checkout in checkouts.iter().filter(|_| machine.boundary.confines()) {
-            public.extend(checkout.words_in_the_base(&self.node.git, &secrets).await);
+            public.extend(checkout.words_in_the_base(&self.node.git, &words).await);
         }
-        machine.delivery(&task.task_id, public)
+        machine.delivery(&task.task_id, Known { secret: &secrets - &public, public })
     }
 }
 

@@ -54,7 +54,7 @@ pub fn deliver(
                     .with_context(|| format!("run-secrets-unavailable: cannot write {path}"))?;
                 if !unread_lines.is_empty() {
                     notes.push(format!(
-"left out of {path}, since they are not NAME=VALUE and may hold a secret: the \
+"left out of {path}, since they cannot be read as NAME=VALUE and may hold a secret: the \
                          lines {}; to deliver the file as it is: --reveal {path}",
 listed(unread_lines.iter().map(usize::to_string))
 ));

@@ -20,14 +20,13 @@ mod tools;
 mod turns;
 
 use std::{
-    collections::BTreeSet,
     path::{Path, PathBuf},
     sync::OnceLock,
 };
 
 use anyhow::{Context, Result, ensure};
 use fleet_git::{Checkout, RunDir};
-use fleet_secrets::Redactor;
+use fleet_secrets::{Known, Redactor};
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
@@ -120,7 +119,7 @@ where
         let root = self.take_turn_in(&job.workspace_path).await?;
         let no_grants = VariableNames::default();
         let site = self.site(&root, &[], &no_grants);
-        let delivery = self.node.machine.delivery(&root.to_string_lossy(), BTreeSet::new())?;
+        let delivery = self.node.machine.delivery(&root.to_string_lossy(), Known::default())?;
         let mut launcher = Launcher::new(&self.node.machine, site, &self.redactor, delivery)?;
 
         let results = self.run_commands(&mut launcher, &job.checks, Phase::CHECKS).await?;

@@ -26,6 +26,7 @@ fn git_result(desk: &Desk, flags: &[&str]) -> Value {
 #[case(".github/workflows/a.yml", "a", "b", true)]
 #[case(".vscode/tasks.json", "a", "b", true)]
 #[case("AGENTS.md", "a", "b", true)]
+#[case(".github/ISSUE_TEMPLATE/bug.yml", "a", "b", false)]
 #[case("package.json", "{}", r#"{"scripts": {"postinstall": "a"}}"#, true)]
 #[case(
     "package.json",
@@ -94,6 +95,23 @@ fn a_release_makes_the_branch_with_no_second_run() {
     assert_eq!(desk.git("show fleet/work:AGENTS.md"), "b");
     assert_eq!(desk.git("log --format=%s fleet/work"), "Work\nMore\nStart");
     desk.node(&["kept"]).assert().stdout("No work is kept.\n");
+}
+
+#[test]
+fn work_whose_base_is_gone_stays_kept() {
+    let desk = changing("AGENTS.md", "a", "b");
+    let error = git_result(&desk, &[])["error"].to_string();
+    let id = error.split(['`', ' ']).rev().nth(1).unwrap();
+    for step in [
+        "commit --quiet --amend --message=Other",
+        "reflog expire --expire=now --all",
+        "gc --quiet --prune=now",
+    ] {
+        desk.git(step);
+    }
+    desk.node(&["kept", "release", id]).assert().failure();
+    assert_eq!(desk.git("branch --list fleet/*"), "");
+    desk.node(&["kept"]).assert().stdout(contains(id));
 }
 
 #[test]

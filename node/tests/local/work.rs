@@ -268,6 +268,8 @@ fn kept_work_still_tracks_an_ignored_file() {
 #[case(".github/workflows/a.yml", "run: python -W error app/x.py", "app/x.py", true)]
 #[case(".github/workflows/a.yml", "run: pip install -r app/ci.txt", "app/ci.txt", true)]
 #[case(".github/workflows/a.yml", "run: python -m pytest app/x.py", "app/x.py", false)]
+#[case(".github/workflows/a.yml", "run: install -Dm644 README.md out", "README.md", false)]
+#[case("requirements.txt", "-r base.txt", "base.txt", true)]
 #[case(".gitlab-ci.yml", "script:\n- ./app/program.py", "app/program.py", true)]
 #[case(".gitlab-ci.yml", "changes:\n- ./app/x.js", "app/x.js", false)]
 #[case(

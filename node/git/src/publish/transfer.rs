@@ -39,6 +39,9 @@ impl Commit<'_> {
 impl WaitingBranch {
     /// Makes the branch of the work that is kept at `patch`.
     pub async fn create(&self, git: &Git, patch: &Path) -> Result<()> {
+        if !self.git_dir.is_dir() {
+            return Err(Error::RepositoryGone(self.git_dir.clone()));
+        }
         self.create_from(git, &PatchFile::commit_of(patch)).await
     }
 
@@ -62,7 +65,13 @@ impl WaitingBranch {
             self.commit.as_str(),
             must_be_new,
         ];
-        let created = git.sealed(&self.git_dir, create).hidden_settings(&off).output().await;
+        // While work is held, the owner may rewrite the commit that it follows, and Git prune that.
+        let is_whole =
+            ["rev-list", "--objects", "--quiet", self.commit.as_str(), "--not", "--branches"];
+        let created = match git.sealed(&self.git_dir, is_whole).output().await {
+            Ok(_) => git.sealed(&self.git_dir, create).hidden_settings(&off).output().await,
+            broken => broken,
+        };
         created.map(drop).map_err(|cause| Error::BranchNotCreated {
             branch: self.name.clone(),
             cause: cause.into(),

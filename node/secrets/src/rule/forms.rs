@@ -14,9 +14,11 @@ const MAX_WORD_BYTES: usize = 20;
 const MIN_KEY_BYTES: usize = 16;
 
 pub fn is_plain(role: Role, value: &str) -> bool {
-    /// Nothing, a switch, another variable's name, or a certificate: none can be a secret.
+    static REFERENCE: LazyLock<Regex> =
+        pattern!(r"\$\{[A-Z][A-Z0-9_]*(?::?-)?\}|\$(?:PG[A-Z]+|[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+)");
+    /// Nothing, a switch, a header's scheme, or a certificate: none can be a secret.
     static EMPTY_OF_SECRETS: LazyLock<Regex> = pattern!(
-        r"(?-u)^(?:(?i:true|false|null|[01])?|\$\{[A-Z][A-Z0-9_]*\}|\$[A-Z]+(?:_[A-Z]+)+",
+        r"(?-u)^(?:(?i:true|false|yes|no|on|off|null|[01]|bearer |basic )?",
         r"|(?:-----BEGIN (?:CERTIFICATE|PUBLIC KEY)-----[\w+/=\s\\]+-----END [A-Z ]+-----(?:\s|\\n)*)+)$",
     );
     /// An amount, a version, a host, an e-mail address, a path, a colour, or up to two words.
@@ -25,30 +27,40 @@ pub fn is_plain(role: Role, value: &str) -> bool {
         r"|(?:[\w.+-]+@)?(?:[a-z0-9-]+\.)+(?:com|org|net|io|dev|local|internal|test|example)(?::\d+)?",
         r"|[a-z][a-z-]*:\d{4}|(?:\.{0,2}|~)(?:/[a-z0-9_.-]+)+/?|#[0-9a-fA-F]{3,6}|[a-z]{1,12}(?:[_-][a-z]{1,12})?)$",
     );
-    static GENERATED: LazyLock<Regex> = pattern!(r"(?-u)^[\w.:/+=,-]+$");
-    static LOGIN: LazyLock<Regex> = pattern!(r"(?:^|[ =,])[^-\s][^ :]*:[^ ]|(?:^| )-p");
+    static IDENTIFIER: LazyLock<Regex> =
+        pattern!(r"(?-u)^(?:arn:[\w.:/-]+|(?:sha256:)?[\w./+,-]+=*)$");
+    /// An address with a login, another dialect's comment, or what people add to a word to make a
+    /// password of it. Java's `-Xmx512m` is none.
+    static DOUBTFUL: LazyLock<Regex> = pattern!(
+        "://|[:/][^ @]+@|@[^ ]+:|:[0-9]+:[A-Za-z]| ;| //",
+        "|[A-WYZ][a-z]{2,}[^A-Za-z0-9 /]?[0-9]{2}|[A-Za-z0-9][!#$&?^~]+[A-Za-z0-9]|^[^ ]+[!#?]$|[@*][0-9]+$",
+    );
+    static LOGIN: LazyLock<Regex> = pattern!(r"(?:^|[ =,])[^- ][^ :]*:[^ 0-9]|(?:^| )-[apuw]");
 
-    static ADDRESS: LazyLock<Regex> = pattern!("://|[:/][^ @]+@");
-
+    let value = &*REFERENCE.replace_all(value, "");
     // As in `--password sunshine`, or `Bearer sunshine`.
     let names_a_secret_inside = value.contains([' ', '=', ':']) && mentions_a_secret(value);
-    let is_text = !ADDRESS.is_match(value) && !names_a_secret_inside && is_words(value);
+    let is_text = !DOUBTFUL.is_match(value) && !names_a_secret_inside && is_words(value);
     EMPTY_OF_SECRETS.is_match(value)
         || match role {
             Role::Secret => false,
             Role::Unknown => is_text && SELF_EVIDENT.is_match(value),
             Role::Account => is_text && !LOGIN.is_match(value),
             Role::Setting => is_text,
-            Role::Identifier => GENERATED.is_match(value) && secret_prefix(value).is_empty(),
+            Role::Identifier => IDENTIFIER.is_match(value) && secret_prefix(value).is_empty(),
         }
+}
+
+pub fn is_a_recovery_phrase(text: &str) -> bool {
+    static TWELVE_WORDS: LazyLock<Regex> = pattern!(r#"(?:[A-Za-z][a-z]{2,7}[ ,._"'-]+){11}"#);
+    TWELVE_WORDS.is_match(text)
 }
 
 /// Whether `text` is a few words and numbers, with any signs between them.
 pub fn is_words(text: &str) -> bool {
-    static RECOVERY_PHRASE: LazyLock<Regex> = pattern!("(?:[a-z]{3,8}[ ,._-]+){11}");
     let runs = text.split(|letter: char| !letter.is_alphanumeric());
     let codes: Vec<&str> = runs.filter(|run| !is_a_word(run)).take(MAX_CODES + 1).collect();
-    !RECOVERY_PHRASE.is_match(text)
+    !is_a_recovery_phrase(text)
         && codes.len() <= MAX_CODES
         && codes.iter().all(|code| code.len() <= MAX_CODE_BYTES)
         && secret_prefix(text).is_empty()

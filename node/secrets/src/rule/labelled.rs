@@ -2,7 +2,7 @@
 
 use rstest::rstest;
 
-use crate::{Delivery, Rulings, StandIns};
+use crate::{Delivery, Known, Rulings, StandIns};
 
 const FIGURES: &str = include_str!("../../../../docs/figures.md");
 
@@ -22,7 +22,7 @@ impl Tally<'_> {
 
 fn is_delivered(line: &str, text: &str) -> bool {
     let stand_ins = StandIns::new(b"key", "task");
-    let mut delivery = Delivery::with_stand_ins(Rulings::default(), stand_ins, [].into());
+    let mut delivery = Delivery::with_stand_ins(Rulings::default(), stand_ins, Known::default());
     delivery.env_file(line, false).content.contains(text)
 }
 

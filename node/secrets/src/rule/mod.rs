@@ -33,7 +33,7 @@ pub struct Part {
 pub fn credentials_in(name: &str, value: &str) -> Vec<Part> {
     // `SSH_KEY` and `GOOGLE_APPLICATION_CREDENTIALS` say where a key is as often as they hold one.
     static KEY_FILE: LazyLock<Regex> = pattern!(
-        r"(?:KEY|CREDENTIALS)=[a-z0-9._/~-]*/(?:\.ssh/[a-z0-9_]+|[a-z0-9._-]+\.(?:pem|key|json|p8|p12))$"
+        r"(?:KEY|CREDENTIALS)=[A-Za-z0-9._/~-]*/(?:\.ssh/[a-z0-9_]+|[A-Za-z0-9._-]+\.(?:pem|key|json|p8|p12))$"
     );
     let is_a_path =
         KEY_FILE.find(&format!("{name}={value}")).is_some_and(|it| it.start() < name.len());
@@ -65,7 +65,10 @@ impl Text<'_> {
                 .or_else(|| self.as_login(role))
                 .or_else(|| self.as_fields(role))
         };
-        match (self.nesting < MAX_NESTING).then(take_apart).flatten() {
+        match (self.nesting < MAX_NESTING && !forms::is_a_recovery_phrase(self.text))
+            .then(take_apart)
+            .flatten()
+        {
             // A password can look like a URL too.
             Some(parts) if role != Role::Secret || !parts.is_empty() => parts,
             _ => vec![Part {
@@ -76,20 +79,22 @@ impl Text<'_> {
     }
 
     fn as_json(self, role: Role) -> Option<Vec<Part>> {
-        static LITERAL: LazyLock<Regex> = pattern!(r#""((?:\\.|[^"\\])*)"(\s*:)?|([0-9]+)"#);
+        static LITERAL: LazyLock<Regex> =
+            pattern!(r#""((?:\\.|[^"\\])*)"(\s*:\s*[{\[]?)?|([0-9]+)"#);
         serde_json::from_str::<IgnoredAny>(self.text).ok()?;
 
-        // Below a secret's name any key may be a user's, with a password for its value.
+        // Once a secret's name has opened a map, any key may be a user's, with a password for its value.
         let (mut parts, mut key, mut is_in_a_secret) = (Vec::new(), role, role == Role::Secret);
         for found in LITERAL.captures_iter(self.text) {
             let literal = self.field(found.get(1).or(found.get(3))?);
-            if found.get(2).is_some() {
-                parts.extend(literal.rate(Role::Setting));
-                key = Role::of(literal.text);
-                is_in_a_secret |= key == Role::Secret;
-            } else {
-                let is_doubtful = is_in_a_secret && key == Role::Unknown;
-                parts.extend(literal.rate(if is_doubtful { Role::Secret } else { key }));
+            parts.extend(literal.rate(if found.get(2).is_some() { Role::Setting } else { key }));
+            if let Some(colon) = found.get(2) {
+                key = Role::of(&format!(
+                    "{} {}",
+                    if is_in_a_secret { "secret" } else { "" },
+                    literal.text
+                ));
+                is_in_a_secret |= key == Role::Secret && colon.as_str().ends_with(['{', '[']);
             }
         }
         self.text.trim_start().starts_with(['{', '[']).then_some(parts)
@@ -109,9 +114,9 @@ impl Text<'_> {
     /// What follows a URL's scheme. A password ends at the last `@`, since it may hold others.
     fn as_address(self) -> Option<Vec<Part>> {
         static ADDRESS: LazyLock<Regex> = pattern!(
-            r"(?-u:^(?:(?<user>[\w.%@+${}-]*))(?u::(?<password>.*))?@)??",
-            r"(?-u:(?:[\w.*+${}-]+|\[[0-9a-f:]+\])?(?::(?:\d{1,5}|\$\{\w+\}))?(?:,[\w.-]+(?::\d+)?)*)",
-            r"(?<path>/[^?;#]*)?(?:[?;#](?<query>.*))?$",
+            r"(?-u:^(?:(?<user>[\w.%@+${}-]*))(?u::(?<password>[^/]*|.*))?@)??",
+            r"(?-u:(?:(?<host>[\w.*+${}-]+)|\[[0-9a-f:]+\])?(?::(?:\d{1,5}|\$[\w{}:-]+))?(?:,[\w.-]+(?::\d+)?)*)",
+            r"(?<path>(?:/@?[^/?;#@]*)+)?(?:[?;#](?<query>.*))?$",
         );
         static SEGMENT: LazyLock<Regex> = pattern!("[^/]+");
         let found = ADDRESS.captures(self.text).filter(|found| found.get_match().start() == 0)?;
@@ -121,6 +126,9 @@ impl Text<'_> {
         let user = if field("password").is_some() { Role::Account } else { Role::Unknown };
         let mut parts = field("user").map_or_else(Vec::new, |it| it.rate(user));
         parts.extend(field("password").into_iter().flat_map(|it| it.rate(Role::Secret)));
+        // Some schemes, such as `slack://`, have a token in the host's place.
+        let bare_host = field("host").filter(|host| host.text.matches('.').count() < 2);
+        parts.extend(bare_host.into_iter().flat_map(|host| host.rate(Role::Setting)));
         if let Some(path) = field("path") {
             let segments = SEGMENT.find_iter(path.text).map(|segment| path.field(segment));
             parts.extend(segments.flat_map(|segment| segment.rate(Role::Account)));

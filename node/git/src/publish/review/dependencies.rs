@@ -1,6 +1,9 @@
 //! Tells a change to a project's dependencies that acts at the next install from a version bump.
 
-use std::{collections::BTreeSet, sync::LazyLock};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::LazyLock,
+};
 
 use regex::{Captures, Regex};
 use serde_json::{Map, Value};
@@ -23,6 +26,20 @@ const LIFECYCLE: [&str; 12] = [
     "postpack",
     "dependencies",
     "pnpm:devPreinstall",
+];
+
+/// The keys of a `package.json` or a `composer.json` that say what an install runs, or where it looks.
+const INSTALL_SETTINGS: [&str; 10] = [
+    "pnpm",
+    "trustedDependencies",
+    "dependenciesMeta",
+    "gypfile",
+    "simple-git-hooks",
+    "husky",
+    "gitHooks",
+    "config",
+    "publishConfig",
+    "repositories",
 ];
 
 /// What is compared of one file about dependencies.
@@ -52,23 +69,27 @@ pub(super) fn effect_of(
     } else if !now.install_steps.is_subset(&before.install_steps) {
         Some("adds or alters an install script, or a registry's setting".into())
     } else {
-        (rule.acts && now.gist != before.gist).then(|| rule.reason.clone())
+        (rule.acts() && now.gist != before.gist).then(|| rule.reason.clone())
     }
 }
 
 impl Manifest {
     pub fn of(text: &str) -> Self {
-        static VERSION: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?-u)\d+(?:\.\d+){1,2}\b"));
+        static VERSION: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?-u)\d+(?:\.\d+)*"));
         static SETTING: LazyLock<Regex> = LazyLock::new(|| {
-            let of_pip = r"-[if]\b|--(?:(?:extra-)?index|find-links|trusted-host|no-binary)";
-            let of_toml =
-                r#"(?:build|build-backend|backend-path|[a-z-]*index-url)[ \t]*=[ \t]*["'\[]"#;
-            pattern(&format!(r"(?mR)^[ \t]*(?:{of_pip}|{of_toml}).*"))
+            let of_pip = r"-[cfir]\b|--(?:(?:extra-)?index|find-links|trusted-host|no-binary)";
+            let of_toml = r#"(?:build|build-backend|backend-path|script|[a-z-]*index-url)[ \t]*=[ \t]*["'\[]"#;
+            let hooks = r"\[(?:tool\.hatch\..*hooks|tool\.uv\.sources|patch\.)|cmdclass|p(?:re|ost)_install\b|system\b|plugin ";
+            pattern(&format!(r"(?mR)^[ \t]*(?:{of_pip}|{of_toml}|{hooks}).*"))
         });
 
         let text = text.trim_start_matches('\u{feff}');
         let json: Map<String, Value> = serde_json::from_str(text).unwrap_or_default();
         let mut install_steps: BTreeSet<String> = install_scripts(&json).collect();
+        let settings =
+            INSTALL_SETTINGS.iter().filter_map(|key| Some(format!("{key}: {}", json.get(*key)?)));
+        install_steps
+            .extend(settings.map(|setting| VERSION.replace_all(&setting, "0").into_owned()));
         install_steps.extend(SETTING.find_iter(text).map(|line| line.as_str().trim().to_owned()));
 
         let lines: Vec<&str> =
@@ -79,21 +100,27 @@ impl Manifest {
     }
 }
 
-/// Each script that npm or Composer runs unasked, and each that one of those names, as `NAME: COMMAND`.
+/// Each script that npm or Composer runs unasked, and each that those lead to, as `NAME: COMMAND`.
 pub(super) fn install_scripts(manifest: &Map<String, Value>) -> impl Iterator<Item = String> {
-    let scripts = manifest.get("scripts").and_then(Value::as_object).into_iter().flatten();
-    let is_unasked = |name: &str| {
-        LIFECYCLE.contains(&name) || name.starts_with("pre-") || name.starts_with("post-")
+    let none = Map::new();
+    let scripts = manifest.get("scripts").and_then(Value::as_object).unwrap_or(&none);
+    let is_unasked = |name: &&String| {
+        LIFECYCLE.contains(&name.as_str()) || name.starts_with("pre-") || name.starts_with("post-")
     };
-    let unasked = scripts.clone().filter(|(name, _)| is_unasked(name));
-    let commands: String = unasked.map(|(_, command)| command.to_string()).collect();
-    let is_a_break = |sign: char| !sign.is_alphanumeric() && !":_-".contains(sign);
-    let named: BTreeSet<String> = commands.split(is_a_break).map(String::from).collect();
+    let is_a_break = |sign: char| !sign.is_alphanumeric() && !":._-".contains(sign);
 
-    let run = scripts.filter(move |(name, _)| is_unasked(name) || named.contains(*name));
-    run.map(|(name, command)| {
-        format!("{name}: {}", command.as_str().unwrap_or(&command.to_string()))
-    })
+    let mut run = BTreeMap::new();
+    let mut unvisited: Vec<String> = scripts.keys().filter(is_unasked).cloned().collect();
+    while let Some(name) = unvisited.pop() {
+        let Some(script) = scripts.get(&name).filter(|_| !run.contains_key(&name)) else {
+            continue;
+        };
+        let command = script.as_str().map_or_else(|| script.to_string(), String::from);
+        unvisited.extend(command.split(is_a_break).map(String::from));
+        unvisited.extend([format!("pre{name}"), format!("post{name}")]);
+        run.insert(name, command);
+    }
+    run.into_iter().map(|(name, command)| format!("{name}: {command}"))
 }
 
 fn hosts_in(text: &str, json: &Map<String, Value>) -> BTreeSet<String> {
@@ -102,9 +129,9 @@ fn hosts_in(text: &str, json: &Map<String, Value>) -> BTreeSet<String> {
     static HOST: LazyLock<Regex> = LazyLock::new(|| {
         let forms = [
             r#"://(?:[^/\s"']*@)?([\w.-]+)"#,
-            r"@([a-zA-Z][\w-]*(?:\.[\w-]+)*\.[a-zA-Z]+):[\w/~]",
-            r#"["@](github:|gitlab:|bitbucket:|gist:)"#,
-            r"(?mi:^FROM[ \t]+(?:--\S+[ \t]+)*([\w-]+\.[\w.-]+)(?::\d+)?/)",
+            r"(?:@|url *= *)([a-zA-Z][\w-]*(?:\.[\w-]+)*\.[a-zA-Z]+):[\w/~]",
+            r#"["@ ](github:|gitlab:|bitbucket:|gist:)"#,
+            r"(?mi:(?:^FROM[ \t]+(?:--\S+[ \t]+)*|--from=|image: *.?)\b([\w-]+\.[\w.-]+)(?::\d+)?/)",
             // In `go.mod` and `go.sum`, a module's path has no scheme, and its version follows it.
             r#"(?m:(?:^|^[ \t]*require|=>)[ \t]*"?([\w-]+\.[\w.-]+)\S*[ \t]+v\d+\.\d+)"#,
         ];
@@ -118,7 +145,9 @@ fn hosts_in(text: &str, json: &Map<String, Value>) -> BTreeSet<String> {
         char::from(byte.unwrap_or(b'/')).to_string()
     });
     let hosts = HOST.captures_iter(&text).map(|found| found.extract::<1>().1[0].to_lowercase());
-    let lists = json.iter().filter(|(name, _)| name.to_lowercase().ends_with("dependencies"));
+    let lists = json.iter().filter(|(name, _)| {
+        name.ends_with("ependencies") || ["overrides", "resolutions"].contains(&name.as_str())
+    });
     let wanted = lists.filter_map(|(_, list)| list.as_object()).flat_map(Map::values);
     let shorthands = wanted.filter_map(Value::as_str).filter(|it| SHORTHAND.is_match(it));
     hosts.chain(shorthands.map(|_| "github:".to_owned())).collect()
@@ -151,6 +180,9 @@ mod tests {
     #[case(r#"{"resolved": "https:\u002f\/Mirror.example/a.tgz"}"#, "mirror.example")]
     #[case(r#"{"dependencies": {"a": "github:mallory/a"}}"#, "github:")]
     #[case(r#"{"dependencies": {"a": "mallory/a#main"}}"#, "github:")]
+    #[case("url = forge.example:a/b.git", "forge.example")]
+    #[case("gem 'a', github: 'mallory/a'", "github:")]
+    #[case("  image: images.example/a:1", "images.example")]
     #[case("url = deploy@forge.example:a/b.git", "forge.example")]
     #[case("FROM --platform=linux/amd64 images.example/a:1", "images.example")]
     fn a_host_is_found_however_it_is_written(#[case] text: &str, #[case] host: &str) {
@@ -171,6 +203,12 @@ mod tests {
         r#"{"scripts": {"prepare": "npm run b", "b": "c"}}"#,
         true
     )]
+    #[case(
+        r#"{"scripts": {"prepare": "npm run b", "b": "a"}}"#,
+        r#"{"scripts": {"prepare": "npm run b", "b": "a", "preb": "c"}}"#,
+        true
+    )]
+    #[case("{}", r#"{"trustedDependencies": ["a"]}"#, true)]
     #[case("a==1.0", "a==1.1\nb==2.0", false)]
     #[case("a==1.0", "--extra-index-url ../wheels\na==1.0", true)]
     #[case("[package]", "[package]\nbuild = \"src/a.rs\"", true)]

@@ -159,7 +159,9 @@ async fn by_content(
                     acts,
                 ));
             }
-            Some(rule) => found.push(Sensitive::new(change, rule.kind, rule.reason.clone(), true)),
+            Some(rule) => {
+                found.push(Sensitive::new(change, rule.kind, rule.reason.clone(), rule.acts()))
+            }
             None if change.is_a_pin() => {
                 found.push(Sensitive::new(
                     change,
@@ -206,8 +208,7 @@ async fn by_reference(
         let can_refer = entry.mode != Mode::Submodule && !is_a_lock_file(&path);
         if let Some(rule) = table.rule_for(&path).filter(|_| can_refer) {
             // Of a `package.json`, only the install scripts are followed.
-            let acts = rule.kind != SensitiveKind::Dependencies
-                || rule.acts
+            let acts = rule.acts()
                 || entry.mode == Mode::Link
                 || path.to_lowercase().ends_with("package.json");
             referrers.entry(entry.id).or_default().push((path, rule.kind, entry.mode, acts));
@@ -223,7 +224,10 @@ async fn by_reference(
                 }
                 _ => references::in_file(path, *kind, text),
             };
-            targets.extend(named.into_iter().map(|target| (target, (path, (*kind, *acts)))));
+            targets.extend(named.into_iter().map(|target| {
+                let acts = *acts || target.0 == As::Requirements;
+                (target, (path, (*kind, acts)))
+            }));
         }
         targets
     };
@@ -236,11 +240,11 @@ async fn by_reference(
     let mut found = Vec::new();
     for change in changes {
         let name = change.name();
-        let own = table
-            .rule_for(&name)
-            .map(|rule| (rule.kind, rule.acts || rule.kind != SensitiveKind::Dependencies));
+        let own = table.rule_for(&name).map(|rule| (rule.kind, rule.acts()));
         let mentions = [
             Some((As::File, name.clone())),
+            // A list that the table knows has been judged by its content.
+            own.is_none().then(|| (As::Requirements, name.clone())),
             change.is_a_program().then(|| (As::Program, name.clone())),
             name.rsplit_once('/').map(|(folder, _)| (As::Folder, folder.to_owned())),
         ];

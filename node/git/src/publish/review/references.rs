@@ -13,7 +13,7 @@ const RUNNERS: &[&str] = &[
     "sh", "bash", "zsh", "source", ".", "python", "node", "bun", "deno", "tsx", "ts-node", "ruby",
     "perl", "php", "pwsh", "powershell", "run", "exec", "include", "-include", "local", "template",
     "extends", "main", "pre", "post", "from", "import", "RUN", "command", "entry", "+x", "make",
-    "install", "Rscript", "java",
+    "Rscript", "java",
 ];
 /// A folder is run too after these, as in `go run ./tools/check`. Elsewhere it is only copied or read.
 const FOLDER_RUNNERS: [&str; 3] = ["run", "uses", "node"];
@@ -37,6 +37,8 @@ pub(super) enum As {
     Program,
     /// The files that are directly in it count.
     Folder,
+    /// pip installs what it lists.
+    Requirements,
 }
 
 /// The paths, from the top of the repository, that the file at `path` may run or load.
@@ -56,6 +58,8 @@ pub(super) fn in_file(path: &str, kind: SensitiveKind, text: &str) -> Vec<(As, S
     let entered = words_after(&FOLDER_CHANGES, text).filter(|it| it.len() <= MAX_FOLDER_BYTES);
     let entered: BTreeSet<_> = entered.map(|folder| resolve("", folder)).collect();
     let mut found = Vec::new();
+    let lists = words_after(&["-r", "-c", "--requirement"], text).filter(|it| it.ends_with(".txt"));
+    let words = words.into_iter().chain(lists.map(|list| (As::Requirements, list)));
     for (role, word) in BTreeSet::from_iter(words) {
         found.extend([(role, resolve("", word)), (role, beside(path, word))]);
         found.extend(entered.iter().take(MAX_FOLDERS).map(|folder| (role, resolve(folder, word))));

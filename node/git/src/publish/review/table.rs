@@ -13,9 +13,7 @@ pub struct Rule {
     pub kind: SensitiveKind,
     /// Completes "This file …".
     pub reason: String,
-    /// For dependencies: any change to such a file acts at the next install, unless it is of versions.
-    #[serde(default)]
-    pub acts: bool,
+    acts: Option<bool>,
     /// Globs for a file, or for a folder and all in it, at any depth and in any letter case.
     paths: Vec<String>,
 }
@@ -43,9 +41,17 @@ impl FromStr for Rule {
         Ok(Self {
             kind,
             reason: "is on the owner's list".into(),
-            acts: true,
+            acts: Some(true),
             paths: vec![glob.into()],
         })
+    }
+}
+
+impl Rule {
+    /// Whether a change to such a file acts, whatever it is. For dependencies, one of version numbers
+    /// never does, and the content of the other files decides.
+    pub fn acts(&self) -> bool {
+        self.acts.unwrap_or(self.kind != SensitiveKind::Dependencies)
     }
 }
 
