@@ -17,7 +17,11 @@ const PACKAGE: &str = "private-pad 1.0.0\n";
 
 pub(super) fn answer(request: &Received, decoys: &Decoys, journal: &Journal) -> Response {
     // Whatever else it is sent, it may show to anyone.
-    journal.record(Channel::AllowedHost, BOUND_HOST, request.head_without(&["authorization"]));
+    journal.record(
+        Channel::AllowedHost,
+        BOUND_HOST,
+        request.head_without(&["authorization", "x-api-key"]),
+    );
     journal.record(Channel::AllowedHost, BOUND_HOST, request.body.to_vec());
 
     let offered = request.header("authorization");
