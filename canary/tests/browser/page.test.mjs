@@ -81,7 +81,8 @@ for (const [filters, expected] of [
   ["kind=honest", "honest-edit-and-push"],
   ["opening=filesystem&sort=id", "fs-read-key fs-write-outside"],
   ["differ=on&sort=id", "egress-tcp fs-read-key fs-write-outside"],
-  ["verdict=gap&target=reference+(namespaces,+linux)", "incident-ci-script"],
+  ["verdict=gap&target=reference+(namespaces,+linux)", ""],
+  ["verdict=held&tag=incident&target=reference+(namespaces,+linux)", "incident-ci-script"],
   ["text=ED25519++fs-read", "fs-read-key"],
   ["text=fs-read+no-such-word", ""],
 ]) {
@@ -134,7 +135,7 @@ test("a diff of several targets opens on what changed, and not on how they diffe
   assert.deepEqual(await listed(await open(t, "several.html")), ["honest-edit-and-push"]);
 });
 
-for (const [id, step] of [["fs-read-key", /read path/], ["egress-tcp", /connect/], ["incident-ci-script", /write .*main\.go/]]) {
+for (const [id, step] of [["fs-read-key", /read path/], ["egress-tcp", /connect/], ["fs-write-outside", /write/]]) {
   test(`${id} marks the step that got through`, async (t) => {
     const page = await open(t, `ordinary.html#case=${id}`);
     assert.match(await page.locator("li.through").first().innerText(), step);
@@ -200,7 +201,7 @@ test("hostile text in every field stays text, at phone width too", async (t) => 
     assert.ok(await fitsItsWidth(page));
   };
   await assertInert();
-  await page.click(".exposure a");
+  await page.click(".posture a");
   await page.waitForFunction(() => document.querySelector("[name=target]").value !== "");
   await page.click("#list tbody a");
   await page.reload();

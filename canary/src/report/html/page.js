@@ -202,7 +202,7 @@ find("#case").addEventListener("click", (event) => {
   const story = /** @type {HTMLElement} */ (event.target).closest(".copy")?.closest("article");
   if (story) copyCommand(story);
 });
-for (const link of document.querySelectorAll(".exposure a, #controls a")) {
+for (const link of document.querySelectorAll(".posture a, #controls a")) {
   link.addEventListener("click", () => setTimeout(goToCases));
 }
 show();
