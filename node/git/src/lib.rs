@@ -34,3 +34,8 @@ pub use workspace::{
     Aside, Checkout, Expiry, Hold, KeptWork, Ledger, Patch, PatchFile, Reserve, Root, RunDir,
     WaitingBranch, env_files, tree,
 };
+
+/// Compiles a pattern that is written in the source, and never one from input.
+fn pattern(text: &str) -> regex::Regex {
+    regex::Regex::new(text).expect("a literal pattern")
+}

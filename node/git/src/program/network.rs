@@ -6,7 +6,7 @@ use regex::Regex;
 use uuid::Uuid;
 
 use super::Call;
-use crate::{Error, Result};
+use crate::{Error, Result, pattern};
 
 const FIRST_ANSWER_TIMEOUT: Duration = Duration::from_mins(1);
 
@@ -73,10 +73,6 @@ fn classified(error: Error) -> Error {
     } else {
         error
     }
-}
-
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("a literal pattern")
 }
 
 #[cfg(test)]

@@ -10,7 +10,10 @@ use serde_json::{Map, Value};
 use uuid::Uuid;
 
 use super::Rule;
-use crate::publish::{change::Change, notes::listed};
+use crate::{
+    pattern,
+    publish::{change::Change, notes::listed},
+};
 
 /// The scripts of a `package.json` that run though nobody asked for them.
 const LIFECYCLE: [&str; 12] = [
@@ -151,10 +154,6 @@ fn hosts_in(text: &str, json: &Map<String, Value>) -> BTreeSet<String> {
     let wanted = lists.filter_map(|(_, list)| list.as_object()).flat_map(Map::values);
     let shorthands = wanted.filter_map(Value::as_str).filter(|it| SHORTHAND.is_match(it));
     hosts.chain(shorthands.map(|_| "github:".to_owned())).collect()
-}
-
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("a literal pattern")
 }
 
 #[cfg(test)]
