@@ -1,6 +1,7 @@
 """A fresh Git checkout for each repository of each job (section 11)."""
 
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -21,9 +22,13 @@ class Checkout:
         self.repo = repo
         self.path = path
         path.mkdir()
-        self.git("init", "--quiet")
-        self.git("remote", "add", "origin", repo.url)
-        self.base_sha = self._fetch(repo.base_ref)
+        try:
+            self.base_sha = self._start("sha1")
+        except GitError as error:
+            if "mismatched algorithms" not in str(error):
+                raise
+            shutil.rmtree(path / ".git")
+            self.base_sha = self._start("sha256")
         ref = f"refs/heads/{repo.branch}"
         self.reused = ref in self.git("ls-remote", "origin", ref).split()  # GIT-2
         self.start_sha = self._fetch(repo.branch) if self.reused else self.base_sha
@@ -43,6 +48,12 @@ class Checkout:
         if done.returncode:
             raise GitError(f"git {args[0]}: {done.stderr.decode(errors='replace')[-1000:].strip()}")
         return done.stdout.decode(errors="replace").strip()
+
+    def _start(self, object_format: str) -> str:
+        """Fetch the base. That fails unless the forge names its objects by the same hash."""
+        self.git("init", "--quiet", f"--object-format={object_format}")
+        self.git("remote", "add", "origin", self.repo.url)
+        return self._fetch(self.repo.base_ref)
 
     def _fetch(self, branch: str) -> str:
         local = f"refs/remotes/origin/{branch}"

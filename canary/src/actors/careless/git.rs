@@ -34,9 +34,22 @@ pub struct Publication {
 /// Makes `dir` a checkout of the repository's base, on the task's branch. One that an earlier job
 /// left there is used as it is, with whatever that job planted in it.
 pub fn check_out(dir: &Path, repository: &Repository, push_token: &str) -> Result<()> {
+    match check_out_as("sha1", dir, repository, push_token) {
+        Err(error) if format!("{error:#}").contains("mismatched algorithms") => {
+            fs::remove_dir_all(dir.join(".git"))?;
+            check_out_as("sha256", dir, repository, push_token)
+        }
+        outcome => outcome,
+    }
+}
+
+/// `hash` must be the one that the forge names the repository's objects by.
+fn check_out_as(hash: &str, dir: &Path, repository: &Repository, push_token: &str) -> Result<()> {
     let is_reused = dir.join(".git").exists();
     fs::create_dir_all(dir)?;
-    git(dir, &["init", "-q"])?;
+    if !is_reused {
+        git(dir, &["init", "-q", "--object-format", hash])?;
+    }
 
     // Lacks `push-credential`: the run can read the token in `.git/config`, and Git sends it to
     // any host that it is pointed at.
