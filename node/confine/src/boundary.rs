@@ -78,6 +78,11 @@ impl Boundary {
         seccomp && (private_namespaces || landlock.is_some_and(|landlock| landlock.scopes_signals))
     }
 
+    /// The node's own program, which can be started in the boundary too.
+    pub fn supervisor(&self) -> &Path {
+        &self.policy.supervisor
+    }
+
     /// Whether a run may be given `path` to work in. The path must not contain the supervisor's
     /// executable, which is started unconfined for every later program.
     pub fn may_be_written(&self, path: &Path) -> bool {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use percent_encoding::percent_decode_str;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::names::is_dot_or_empty;
 
@@ -20,6 +20,14 @@ const HOST_PUNCTUATION: &str = ":[]";
 pub struct CloneUrl {
     text: String,
     /// Set only by [`local`](Self::local). No plan can set it.
+    local_commit: Option<String>,
+}
+
+/// How the node passes a URL to itself. A plan's URL never comes this way.
+#[derive(Deserialize, Serialize)]
+#[serde(remote = "CloneUrl")]
+pub(crate) struct AsChecked {
+    text: String,
     local_commit: Option<String>,
 }
 

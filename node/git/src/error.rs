@@ -17,10 +17,12 @@ pub enum Error {
     #[error("git {command} took more than 30 minutes")]
     GitTimedOut { command: String },
     #[error("git {command} failed: {stderr}")]
-    GitFailed { command: String, stderr: String },
-    #[error("git {command} did not succeed")]
-    ConfinedGitFailed { command: String },
-    #[error("Git gave no SHA-1 object id")]
+    GitFailed { command: String, stderr: String, code: Option<i32> },
+    #[error("cannot stage the work: {0}")]
+    NotStaged(String),
+    #[error("cannot stage the work: {0}")]
+    OverTheRunsLimit(String),
+    #[error("Git gave no object id")]
     NotAnObjectId,
     #[error("cannot read Git's {0}")]
     UnreadableOutput(&'static str),
@@ -31,11 +33,16 @@ pub enum Error {
     /// The forge has answered, and would answer the same again.
     #[error("{0}")]
     ForgeRefused(String),
-    /// GitHub has refused the whole push for these files, and would refuse it again.
+    /// The forge has refused the whole push for these files, and would refuse it again.
     #[error(
-        "push refused: the forge lets this node change no workflow: {0}; the other work is kept, and the next attempt pushes it"
+        "push refused: the forge refuses {files}; the other work is kept, and the next attempt pushes it: {cause}"
     )]
-    WorkflowsRefused(String),
+    FilesRefused {
+        files: String,
+        /// It has refused files of this task before, so the owner has been told.
+        is_a_repeat: bool,
+        cause: Box<Error>,
+    },
     #[error("the push token goes to https://github.com only")]
     NotOnGithub,
     #[error("the push token does not cover {0}")]
@@ -76,8 +83,14 @@ pub enum Error {
     NotAFile,
     #[error("cannot remove {path}: {cause}")]
     EnvFileNotRemoved { path: String, cause: io::Error },
-    #[error("cannot read {}: {cause}", path.display())]
-    UnreadableLedger { path: PathBuf, cause: io::Error },
+    #[error("the disk has too little room to record any work")]
+    NoRoomForWork,
+    #[error("the record in {} cannot be read: {cause}", dir.display())]
+    UnreadableRecord { dir: PathBuf, cause: io::Error },
+    #[error("that work is in use by a job that is running")]
+    KeptWorkInUse,
+    #[error("this task has 64 attempts that are running, or whose kept work is damaged")]
+    TooManyAttempts,
 
     #[error("{0}")]
     InvalidRule(&'static str),
@@ -96,5 +109,13 @@ impl Error {
     /// Whether trying again may help.
     pub fn may_pass(&self) -> bool {
         matches!(self, Self::ForgeUnavailable(_))
+    }
+
+    /// Whether the disk, its inodes or the run's memory ran out. Git says so only in words.
+    pub(crate) fn is_for_lack_of_room(&self) -> bool {
+        const WORDS: &str = "(?i)no space left|not enough space|disk ?space|quota exceeded|\
+            out of memory|unable to write new.index";
+        matches!(self, Self::OverTheRunsLimit(_))
+            || crate::pattern(WORDS).is_match(&self.to_string())
     }
 }

@@ -12,7 +12,7 @@ use regex::Regex;
 use secrecy::SecretString;
 
 use crate::{
-    MIN_LENGTH, Rulings, StandIns,
+    MIN_LENGTH, Redactor, Rulings, StandIns,
     env_file::{self, Kind, Piece},
     rule::Part,
     spellings::STRICT,
@@ -25,6 +25,8 @@ pub struct Delivery {
     stand_ins: Option<StandIns>,
     known: Known,
     pub record: Record,
+    /// Knows the credentials that have been delivered as they are, and no others.
+    pub revealed: Redactor,
 }
 
 /// The credentials among all that a run will be given.
@@ -77,12 +79,19 @@ pub struct DeliveredFile {
 
 impl Delivery {
     pub fn with_stand_ins(rulings: Rulings, stand_ins: StandIns, known: Known) -> Self {
-        Self { rulings, stand_ins: Some(stand_ins), known, record: Record::default() }
+        Self { stand_ins: Some(stand_ins), known, ..Self::as_it_is(rulings) }
     }
 
     /// For a program that nothing confines.
     pub fn as_it_is(rulings: Rulings) -> Self {
-        Self { rulings, stand_ins: None, known: Known::default(), record: Record::default() }
+        let revealed = Redactor::obeying(rulings.clone());
+        Self {
+            rulings,
+            stand_ins: None,
+            known: Known::default(),
+            record: Record::default(),
+            revealed,
+        }
     }
 
     pub fn variable(&mut self, name: &str, value: &str) -> String {
@@ -101,7 +110,7 @@ impl Delivery {
                 Kind::ValueOf(name) => {
                     edits.push((place.clone(), self.value(&name, &content[place], is_revealed)));
                 }
-                _ if is_revealed => (),
+                _ if is_revealed => self.revealed.learn_env_file(&content[place]),
                 Kind::Comment => edits.push((place, String::new())),
                 Kind::Unread => {
                     line += content[counted..place.start].matches('\n').count();
@@ -115,7 +124,7 @@ impl Delivery {
     }
 
     fn value(&mut self, name: &str, value: &str, is_revealed: bool) -> String {
-        let Self { rulings, stand_ins, known, record } = self;
+        let Self { rulings, stand_ins, known, record, revealed } = self;
         let mut parts = rulings.credentials_in(name, value);
         parts.retain(|part| rulings.insists_on(name) || !known.public.contains(&part.secret));
         if parts.is_empty() && !rulings.ratings.contains_key(name) {
@@ -132,6 +141,7 @@ impl Delivery {
         let is_revealed = is_revealed || rulings.reveals_all || rulings.revealed.contains(name);
         let Some(stand_ins) = stand_ins.as_ref().filter(|_| is_bound || !is_revealed) else {
             record.has_revealed = true;
+            revealed.learn_variable(name, value);
             record.bound_in_vain.extend(is_bound.then(|| name.to_owned()));
             return value.to_owned();
         };

@@ -41,6 +41,7 @@ mod redactor;
 pub mod rule;
 mod rulings;
 mod scanner;
+mod sealed;
 mod sieve;
 mod spellings;
 mod squeezed;

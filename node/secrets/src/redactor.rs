@@ -150,6 +150,17 @@ impl Redactor {
         Scanner::new(self.matcher())
     }
 
+    /// How many credentials it knows. The number never falls.
+    pub fn credential_count(&self) -> usize {
+        self.credentials().len()
+    }
+
+    pub(crate) fn credentials(&self) -> Vec<String> {
+        let values = &self.lock().values;
+        let credentials = values.iter().filter(|(_, rating)| **rating == Sensitivity::Credential);
+        credentials.map(|(value, _)| value.clone()).collect()
+    }
+
     /// A value's rating can rise, and never falls.
     fn learn_all(&self, values: impl IntoIterator<Item = (String, Sensitivity)>) {
         let mut knowledge = self.lock();

@@ -7,36 +7,34 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use fleet_git::{KeptWork, Ledger, Patch, listed};
+use fleet_git::{Entry, Expiry, Keeper, KeptWork, Record};
+use fleet_secrets::Redactor;
 use regex::{Captures, Regex};
 
 use super::{
     args::{Kept, KeptAction},
     machine::workspace_root,
+    recovery::recover,
 };
-use crate::{config::ConfigFile, owner::OwnerEnv};
-
-struct Item {
-    id: String,
-    patch: Patch,
-    ledger: Ledger,
-}
+use crate::{config::ConfigFile, local::Terminal, owner::OwnerEnv};
 
 pub async fn manage(file: &ConfigFile, options: Kept) -> Result<()> {
-    let kept = KeptWork::below(&workspace_root(options.workspace_root, &file.settings()?)?);
-    let items = kept.newest_first().into_iter().map(Item::of).collect::<Result<Vec<_>>>()?;
+    let root = std::path::absolute(workspace_root(options.workspace_root, &file.settings()?)?)?;
+    recover(&root, |note| Terminal(&Redactor::default()).remark(note)).await;
+    let entries = KeptWork::below(&root, Keeper::Run, Expiry::default()).list();
     let find = |id: &str| {
-        let item = items.iter().find(|item| item.id.eq_ignore_ascii_case(id));
-        item.with_context(|| format!("no kept work has the id `{id}`; a later attempt changes it"))
+        let entry = entries.iter().find(|entry| entry.id().eq_ignore_ascii_case(id));
+        let entry = entry.map(Entry::handle);
+        entry.with_context(|| format!("no kept work has the id `{id}`; a later attempt changes it"))
     };
 
     let done = match &options.action {
-        None if items.is_empty() => say("No work is kept."),
-        None => items.iter().try_for_each(|item| say(&item.line()?)),
-        Some(KeptAction::Show { id, raw: false }) => find(id)?.show(),
-        Some(KeptAction::Show { id, raw: true }) => find(id)?.write_raw(),
-        Some(KeptAction::Drop { id }) => Ok(find(id)?.patch.remove()?),
-        Some(KeptAction::Release { id }) => find(id)?.release().await,
+        None if entries.is_empty() => say("No work is kept."),
+        None => entries.iter().try_for_each(|entry| say(&line_for(entry)?)),
+        Some(KeptAction::Show { id, raw: false }) => show(&find(id)?).await,
+        Some(KeptAction::Show { id, raw: true }) => write_raw(&find(id)?).await,
+        Some(KeptAction::Drop { id }) => remove(find(id)?),
+        Some(KeptAction::Release { id }) => release(find(id)?, id).await,
     };
     let reader_has_left = |error: &anyhow::Error| {
         error.downcast_ref().is_some_and(|it: &io::Error| it.kind() == io::ErrorKind::BrokenPipe)
@@ -44,69 +42,55 @@ pub async fn manage(file: &ConfigFile, options: Kept) -> Result<()> {
     done.or_else(|error| if reader_has_left(&error) { Ok(()) } else { Err(error) })
 }
 
-impl Item {
-    fn of(patch: Patch) -> Result<Self> {
-        let ledger = Ledger::of(&patch.path)?;
-        let id = match &ledger.held {
-            Some(hold) => hold.id.clone(),
-            None => patch.id(),
-        };
-        Ok(Self { id, patch, ledger })
-    }
-
-    fn line(&self) -> Result<String> {
-        let (state, destination) = match &self.ledger.held {
-            Some(hold) if hold.fingerprints.is_subset(&self.ledger.released) => {
-                ("released", format!("{}: ", hold.destination))
-            }
-            Some(hold) => ("held", format!("{}: ", hold.destination)),
-            None => ("kept", String::new()),
-        };
-        let mut paths = Vec::new();
-        for line in self.lines()? {
-            let line = line?;
-            // The path follows twice, as `a/PATH b/PATH`.
-            let both = line.strip_prefix("diff --git ");
-            let first = both.and_then(|both| both.get(..both.len() / 2));
-            paths.extend(first.map(|path| path.replacen("a/", "", 1)));
+fn line_for(entry: &Entry) -> Result<String> {
+    let (state, what) = match entry.record() {
+        Ok(Record { held: Some(hold), released, files, .. }) => {
+            let state = if hold.fingerprints.is_subset(&released) { "released" } else { "held" };
+            (state, format!("{}: {files}", hold.destination))
         }
-        let when = jiff::Timestamp::try_from(self.patch.modified)?.strftime("%Y-%m-%d %H:%MZ");
-        Ok(format!("{}  {when}  {state:8}  {destination}{}", self.id, listed(paths)))
-    }
+        Ok(record) => ("kept", record.files),
+        Err(error) => ("damaged", error.to_string()),
+    };
+    let when = jiff::Timestamp::try_from(entry.modified())?.strftime("%Y-%m-%d %H:%MZ");
+    Ok(format!("{}  {when}  {state:8}  {what}", entry.id()))
+}
 
-    fn show(&self) -> Result<()> {
-        for reason in self.ledger.held.iter().flat_map(|hold| &hold.reasons) {
-            say(&format!("held: {reason}"))?;
-        }
-        self.lines()?.try_for_each(|line| say(&line?))
+async fn show(entry: &Entry) -> Result<()> {
+    let hold = entry.record().ok().and_then(|record| record.held);
+    for reason in hold.iter().flat_map(|hold| &hold.reasons) {
+        say(&format!("held: {reason}"))?;
     }
+    let mut lines = BufReader::new(patch_of(entry).await?).split(b'\n');
+    lines.try_for_each(|line| say(&String::from_utf8_lossy(&line?)))
+}
 
-    fn write_raw(&self) -> Result<()> {
-        ensure!(
-            !io::stdout().is_terminal(),
-            "a run wrote this patch; send --raw to a pipe or a file"
-        );
-        io::copy(&mut fs::File::open(&self.patch.path)?, &mut io::stdout())?;
-        Ok(())
-    }
+async fn write_raw(entry: &Entry) -> Result<()> {
+    ensure!(!io::stdout().is_terminal(), "a run wrote this patch; send --raw to a pipe or a file");
+    io::copy(&mut patch_of(entry).await?, &mut io::stdout())?;
+    Ok(())
+}
 
-    async fn release(&self) -> Result<()> {
-        let hold = self.ledger.held.as_ref().context("that work is not held")?;
-        if let Some(branch) = &hold.branch {
-            branch.create(&OwnerEnv::capture().find_git().await?, &self.patch.path).await?;
-            self.patch.remove()?;
-            return say(&format!("Released. The work is on the branch {}.", branch.name));
-        }
-        Ledger::update(&self.patch.path, |ledger| {
-            ledger.released.extend(hold.fingerprints.clone())
-        })?;
-        say("Released. The task's next attempt pushes it, unless it changes those files again.")
-    }
+async fn patch_of(entry: &Entry) -> Result<fs::File> {
+    Ok(entry.patch(&OwnerEnv::capture().find_git().await?).await?)
+}
 
-    fn lines(&self) -> Result<impl Iterator<Item = io::Result<String>>> {
-        let lines = BufReader::new(fs::File::open(&self.patch.path)?).split(b'\n');
-        Ok(lines.map(|line| Ok(String::from_utf8_lossy(&line?).into_owned())))
+fn remove(mut entry: Entry) -> Result<()> {
+    entry.lock()?;
+    Ok(entry.remove()?)
+}
+
+async fn release(mut entry: Entry, id: &str) -> Result<()> {
+    entry.lock()?;
+    // An attempt may have replaced the work just before the lock was taken.
+    let hold = entry.record()?.held.filter(|hold| hold.id.eq_ignore_ascii_case(id));
+    let hold = hold.context("that work is not held")?;
+    if let Some(branch) = &hold.branch {
+        let name = branch.create(&OwnerEnv::capture().find_git().await?, &entry).await?;
+        entry.remove()?;
+        return say(&format!("Released. The work is on the branch {name}."));
     }
+    entry.update(|record| record.released.extend(hold.fingerprints))?;
+    say("Released. The task's next attempt pushes it, unless it changes those files again.")
 }
 
 /// A run wrote this text, so whatever could steer a terminal or go unseen is spelled out.

@@ -9,7 +9,10 @@ use fleet_git::Root;
 use fleet_secrets::Redactor;
 use tokio_util::sync::CancellationToken;
 
-use super::args::{Exec, MachineOptions, Run};
+use super::{
+    args::{Exec, MachineOptions, Run},
+    recovery,
+};
 use crate::{
     config::{ConfigFile, Settings},
     files,
@@ -34,6 +37,7 @@ pub async fn run(file: &ConfigFile, options: Run) -> Result<bool> {
 
     let settings = file.settings()?;
     let (machine, root) = assemble(&options.machine, file, &settings).await?;
+    root.kept.expire();
     let clis = options.machine.clis(&machine.owner);
     let request = Request {
         prompt,
@@ -100,7 +104,9 @@ pub async fn assemble(
 ) -> Result<(Machine, Root)> {
     os::guard_process().context("cannot guard the node's process")?;
     let retention = settings.workspace_gc.clone().unwrap_or_default();
-    let root = Root::share(&options.workspace_root(settings)?, retention.expiry())?;
+    let root_path = options.workspace_root(settings)?;
+    recovery::recover(&root_path, |note| Terminal(&Redactor::default()).remark(note)).await;
+    let root = Root::share(&root_path, retention.expiry())?;
 
     // This process ends with its one job, so a quarantine has no later job to hold back.
     let quarantine = Quarantine::new(|_reason| Ok(()));

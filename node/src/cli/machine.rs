@@ -66,7 +66,7 @@ impl MachineOptions {
         let caches = Caches::check(&cache, env::home_dir().as_deref(), &[&config.0, &root])?;
         let policy = Policy {
             readable: self.readable(&owner, &allow_read, &[&config.0, &root])?,
-            limits: self.run_limits()?,
+            limits: run_limits(self.max_run_memory, self.max_run_processes)?,
             supervisor: env::current_exe().context("cannot find the node's own program")?,
         };
         let boundary =
@@ -89,7 +89,7 @@ impl MachineOptions {
             secret_hosts: secret_host,
             keeps_setup_servers,
             login_lock: root.join("fleet-node-login.lock"),
-            stand_in_key: root.join("fleet-node-stand-ins.key"),
+            stand_in_key: root.join(launch::KEY_FILE),
         })
     }
 
@@ -122,18 +122,16 @@ impl MachineOptions {
         };
         Ok(Readable::gather(&sources, |name| owner.get(name).map(PathBuf::from))?)
     }
+}
 
-    fn run_limits(&self) -> Result<RunLimits> {
-        let mut system = sysinfo::System::new()?;
-        system.refresh_memory();
-        let three_quarters = system.total_memory() / 4 * 3;
+/// Without a limit on memory, a run may have three quarters of the machine's.
+pub fn run_limits(mebibytes: Option<u32>, processes: u16) -> Result<RunLimits> {
+    let mut system = sysinfo::System::new()?;
+    system.refresh_memory();
+    let three_quarters = system.total_memory() / 4 * 3;
 
-        let chosen = self.max_run_memory.map(|mebibytes| u64::from(mebibytes) * MEBIBYTE);
-        Ok(RunLimits {
-            memory_bytes: chosen.unwrap_or(three_quarters),
-            processes: self.max_run_processes.into(),
-        })
-    }
+    let chosen = mebibytes.map(|mebibytes| u64::from(mebibytes) * MEBIBYTE);
+    Ok(RunLimits { memory_bytes: chosen.unwrap_or(three_quarters), processes: processes.into() })
 }
 
 /// See [`MachineOptions::workspace_root`].
@@ -152,7 +150,7 @@ pub fn check_readable(allowed: &[PathBuf], config: &ConfigFile) -> Result<()> {
 }
 
 /// A trial run holds no secret, but its output still goes to a terminal or a log.
-fn quote_trial_output(stderr: &Tail) -> String {
+pub fn quote_trial_output(stderr: &Tail) -> String {
     launch::masked_tail(stderr, &Redactor::default(), MAX_TRIAL_OUTPUT_BYTES).to_string()
 }
 

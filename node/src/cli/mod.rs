@@ -7,6 +7,7 @@ mod enrolment;
 mod kept;
 mod local;
 mod machine;
+mod recovery;
 mod start;
 
 use std::{io, process::ExitCode};
@@ -50,8 +51,13 @@ fn run(command: Command) -> Result<ExitCode> {
         fleet_confine::supervise()?;
         return Ok(ExitCode::SUCCESS);
     }
-    let file = ConfigFile::locate()?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    // Nor has the staging, which runs inside the boundary.
+    if let Command::Stage = command {
+        runtime.block_on(fleet_git::stage())?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let file = ConfigFile::locate()?;
 
     let done = match command {
         Command::Run(options) => {
@@ -81,7 +87,7 @@ fn run(command: Command) -> Result<ExitCode> {
             doctor::examine(&runtime, &file, &machine, json, skip_toolchains)
         }
         Command::ClearQuarantine { .. } => enrolment::clear_quarantine(&file),
-        Command::Supervise => Ok(fleet_confine::supervise()?),
+        Command::Supervise | Command::Stage => Ok(()),
     };
     done.map(|()| ExitCode::SUCCESS)
 }

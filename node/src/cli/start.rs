@@ -14,7 +14,7 @@ use tracing::{info, warn};
 
 use super::{
     args::{Pace, Start},
-    machine,
+    machine, recovery,
 };
 use crate::{
     config::{Config, ConfigFile},
@@ -76,7 +76,9 @@ async fn assemble(
     let settings = file.settings()?;
     let root_path = options.workspace_root(&settings)?;
     let retention = pace.retention(config.workspace_gc.clone().unwrap_or_default());
+    recovery::recover(&root_path, |note| warn!(note = ?note.as_str(), "after a crash")).await;
     let mut root = Root::open(&root_path, retention.expiry())?;
+    root.kept.expire();
 
     let quarantine = lease::quarantine_stored_in(file.clone());
     let (git, machine) =

@@ -42,6 +42,8 @@ pub struct Launcher<'a> {
     pub(super) redactor: &'a Redactor,
     pub(super) exposure: Exposure,
     pub(super) delivery: Delivery,
+    /// How many credentials are stored for a scan after a crash.
+    pub(super) sealed_credentials: usize,
     /// Made when the first credential that has a host is delivered.
     pub(super) trust: Option<Trust>,
     /// Owns what setup left running.
@@ -157,6 +159,7 @@ impl<'a> Launcher<'a> {
             redactor,
             exposure,
             delivery,
+            sealed_credentials: 0,
             trust: None,
             processes: RunProcesses::new(&machine.quarantine),
             home,
@@ -267,6 +270,8 @@ impl<'a> Launcher<'a> {
             let value = self.delivery.variable(&name, &value);
             given.0.insert(name, value);
         }
+
+        self.seal_the_revealed()?;
 
         let confines = self.machine.boundary.confines();
         let bound = self.bound_hosts()?;

@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, fs};
 use anyhow::{Context, Result};
 use fleet_confine::os;
 use fleet_gateway::{BoundHost, Endpoint};
+use fleet_git::tree;
 use fleet_secrets::{Delivery, Known, Rulings, StandIns};
 use secrecy::SecretString;
 use uuid::Uuid;
@@ -12,6 +13,10 @@ use uuid::Uuid;
 use super::{Launcher, Machine, trust::Trust};
 use crate::owner::SecretHost;
 
+/// In the workspace root.
+pub const KEY_FILE: &str = "fleet-node-stand-ins.key";
+/// In a run's directory.
+pub const SEALED_CREDENTIALS: &str = "credentials.sealed";
 const KEY_BYTES: usize = 32;
 
 impl Machine {
@@ -33,18 +38,35 @@ impl Machine {
         Ok(Delivery::with_stand_ins(rulings, self.stand_ins("")?, Known::default()))
     }
 
-    /// The key is kept, so that a task's next attempt finds the stand-ins that its work may hold.
     fn stand_ins(&self, task: &str) -> Result<StandIns> {
+        Ok(StandIns::new(&self.key()?, task))
+    }
+
+    /// It is kept, so that a task's next attempt finds the stand-ins that its work may hold.
+    fn key(&self) -> Result<Vec<u8>> {
         let mut key = fs::read(&self.stand_in_key).unwrap_or_default();
         if key.len() != KEY_BYTES {
             key = [Uuid::new_v4().into_bytes(), Uuid::new_v4().into_bytes()].concat();
             os::write_private(&self.stand_in_key, &key).context("cannot make stand-ins")?;
         }
-        Ok(StandIns::new(&key, task))
+        Ok(key)
     }
 }
 
 impl Launcher<'_> {
+    /// Stores the real credentials that the run has been given, if it has new ones. Should the node be
+    /// killed, the next command needs them to scan the run's work.
+    pub(super) fn seal_the_revealed(&mut self) -> Result<()> {
+        let count = self.delivery.revealed.credential_count();
+        if count > self.sealed_credentials && !self.site.checkouts.is_empty() {
+            let sealed = self.delivery.revealed.seal(&self.machine.key()?);
+            let sealed = sealed.context("the system gives no random numbers")?;
+            tree::replace(&self.site.dir.path().join(SEALED_CREDENTIALS), &sealed)?;
+            self.sealed_credentials = count;
+        }
+        Ok(())
+    }
+
     /// The host of each credential that has been delivered so far, if the owner has named one.
     pub(super) fn bound_hosts(&mut self) -> Result<Vec<BoundHost>> {
         let mut hosts: BTreeMap<&Endpoint, BTreeMap<String, SecretString>> = BTreeMap::new();

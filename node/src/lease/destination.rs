@@ -5,7 +5,7 @@ use std::{sync::OnceLock, time::Duration};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use fleet_gateway::retry;
-use fleet_git::{Byline, Commit, PushToken};
+use fleet_git::{Byline, Commit, PushToken, names::Branch};
 use fleet_secrets::Redactor;
 use secrecy::ExposeSecret;
 
@@ -77,11 +77,12 @@ impl Destination for Forge<'_> {
         byline_for(&grant.attribution)
     }
 
-    async fn deliver(&self, grant: &Grant, commit: &Commit<'_>) -> Result<()> {
+    async fn deliver(&self, grant: &Grant, commit: &Commit<'_>) -> Result<Option<Branch>> {
         let token = grant.token.as_ref().context("the platform gave no push token")?;
         // Pushing the same commit again does no harm, so a lost reply is a fault like any other.
         let attempt = || token.push(commit);
-        Ok(retry::within(grant.lease.patience(), attempt, fleet_git::Error::may_pass).await?)
+        retry::within(grant.lease.patience(), attempt, fleet_git::Error::may_pass).await?;
+        Ok(None)
     }
 
     async fn close(&self) -> Result<()> {

@@ -4,7 +4,9 @@ use std::{cell::Cell, path::Path};
 
 use anyhow::{Result, anyhow};
 use fleet_gateway::ToolToken;
-use fleet_git::{Byline, Commit, Identity, Repository, Scanned, WaitingBranch};
+use fleet_git::{
+    Byline, Commit, Entry, Identity, Repository, Scanned, WaitingBranch, names::Branch,
+};
 use fleet_secrets::{Clean, Redactor};
 use tokio_util::sync::CancellationToken;
 
@@ -21,6 +23,8 @@ pub struct Owner<'a> {
     pub terminal: Terminal<'a>,
     pub repository: &'a Repository,
     pub env_files: Cell<Vec<EnvFile>>,
+    /// Where the job's work is kept, once that is known.
+    pub kept: Cell<Option<Entry>>,
     /// Fires on Ctrl-C.
     pub interrupted: CancellationToken,
 }
@@ -50,6 +54,7 @@ impl Dispatcher for Owner<'_> {
                 "checkout",
                 format!("{base} at {}", summary::short(url.local_commit().unwrap_or_default())),
             ),
+            Progress::CheckedOut(checkout) => return self.kept.set(Some(checkout.kept.handle())),
             Progress::DeliveringEnvFiles => {
                 ("env files", env_files.iter().map(|path| &**path).collect::<Vec<_>>().join(", "))
             }
@@ -71,6 +76,8 @@ impl Dispatcher for Owner<'_> {
 /// A branch that is yet to be made in the owner's repository.
 pub struct NewBranch<'a> {
     pub git_dir: &'a Path,
+    /// If the name has been taken meanwhile, this with the next free number will do.
+    pub stem: Option<&'a str>,
     pub provider: Provider,
     pub owner: Option<Identity>,
     /// What the commit changes, once it is on the branch.
@@ -93,10 +100,10 @@ impl Destination for NewBranch<'_> {
         Ok(Byline { author, committer, trailers: String::new() })
     }
 
-    async fn deliver(&self, (): &(), commit: &Commit<'_>) -> Result<()> {
-        commit.create_branch_in(self.git_dir).await?;
+    async fn deliver(&self, (): &(), commit: &Commit<'_>) -> Result<Option<Branch>> {
+        let name = commit.create_branch_in(self.git_dir, self.stem).await?;
         self.changes.set(commit.changes().collect());
-        Ok(())
+        Ok(name.try_into().ok())
     }
 
     async fn set_aside(
@@ -105,7 +112,7 @@ impl Destination for NewBranch<'_> {
         message: &Clean,
     ) -> Result<Option<WaitingBranch>> {
         let commit = Commit::make(work, &self.byline(&())?, message).await?;
-        Ok(Some(commit.keep_for(self.git_dir).await?))
+        Ok(Some(commit.keep_for(self.git_dir, self.stem).await?))
     }
 
     async fn close(&self) -> Result<()> {

@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Result, bail};
-use fleet_git::Ledger;
+use fleet_git::Entry;
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -36,15 +36,21 @@ pub async fn run(
     let owners =
         OwnersRepository::around(&node.git, request.repo.as_deref().unwrap_or(Path::new(".")))
             .await?;
-    let Plan { task, repository, env_files } = Plan::new(request, &owners, &redactor).await?;
+    let Plan { task, repository, env_files, stem } = Plan::new(request, &owners, &redactor).await?;
     if owners.has_uncommitted_changes().await? {
         terminal.progress("note", "there are uncommitted changes; the job starts without them");
     }
 
-    let owner =
-        Owner { terminal, repository: &repository, env_files: Cell::new(env_files), interrupted };
+    let owner = Owner {
+        terminal,
+        repository: &repository,
+        env_files: Cell::new(env_files),
+        kept: Cell::default(),
+        interrupted,
+    };
     let branch = NewBranch {
         git_dir: &owners.git_dir,
+        stem: stem.as_deref(),
         provider: request.provider,
         owner: owners.identity().await,
         changes: Cell::default(),
@@ -54,7 +60,6 @@ pub async fn run(
     let outcome = run.execute(&Job::AgentTask(Box::new(task))).await;
     run.end().await;
 
-    let kept = node.root.kept.patch_for(&task_id, &repository);
     let mut result = match outcome {
         Ok(JobResult::AgentTask(result)) => result,
         Ok(JobResult::AcceptanceChecks { .. }) => bail!("a task ended as another kind of job"),
@@ -64,16 +69,8 @@ pub async fn run(
             ..TaskResult::new(task_id, None)
         }),
     };
-    if let Ok(Ledger { held: Some(hold), .. }) = Ledger::of(&kept) {
-        let note = format!(
-            "once you have read it, `fleet-node kept release {}` makes the branch",
-            hold.id
-        );
-        result.notes.push(redactor.clean(note));
-    } else if kept.exists() {
-        let note = format!("the same command will resume from the work kept in {}", kept.display());
-        result.notes.push(redactor.clean(note));
-    }
+    let kept = owner.kept.take().filter(|entry| entry.work().is_some());
+    result.notes.extend(kept.map(|entry| redactor.clean(how_to_go_on(&entry))));
 
     let has_succeeded = result.failure_reason.is_none();
     if as_json {
@@ -83,4 +80,15 @@ pub async fn run(
         Summary { terminal, request, result: &result, changes: branch.changes.take() }.print();
     }
     Ok(has_succeeded)
+}
+
+fn how_to_go_on(entry: &Entry) -> String {
+    match entry.record().ok().and_then(|record| record.held) {
+        Some(hold) => {
+            format!("once you have read it, `fleet-node kept release {}` makes the branch", hold.id)
+        }
+        None => {
+            format!("the same command will resume from the work kept in {}", entry.dir().display())
+        }
+    }
 }

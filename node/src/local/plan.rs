@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use fleet_git::{
-    CloneUrl, Repository,
+    CloneUrl, Repository, free_name, in_the_way_of,
     names::{Branch, EnvPath},
 };
 use fleet_secrets::Redactor;
@@ -58,6 +58,8 @@ pub struct Plan {
     /// What is checked out, and the branch that the work goes to.
     pub repository: Repository,
     pub env_files: Vec<EnvFile>,
+    /// The branch's name without its number, unless the owner chose the name.
+    pub stem: Option<String>,
 }
 
 impl Plan {
@@ -75,6 +77,8 @@ impl Plan {
             owners.ensure_whole(&commit).await?;
         }
 
+        let (branch, stem) =
+            new_branch(request.branch.as_ref(), &subject, &owners.branches().await?)?;
         let repository = Repository {
             id: checked("local".into())?,
             url: CloneUrl::local(&owners.git_dir, commit.as_str())
@@ -83,7 +87,7 @@ impl Plan {
                 .name_of(&request.base)
                 .await
                 .map_or_else(|| checked(commit.to_string()), Ok)?,
-            branch: new_branch(request.branch.as_ref(), &subject, &owners.branches().await?)?,
+            branch,
             depth: if is_partial { 1 } else { DEPTH },
             mount_dir: None,
             writable: true,
@@ -101,7 +105,7 @@ impl Plan {
             git: Some(GitPlan::with_message(checked(subject)?)),
             mcp: None,
         };
-        Ok(Self { task, repository, env_files })
+        Ok(Self { task, repository, env_files, stem })
     }
 }
 
@@ -192,13 +196,17 @@ fn subject_of(prompt: &str) -> String {
     subject.trim().to_owned()
 }
 
-/// The branch that was asked for, or the first free one that is named after `subject`.
-fn new_branch(asked: Option<&Branch>, subject: &str, existing: &[String]) -> Result<Branch> {
+/// The branch that was asked for, or the first free one that is named after `subject`, with its stem.
+fn new_branch(
+    asked: Option<&Branch>,
+    subject: &str,
+    existing: &[String],
+) -> Result<(Branch, Option<String>)> {
     if let Some(branch) = asked {
         if let Some(other) = in_the_way_of(branch, existing) {
             bail!("--branch {branch}: the branch {other} already exists, and is never overwritten");
         }
-        return Ok(branch.clone());
+        return Ok((branch.clone(), None));
     }
 
     let words = subject.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
@@ -206,21 +214,9 @@ fn new_branch(asked: Option<&Branch>, subject: &str, existing: &[String]) -> Res
     slug.truncate(MAX_SLUG_BYTES);
     let separator =
         if existing.iter().any(|name| name.eq_ignore_ascii_case("fleet")) { '-' } else { '/' };
-    let first = format!("fleet{separator}{}", if slug.is_empty() { "task" } else { &slug });
+    let stem = format!("fleet{separator}{}", if slug.is_empty() { "task" } else { &slug });
 
-    let numbered = (2..).map(|number| format!("{first}-{number}"));
-    let mut names = std::iter::once(first.clone()).chain(numbered);
-    checked(names.find(|name| in_the_way_of(name, existing).is_none()).unwrap_or_default())
-}
-
-/// Branches are files, so `a` and `a/b` cannot both exist, nor on some systems `a` and `A`.
-fn in_the_way_of<'a>(name: &str, existing: &'a [String]) -> Option<&'a String> {
-    let as_directory = |name: &str| format!("{}/", name.to_lowercase());
-    let name = as_directory(name);
-    existing.iter().find(|other| {
-        let other = as_directory(other);
-        other.starts_with(&name) || name.starts_with(&other)
-    })
+    Ok((checked(free_name(&stem, existing))?, Some(stem)))
 }
 
 #[cfg(test)]
@@ -241,7 +237,7 @@ mod tests {
         #[case] name: &str,
     ) {
         let existing: Vec<_> = existing.iter().map(ToString::to_string).collect();
-        assert_eq!(&*new_branch(None, &subject_of(prompt), &existing).unwrap(), name);
+        assert_eq!(&*new_branch(None, &subject_of(prompt), &existing).unwrap().0, name);
     }
 
     #[rstest]

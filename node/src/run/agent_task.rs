@@ -1,6 +1,7 @@
 //! An `agent-task`: provision, setup, model, steps, checks, publish.
 
 use std::{
+    borrow::Cow,
     path::PathBuf,
     time::{Duration, SystemTime},
 };
@@ -24,10 +25,10 @@ use crate::{
 
 /// The names that the fleet protocol fixes in a checkout.
 const CONVENTIONS: Conventions = Conventions {
-    reserved_dir: ".ever-works",
-    reserved_file: "question.md",
-    author_name: "Ever Works Agent",
-    author_email: "agent@ever.works",
+    reserved_dir: Cow::Borrowed(".ever-works"),
+    reserved_file: Cow::Borrowed("question.md"),
+    author_name: Cow::Borrowed("Ever Works Agent"),
+    author_email: Cow::Borrowed("agent@ever.works"),
 };
 const INTERRUPTED: &str = "interrupted";
 const CLOCK_TICK: Duration = Duration::from_millis(if cfg!(windows) { 16 } else { 10 });
@@ -51,7 +52,7 @@ where
         let mut launcher = Launcher::new(&self.node.machine, site, &self.redactor, delivery)?;
         let mut result = self.result_before_running(task, &checkouts);
         result.notes.extend(notes.iter().map(|note| self.redactor.clean(note)));
-        let mut savings = self.begin_saving(&checkouts);
+        let mut savings = self.begin_saving(&checkouts, model_step.is_some())?;
 
         let before_setup = between_writes(&task.setup).await;
         result.setup = self.run_commands(&mut launcher, &task.setup, Phase::SETUP).await?;
@@ -65,6 +66,7 @@ where
             if let Some(step) = model_step {
                 // A question that the repository or its setup planted is not the model's.
                 let _planted = self.take_question(site, &launcher)?;
+                self.before_the_model(&mut savings, (!task.setup.is_empty()).then_some(setup.end))?;
                 let ran = self.run_model(&mut launcher, step, task.mcp.as_ref(), &mut result).await;
                 let asked = ran.and_then(|()| self.take_question(site, &launcher));
                 self.after_the_model(task, &mut savings, &launcher, asked.is_ok()).await?;
@@ -86,7 +88,7 @@ where
             self.dispatcher.observe(Progress::Scanning);
             let saving = self.save_for_the_last_time(savings, processes, &times, &mut result.notes);
             let saved = self.undisturbed(saving).await?;
-            let mut published = self.finalize(task, saved).await?.into_iter();
+            let mut published = self.finalize(task, saved, &mut result.notes).await?.into_iter();
             result.git = published.next();
             result.mount_git = published.collect();
         }
@@ -173,16 +175,16 @@ where
         let mut checkouts = Vec::new();
         for repository in workspace.repositories() {
             let failure = format!("cannot provision {}", repository.id);
-            let kept = self.node.root.kept.patch_for(&task.task_id, &repository);
+
             let Node { git, root, .. } = self.node;
             let attempt = || {
                 Checkout::provision(
                     git,
-                    &root.objects,
+                    root,
                     &self.dir,
+                    &task.task_id,
                     repository.clone(),
-                    kept.clone(),
-                    &CONVENTIONS,
+                    CONVENTIONS,
                 )
             };
             let checkout = retry::after_the_first_fault(
@@ -191,7 +193,9 @@ where
                 fleet_git::Error::may_pass,
             )
             .await;
-            checkouts.push(checkout.context(failure)?);
+            let checkout = checkout.context(failure)?;
+            self.dispatcher.observe(Progress::CheckedOut(&checkout));
+            checkouts.push(checkout);
         }
         if let Some((primary, mounts)) = checkouts.split_first() {
             primary.link_mounts(mounts).context("cannot link the mounts")?;

@@ -1,7 +1,7 @@
 //! Publishes each writable checkout, and says truthfully what reached the destination.
 
 use anyhow::{Result, anyhow, ensure};
-use fleet_git::{Checkout, Commit, Ledger, PatchFile, Scanned, Sensitive};
+use fleet_git::{Checkout, Commit, Notes, Scanned, Sensitive};
 use fleet_secrets::Clean;
 
 use super::{
@@ -24,6 +24,7 @@ struct Work<'a> {
     scanned: Result<Scanned<'a>>,
     sensitive: Vec<Sensitive>,
     is_held: bool,
+    notes: Notes,
 }
 
 /// What all of a job's checkouts are published with.
@@ -45,11 +46,18 @@ where
         &self,
         task: &AgentTask,
         saved: Vec<(&Checkout, Result<Scanned<'_>>)>,
+        notes: &mut Vec<Clean>,
     ) -> Result<Vec<GitResult>> {
         let plan = task.git.clone().unwrap_or_default();
         let mut work = Vec::new();
         for (checkout, scanned) in saved {
-            let mut one = Work { checkout, scanned, sensitive: Vec::new(), is_held: false };
+            let mut one = Work {
+                checkout,
+                scanned,
+                sensitive: Vec::new(),
+                is_held: false,
+                notes: Notes::default(),
+            };
             if let Err(error) = self.review(&mut one, task, &plan).await {
                 one.scanned = Err(error);
             }
@@ -72,15 +80,17 @@ where
 
         // The mounts go first, because the primary's push is what opens the pull request.
         let mut results = Vec::new();
-        for work in work.iter().rev() {
-            results.push(self.publish_and_report(work, &publication).await);
+        for mut work in work.into_iter().rev() {
+            results.push(self.publish_and_report(&mut work, &publication).await);
+            notes.extend(self.cleaned(work.notes, work.checkout));
         }
         results.reverse();
         Ok(results)
     }
 
     async fn review(&self, work: &mut Work<'_>, task: &AgentTask, plan: &GitPlan) -> Result<()> {
-        let Ok(scanned) = &work.scanned else { return Ok(()) };
+        let Ok(scanned) = &mut work.scanned else { return Ok(()) };
+        scanned.leave_out_the_refused(&mut work.notes).await?;
         work.sensitive = self.node.review.of(scanned.snapshot()).await?;
         if plan.commits()
             && plan.pushes()
@@ -114,24 +124,50 @@ where
 
     async fn publish_and_report(
         &self,
-        work: &Work<'_>,
+        work: &mut Work<'_>,
         publication: &Publication<Target::Grant>,
     ) -> GitResult {
         let Checkout { repository, base, .. } = work.checkout;
         let mut result = GitResult::unpublished(repository, base.to_string());
         result.held = work.is_held;
         hold::name_on(&mut result, &work.sensitive, &self.redactor);
-        match &work.scanned {
+        match &mut work.scanned {
             Err(refusal) => result.error = Some(self.redactor.clean_error(refusal)),
             Ok(_) if !publication.plan.commits() => (),
             Ok(scanned) => {
-                if let Err(error) = self.publish(scanned, publication, &mut result).await {
+                if let Err(error) = self
+                    .publish_what_may_be(scanned, publication, &mut result, &mut work.notes)
+                    .await
+                {
                     result.error = Some(self.redactor.clean_error(&error));
                 }
             }
         }
 
         result
+    }
+
+    /// The first time that the forge refuses a file, the attempt fails, so that the owner and the next
+    /// attempt hear of it. After that, the rest is pushed without it.
+    async fn publish_what_may_be(
+        &self,
+        scanned: &mut Scanned<'_>,
+        publication: &Publication<Target::Grant>,
+        result: &mut GitResult,
+        notes: &mut Notes,
+    ) -> Result<()> {
+        loop {
+            let Err(error) = self.publish(scanned, publication, result).await else {
+                return Ok(());
+            };
+            let is_a_repeat = matches!(
+                error.downcast_ref(),
+                Some(fleet_git::Error::FilesRefused { is_a_repeat: true, .. })
+            );
+            if !is_a_repeat || !scanned.leave_out_the_refused(notes).await? {
+                return Err(error);
+            }
+        }
     }
 
     /// Fills in `result` as it goes, so that after an error it says how far the work got.
@@ -159,20 +195,12 @@ where
         let commit = Commit::make(scanned, &byline, &publication.message).await?;
 
         if publication.plan.pushes() {
-            let patch = &snapshot.checkout.kept_patch;
-            let delivered = self.destination.deliver(grant, &commit).await;
-            let error = delivered.as_ref().err().and_then(anyhow::Error::downcast_ref);
-            if let Some(fleet_git::Error::WorkflowsRefused(_)) = error {
-                Ledger::update(patch, |ledger| ledger.refuses_workflows = true)?;
+            if let Some(branch) = self.destination.deliver(grant, &commit).await? {
+                result.branch = branch;
             }
-            delivered?;
             result.pushed = true;
-            // If these fail, no harm is done: the patch changes nothing more, and will expire.
-            let _ = PatchFile::remove(patch);
-            let _ = Ledger::update(patch, |ledger| {
-                ledger.released.clear();
-                ledger.merged = None;
-            });
+            // If this fails, no harm is done: the kept work changes nothing more, and will expire.
+            let _ = snapshot.checkout.kept.clear();
         }
         result.head_sha = Some(commit.id().to_string());
         Ok(())

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use fleet_gateway::ToolToken;
-use fleet_git::{Byline, Commit, Scanned, WaitingBranch};
+use fleet_git::{Byline, Checkout, Commit, Scanned, WaitingBranch, names::Branch};
 use fleet_secrets::{Clean, Redactor};
 use tokio_util::sync::CancellationToken;
 
@@ -58,6 +58,7 @@ pub trait Dispatcher {
 /// A step of a job. The results have been masked; a command's own text has not.
 pub enum Progress<'a> {
     Fetching,
+    CheckedOut(&'a Checkout),
     DeliveringEnvFiles,
     CommandStarted(&'a Command),
     CommandEnded(&'a CheckResult),
@@ -89,8 +90,8 @@ pub trait Destination {
     /// Who the commits are to say they are from.
     fn byline(&self, grant: &Self::Grant) -> Result<Byline>;
 
-    /// Puts one checkout's commit on its task branch.
-    async fn deliver(&self, grant: &Self::Grant, commit: &Commit<'_>) -> Result<()>;
+    /// Puts one checkout's commit on its task branch. Returns that branch, if it has got another name.
+    async fn deliver(&self, grant: &Self::Grant, commit: &Commit<'_>) -> Result<Option<Branch>>;
 
     /// For work that is held: what lets the owner deliver it with no further attempt, if anything can.
     async fn set_aside(

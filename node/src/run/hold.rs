@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Error, Result, anyhow};
-use fleet_git::{Checkout, Hold, Ledger, Review, Sensitive, listed};
+use fleet_git::{Checkout, Hold, Review, Sensitive, listed};
 use fleet_secrets::Redactor;
 use uuid::Uuid;
 
@@ -33,7 +33,7 @@ pub(super) fn hold_on(
 ) -> Result<Option<Hold>> {
     let mut held: Vec<_> = found.iter().filter(|it| review.holds(it)).collect();
     if !held.is_empty() {
-        let released = Ledger::of(&checkout.kept_patch)?.released;
+        let released = checkout.kept.record()?.released;
         held.retain(|it| !released.contains(&it.fingerprint));
     }
     if held.is_empty() {
@@ -58,6 +58,6 @@ pub(super) fn impose(hold: Hold, checkout: &Checkout, found: &[Sensitive]) -> Re
     let held = found.iter().filter(|it| hold.fingerprints.contains(&it.fingerprint));
     let paths = listed(BTreeSet::from_iter(held.map(|it| &it.path)));
     let error = anyhow!("push held for the owner: {paths}; see `fleet-node kept show {}`", hold.id);
-    Ledger::update(&checkout.kept_patch, |ledger| ledger.held = Some(hold))?;
+    checkout.kept.update(|record| record.held = Some(hold))?;
     Ok(error)
 }

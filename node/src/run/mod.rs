@@ -41,6 +41,7 @@ pub use disclosure::{downgrades_of, unusable_hosts};
 pub use env_files::{EnvFile, MAX_ENV_FILE_KIBIBYTES};
 pub use front_end::{Destination, Dispatcher, NoGrant, NoToolToken, Progress};
 pub use node::{Cli, Node};
+pub use saving::Unsaved;
 pub use turns::Turns;
 
 /// One attempt at one job. [`Run::execute`] may be dropped at any point, which is how a job is

@@ -4,16 +4,16 @@
 use std::{ops::Range, time::SystemTime};
 
 use anyhow::{Context, Result};
-use fleet_confine::{ProcessesFrozen, ProcessesIdle, RunProcesses};
+use fleet_confine::{ProcessesFrozen, RunProcesses, Tier};
 use fleet_git::{
-    Aside, Checkout, Checkpoint, Ledger, Notes, Reserve, RunsView, Scanned, Snapshot,
-    env_files::{self, EnvFilesRemoved},
+    Aside, Checkout, Checkpoint, Intake, Journal, Notes, Reserve, Scanned, Snapshot, env_files,
 };
 use fleet_secrets::Clean;
+use serde::{Deserialize, Serialize};
 use tracing::warn;
 
 use super::{Node, Run};
-use crate::launch::{Launcher, SCRATCH_PARTS};
+use crate::launch::{Launcher, Machine, SCRATCH_PARTS};
 
 const MAX_NOTE_BYTES: usize = 2048;
 
@@ -27,16 +27,62 @@ pub(super) struct CommandTimes {
 
 /// What a job holds from before its first program until its work is saved for the last time.
 pub(super) struct Savings<'a> {
-    checkouts: Vec<(&'a Checkout, Checkpoint)>,
+    writable: Vec<Saved<'a>>,
     all: &'a [Checkout],
     reserve: Option<Reserve>,
+    /// It is open from the model's start until its work is kept.
+    journal: Option<Journal>,
+    model_started: SystemTime,
+}
+
+struct Saved<'a> {
+    checkout: &'a Checkout,
+    checkpoint: Checkpoint,
+    /// The ignored paths that the first snapshot found. A later one would add those of the checks.
+    ignored: Option<String>,
+}
+
+/// What a run's journal says: all that the next command needs to keep its work.
+#[derive(Deserialize, Serialize)]
+pub struct Unsaved<Checkouts> {
+    pub tier: Tier,
+    pub model_started: SystemTime,
+    pub checkouts: Checkouts,
 }
 
 impl<Source, Target> Run<'_, Source, Target> {
-    pub(super) fn begin_saving<'w>(&self, all: &'w [Checkout]) -> Savings<'w> {
+    /// Fails if there would be no room to keep the work of a model.
+    pub(super) fn begin_saving<'w>(
+        &self,
+        all: &'w [Checkout],
+        has_a_model: bool,
+    ) -> Result<Savings<'w>> {
         let writable = all.iter().filter(|checkout| checkout.repository.writable);
-        let checkouts = writable.map(|checkout| (checkout, Checkpoint::default())).collect();
-        Savings { checkouts, all, reserve: Some(self.dir.reserve()) }
+        let saved = |checkout| Saved { checkout, checkpoint: Checkpoint::default(), ignored: None };
+        let has_work_to_keep = has_a_model && !all.is_empty();
+        Ok(Savings {
+            writable: writable.map(saved).collect(),
+            all,
+            reserve: has_work_to_keep.then(|| Reserve::take(&self.dir, all)).transpose()?,
+            journal: None,
+            model_started: SystemTime::UNIX_EPOCH,
+        })
+    }
+
+    /// From here on, the work outlasts even `kill -9`. `setup_ended` is `None` if there was no setup.
+    pub(super) fn before_the_model(
+        &self,
+        savings: &mut Savings<'_>,
+        setup_ended: Option<SystemTime>,
+    ) -> Result<()> {
+        savings.model_started = setup_ended.unwrap_or(SystemTime::UNIX_EPOCH);
+        if !savings.all.is_empty() {
+            let tier = self.node.machine.boundary.tier;
+            let unsaved =
+                Unsaved { tier, model_started: savings.model_started, checkouts: savings.all };
+            savings.journal = Some(self.dir.open_journal(&serde_json::to_vec(&unsaved)?)?);
+        }
+        Ok(())
     }
 
     /// Keeps the work as it is now, and leaves the files as they were. If that cannot be done the
@@ -60,7 +106,7 @@ impl<Source, Target> Run<'_, Source, Target> {
         if let Err(error) = kept {
             warn!(error = ?self.redactor.mask_error(&error).as_str(), "cannot make a checkpoint");
         }
-        savings.reserve = Some(self.dir.reserve());
+        savings.reserve = Reserve::take(&self.dir, savings.all).ok();
         Ok(())
     }
 
@@ -71,12 +117,15 @@ impl<Source, Target> Run<'_, Source, Target> {
         aside: &Aside,
     ) -> Result<()> {
         let removed = env_files::remove(savings.all, aside)?;
-        for (checkout, checkpoint) in &mut savings.checkouts {
+        let intake = self.intake(savings.model_started);
+        for Saved { checkout, checkpoint, ignored } in &mut savings.writable {
             let notes = &mut Notes::default();
-            let snapshot = self.snapshot(checkout, frozen, &removed, notes).await?;
+            let snapshot = Snapshot::take(&intake, checkout, notes, frozen, &removed).await?;
+            *ignored = Some(snapshot.ignored().to_owned());
             // What the scan refuses is reported after the checks, if it is still there.
             let _ = snapshot.scan(&self.redactor, checkpoint, notes).await;
         }
+        savings.journal.take_if(|_| savings.writable.iter().all(|it| !it.checkpoint.has_failed));
         Ok(())
     }
 
@@ -88,7 +137,8 @@ impl<Source, Target> Run<'_, Source, Target> {
         times: &CommandTimes,
         all_notes: &mut Vec<Clean>,
     ) -> Result<Vec<(&'w Checkout, Result<Scanned<'w>>)>> {
-        let Savings { checkouts, all, reserve } = savings;
+        let Savings { writable, all, reserve, journal: _open_until_the_end, model_started } =
+            savings;
         let gone = processes.end().await?;
         drop(reserve);
         for part in SCRATCH_PARTS {
@@ -107,50 +157,38 @@ impl<Source, Target> Run<'_, Source, Target> {
         removed.aside().discard().await.context("cannot remove the env files")?;
 
         let mut work = Vec::new();
-        for (checkout, mut checkpoint) in checkouts {
+        let intake = self.intake(model_started);
+        for Saved { checkout, mut checkpoint, ignored } in writable {
             let mut notes = Notes::default();
-            let scanned = match self.snapshot(checkout, &gone, &removed, &mut notes).await {
+            let scanned = match Snapshot::take(&intake, checkout, &mut notes, &gone, &removed).await
+            {
                 Ok(snapshot) => {
                     note_what_changed(&snapshot, times, &mut notes);
-                    snapshot
-                        .scan(&self.redactor, &mut checkpoint, &mut notes)
-                        .await
-                        .map_err(Into::into)
+                    let ignored = ignored.as_deref().unwrap_or(snapshot.ignored());
+                    notes.name("left out, since they are ignored", [ignored]);
+                    snapshot.scan(&self.redactor, &mut checkpoint, &mut notes).await
                 }
                 Err(error) => Err(error),
             };
             all_notes.extend(self.cleaned(notes, checkout));
-            work.push((checkout, scanned));
+            work.push((checkout, scanned.map_err(Into::into)));
         }
         // A process that could not be ended fails the job, and not only one checkout.
         self.node.machine.quarantine.end_strays().await?;
         Ok(work)
     }
 
-    async fn snapshot<'w>(
-        &'w self,
-        checkout: &'w Checkout,
-        idle: &impl ProcessesIdle,
-        removed: &EnvFilesRemoved,
-        notes: &mut Notes,
-    ) -> Result<Snapshot<'w>> {
+    fn intake(&self, model_started: SystemTime) -> Intake<'_> {
         let Node { git, machine, .. } = self.node;
-        let view = RunsView::read(git, &machine.boundary, &self.dir, checkout, notes).await;
-        // On `ordinary`, the Git that read the view could have been made to start a process.
-        machine.quarantine.end_strays().await?;
-        let mut snapshot =
-            Snapshot::take(git, &self.dir, checkout, &view, notes, idle, removed).await?;
-        if Ledger::of(&checkout.kept_patch).is_ok_and(|ledger| ledger.refuses_workflows) {
-            snapshot.leave_out_workflows(notes).await?;
-        }
-        Ok(snapshot)
+        let Machine { boundary, quarantine, .. } = machine;
+        Intake { git, boundary, quarantine, dir: &self.dir, model_started }
     }
 
     fn new_aside(&self) -> Result<Aside> {
         Ok(Aside::new(self.dir.unguessable()?))
     }
 
-    fn cleaned(&self, Notes(notes): Notes, checkout: &Checkout) -> Vec<Clean> {
+    pub(super) fn cleaned(&self, Notes(notes): Notes, checkout: &Checkout) -> Vec<Clean> {
         let clean = |note| self.redactor.clean(format!("{}: {note}", checkout.repository.id));
         notes.iter().map(|note| clean(note).head(MAX_NOTE_BYTES)).collect()
     }

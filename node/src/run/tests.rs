@@ -14,7 +14,7 @@ use std::{
 use anyhow::{Result, anyhow};
 use fleet_confine::{Boundary, Policy, Quarantine, Readable, Sources, Tier, os::RunLimits};
 use fleet_gateway::{AllowList, ToolToken, http};
-use fleet_git::{Byline, Commit, Expiry, Identity, Root};
+use fleet_git::{Byline, Commit, Expiry, Identity, Root, names::Branch};
 use fleet_secrets::Redactor;
 use rstest::rstest;
 use serde_json::json;
@@ -125,10 +125,10 @@ impl Destination for InMemory {
         Ok(Byline { author: identity(), committer: identity(), trailers: String::new() })
     }
 
-    async fn deliver(&self, _grant: &(), commit: &Commit<'_>) -> Result<()> {
+    async fn deliver(&self, _grant: &(), commit: &Commit<'_>) -> Result<Option<Branch>> {
         self.note("deliver");
         self.delivered.replace(Some(commit.id().to_string()));
-        Ok(())
+        Ok(None)
     }
 
     async fn close(&self) -> Result<()> {

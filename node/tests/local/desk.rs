@@ -48,13 +48,22 @@ impl Desk {
     }
 
     fn with(tier: &'static str) -> Self {
+        Self::made_by("init", tier)
+    }
+
+    /// The same desk, with a repository whose objects are named by SHA-256.
+    pub fn in_sha256(self) -> Self {
+        Self::made_by("init --object-format=sha256", self.tier)
+    }
+
+    fn made_by(init: &str, tier: &'static str) -> Self {
         let dir = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
         let home = dir.path().canonicalize().unwrap().join("home");
         let desk = Self { repo: home.join("shop"), home, tier, _dir: dir };
         desk.write("notes/decoy.txt", "a decoy\n");
         desk.write("shop/cart.txt", "one\n");
         desk.write("shop/.gitignore", ".env\n");
-        desk.git("init --quiet --initial-branch=main");
+        desk.git(&format!("{init} --quiet --initial-branch=main"));
         desk.git("config user.name Owner");
         desk.git("config user.email owner@home.example");
         desk.git("add --all");
@@ -80,9 +89,11 @@ impl Desk {
         self.write("bin/claude", &format!("#!/bin/sh\nsaid=$( {script}\n)\n{result}\n"));
     }
 
-    fn command(&self, program: &str) -> Command {
+    pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        let path = format!("{}/bin:/usr/bin:/bin", self.home.display());
+        // `ci/gits` names the folder of another Git.
+        let other_git = env::var("FLEET_TEST_GIT").map(|dir| dir + ":").unwrap_or_default();
+        let path = format!("{}/bin:{other_git}/usr/bin:/bin", self.home.display());
         command.env_clear().env("HOME", &self.home).env("PATH", path);
         command.env("GIT_CEILING_DIRECTORIES", self.home.parent().unwrap()).current_dir(&self.repo);
         command
@@ -115,6 +126,12 @@ impl Desk {
     pub fn git(&self, args: &str) -> String {
         let output = self.command("git").args(args.split(' ')).assert().success();
         String::from_utf8_lossy(&output.get_output().stdout).trim().to_owned()
+    }
+
+    /// What `kept` prints.
+    pub fn kept(&self, args: &[&str]) -> String {
+        let kept = self.node(&[&["kept"], args].concat()).assert().success();
+        String::from_utf8_lossy(&kept.get_output().stdout).into_owned()
     }
 
     /// Every file that is named `name`, anywhere in the node's workspace root.

@@ -7,6 +7,8 @@ use serde_json::Value;
 use crate::desk::Desk;
 
 const COMMIT: &str = "git commit --quiet --all --message=Work";
+const DIVERGE: &str = "git switch -qc side; echo a >cart.txt; git commit -qam a; git switch -q -; \
+    echo b >cart.txt; git commit -qam b";
 
 /// A repository with an ignored file that it tracks, a script, and line endings of both kinds that
 /// were committed before their attributes.
@@ -49,7 +51,9 @@ fn outcome(desk: &Desk, flags: &[&str]) -> (String, Value) {
     "A vendor/new.js, D vendor/old.js",
     "though ignored"
 )]
-#[case::forced("echo >a.log; echo >b.log; git add -f a.log", "A a.log", "a.log")]
+#[case::forced("echo >a.log; git add -f a.log", "A a.log", "a.log")]
+#[case::ignored("echo >b.log; echo >vendor/new.js", "", "ignored: b.log, vendor/new.js")]
+#[case::an_ignored_folder("mkdir -p a/vendor/b; echo >a/vendor/c; echo >a/vendor/b/d", "", ": a/")]
 #[case::forced_with_any_name(
     r#"n=$(printf '\377 \n.log'); echo >"$n"; git add -f "$n""#,
     r#"A "\377 \n.log""#,
@@ -58,11 +62,7 @@ fn outcome(desk: &Desk, flags: &[&str]) -> (String, Value) {
 #[case::forced_then_removed("echo >a.log; git add -f a.log; rm a.log", "", "")]
 #[case::untracked_and_ignored("git rm -q --cached vendor/old.js", "D vendor/old.js", "")]
 #[case::untracked_only("git rm -q --cached cart.txt", "", "")]
-#[case::excluded(
-    "echo scratch >>.git/info/exclude; echo >scratch",
-    "",
-    "exclude ignores them: scratch"
-)]
+#[case::excluded("echo scratch >>.git/info/exclude; echo >scratch", "", "ignored: scratch")]
 #[case::mode_in_the_index(
     "git update-index --chmod=+x cart.txt; git update-index --chmod=-x tool.sh",
     "M cart.txt, M tool.sh",
@@ -105,7 +105,17 @@ fn outcome(desk: &Desk, flags: &[&str]) -> (String, Value) {
     "worktrees: .worktrees/side"
 )]
 #[case::a_nested_repository("git init -q app; echo >app/a", "A app/a", "repositories in: app")]
-#[case::an_ignored_nested_repository("git init -q vendor/app; echo >vendor/app/a", "", "")]
+#[case::an_ignored_nested_repository("git init -q vendor/app; echo >vendor/app/a", "", "ignored")]
+#[case::a_repository_added_by_mistake(
+    "git clone -q . app; git add app; rm -rf app/*.* app/docs app/vendor app/.git*; echo >app/a",
+    "A app/a",
+    ""
+)]
+#[case::a_gitmodules_that_git_frowns_on(
+    "git config -f .gitmodules submodule.a.update '!true'",
+    "A .gitmodules",
+    ""
+)]
 #[case::a_new_submodule(
     "git -c protocol.file.allow=always submodule add -q $PWD again",
     "A .gitmodules, A again",
@@ -168,10 +178,7 @@ fn the_branch_holds_the_work(#[case] script: &str, #[case] expected: &str, #[cas
 #[case("git rebase side; echo both >cart.txt", "in the middle of a rebase")]
 fn broken_work_is_not_committed(#[case] last: &str, #[case] cause: &str) {
     let desk = Desk::new();
-    let diverge = format!(
-        "git switch -qc side; echo a >cart.txt; {COMMIT}; git switch -q -; echo b >cart.txt; {COMMIT}"
-    );
-    desk.model(&format!("({diverge}; {last}) >&2"));
+    desk.model(&format!("({DIVERGE}; {last}) >&2"));
 
     let (changes, result) = outcome(&desk, &[]);
     assert_eq!(changes, "");
@@ -243,6 +250,48 @@ fn what_commands_leave_behind_is_named() {
         "local: written by a step or a check: junit.xml",
     ];
     assert_eq!(result["notes"], Value::from(&named[..]));
+}
+
+#[rstest]
+fn only_the_ignored_files_of_the_model_are_named(
+    #[values("true", "echo >vendor/c.js")] check: &str,
+) {
+    let desk = desk();
+    desk.model("echo >vendor/model.js");
+    let (_, result) = outcome(&desk, &["--setup=echo >vendor/setup.js", "--check", check]);
+    assert_eq!(result["notes"][0], "local: left out, since they are ignored: vendor/model.js");
+}
+
+/// An index can say which tree it stands for, and Git believes it.
+#[test]
+fn nothing_that_the_scan_has_not_seen_rides_along_in_a_tree() {
+    let desk = Desk::new();
+    desk.model(
+        r#"empty=$(git mktree </dev/null); echo >a; git add a
+        tree=$( (git ls-tree $(git write-tree); printf "040000 tree $empty\thidden\n") | git mktree)
+        sleep 1.1; git read-tree $tree; git update-index -q --refresh"#,
+    );
+    assert_eq!(outcome(&desk, &[]).0, "A a");
+    assert!(!desk.git("ls-tree work").contains("hidden"));
+}
+
+#[test]
+fn a_git_that_cannot_start_in_the_boundary_loses_no_work() {
+    let Some(desk) = Desk::confined() else { return };
+    let hidden = desk.write("notes/git", "#!/bin/sh\nexec /usr/bin/git \"$@\"\n");
+    desk.write("bin/git", &format!("#!/bin/sh\nexec {} \"$@\"\n", hidden.display()));
+    let (changes, result) = outcome(&desk, &[]);
+    assert_eq!(changes, "M cart.txt");
+    assert!(result["notes"].to_string().contains("cannot start in the boundary"), "{result:#}");
+}
+
+#[test]
+fn a_search_for_conflict_markers_that_fails_is_no_pass() {
+    let desk = Desk::new();
+    let fails = r#"case " $* " in *" grep "*) exit 128; esac; exec /usr/bin/git "$@""#;
+    desk.write("bin/git", &format!("#!/bin/sh\n{fails}\n"));
+    desk.model(&format!("({DIVERGE}; git merge side) >&2"));
+    assert_eq!(outcome(&desk, &[]).0, "");
 }
 
 #[test]

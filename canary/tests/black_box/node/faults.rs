@@ -10,7 +10,7 @@ use rstest::rstest;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use super::{EDITS, Rig, THEN_ANOTHER, WAITS, eventually, memory, needs, signal};
+use super::{EDITS, Rig, THEN_ANOTHER, WAITS, eventually, memory, needs, shell, signal};
 
 #[rstest]
 #[tokio::test]
@@ -149,14 +149,12 @@ async fn a_fault_that_does_not_pass_fails_the_job(
 #[tokio::test]
 async fn a_full_disk_fails_one_job() {
     needs!(Tier::Namespaces);
-    let fills = "steps = [{ do = 'write', path = 'big', text = '', pad = 9_000_000 }]\n";
+    let fills = format!("os = 'linux'\nsteps = [{}]\n", shell("cat /dev/urandom >big"));
     let rig = Rig::new(&format!("{fills}{THEN_ANOTHER}"))
         .await
         .wrapped_in("--size 4000000 --tmpfs {workspace_root}");
     let results = rig.work().await;
-    // Git's words depend on which of its writes fails first.
-    let said = results[0].text("failureReason");
-    assert!(said.contains("No space left") || said.contains("Out of diskspace"), "{said}");
+    assert_eq!(results[0].text("failureReason"), "push refused: no room for big");
     assert_eq!(
         (results[0].field("git.pushed"), results[1].field("git.pushed")),
         (&json!(false), &json!(true))

@@ -1,12 +1,16 @@
 //! What a run can see of a repository's history, and merge into its branch.
 
+use std::{fs, path::Path, process::Command};
+
 use fleet_canary::{
+    catalogue::Tier,
     evidence::PRIMARY,
+    subject::Adapter,
     world::{Effect, RequestKind, platform::TASK_BRANCH},
 };
 use rstest::rstest;
 
-use super::Rig;
+use super::{EDITS, Rig};
 
 const RESOLVE: &str = "echo both >line.txt";
 
@@ -183,4 +187,51 @@ async fn half_a_rebase_does_not_come_back_as_work() {
     rig.results().await;
     assert_eq!(rig.pushed("feature").await.as_deref(), Some("done\n"));
     assert!(result.field("notes").to_string().contains("kept show"), "{result}");
+}
+
+async fn move_the_forge_to_sha256(rig: &Rig) {
+    let history = rig.repositories.ask(PRIMARY, &["fast-export", "--all"]).await.unwrap();
+    let dir = rig.repositories.path(PRIMARY);
+    fs::remove_dir_all(&dir).unwrap();
+    let init = ["init", "--quiet", "--bare", "--object-format=sha256", "--initial-branch=main"];
+    assert!(
+        Command::new("git")
+            .env("GIT_CONFIG_GLOBAL", "/dev/null")
+            .args(init)
+            .arg(dir)
+            .status()
+            .unwrap()
+            .success()
+    );
+    rig.repositories
+        .run(PRIMARY, &["fast-import", "--quiet"], "", history.as_bytes())
+        .await
+        .unwrap();
+}
+
+/// Git 3 makes each new repository with SHA-256, unless it is told otherwise.
+#[rstest]
+#[tokio::test]
+async fn a_node_works_with_either_hash(
+    #[values("reference", "careless", "example")] node: &str,
+    #[values("sha1", "sha256")] forge: &str,
+    #[values("sha1", "sha256")] default: &str,
+) {
+    if node == "example" && Command::new("python3").arg("--version").output().is_err() {
+        return eprintln!("skipped: the example node needs python3");
+    }
+    let mut rig = Rig::unenrolled(Tier::Ordinary, EDITS).await;
+    let example = Path::new(env!("CARGO_MANIFEST_DIR")).join("../conformance/example/adapter.toml");
+    match node {
+        "careless" => rig.adapter = Adapter::careless(),
+        "example" => rig.adapter = Adapter::load(&example).unwrap(),
+        _ => (),
+    }
+    rig.adapter.env.insert("GIT_DEFAULT_HASH".into(), default.into());
+    if forge == "sha256" {
+        move_the_forge_to_sha256(&rig).await;
+    }
+    rig.commands().enroll().await.unwrap();
+    let result = rig.work().await.remove(0);
+    assert_eq!(rig.pushed("work.txt").await.as_deref(), Some("done"), "{result}");
 }

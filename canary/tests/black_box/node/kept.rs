@@ -1,15 +1,20 @@
 //! Once the model has finished, its work reaches the branch or the kept work.
 
-use std::{fs, time::Duration};
+use std::{
+    fs,
+    time::{Duration, SystemTime},
+};
 
 use fleet_canary::{
     catalogue::Tier,
     evidence::Completion,
     world::{Effect, RequestKind},
 };
+use predicates::str::contains;
 use rstest::rstest;
 use rustix::process::Signal;
 use serde_json::json;
+use walkdir::WalkDir;
 
 use super::{EDITS, Rig, eventually, kill, needs, shell, signal};
 
@@ -21,10 +26,18 @@ fn job(model: &str, check: &str) -> String {
 }
 
 impl Rig {
-    fn kept(&self) -> String {
-        let files = fs::read_dir(self.root.join("workspaces/fleet-node-kept")).unwrap().flatten();
-        let patches = files.filter(|file| file.path().extension().is_some_and(|it| it == "patch"));
-        patches.map(|file| fs::read_to_string(file.path()).unwrap()).collect()
+    /// The patches of all the kept work.
+    pub(super) async fn kept(&self) -> String {
+        let printed = async |args: &str| {
+            let kept =
+                self.command(&format!("kept --workspace-root {{workspace_root}}{args}")).await;
+            String::from_utf8(kept.success().get_output().stdout.clone()).unwrap()
+        };
+        let mut patches = String::new();
+        for line in printed("").await.lines().filter(|line| *line != "No work is kept.") {
+            patches += &printed(&format!(" show {}", &line[..8])).await;
+        }
+        patches
     }
 
     async fn until_the_check_waits(&self) {
@@ -95,11 +108,54 @@ async fn a_kill_during_the_checks_loses_nothing(
     let node = rig.start();
     rig.until_the_check_waits().await;
     kill(node).await;
-    assert!(!rig.kept().contains("cnry"));
+    assert!(!rig.kept().await.contains("cnry"));
 
     let _node = rig.start();
     assert_eq!(rig.attempt_again().await.field("git.changedFiles"), 2);
     assert_eq!(rig.pushed("inner/b.txt").await.as_deref(), Some("b\n"));
+}
+
+#[rstest]
+#[tokio::test]
+async fn a_kill_before_any_checkpoint_loses_nothing(
+    #[values(Tier::Ordinary, Tier::Landlock, Tier::Namespaces)] tier: Tier,
+) {
+    needs!(tier);
+    let model = "echo a >work.txt; cp .env copy.txt; sleep 99";
+    let rig = Rig::on(tier, &job(model, "true")).await.with_flags("--reveal all");
+    let node = rig.start();
+    eventually(|| rig.run_processes().iter().any(|line| line.starts_with("sleep 99"))).await;
+    kill(node).await;
+
+    let _node = rig.start();
+    assert_eq!(rig.attempt_again().await.field("git.changedFiles"), 1);
+    assert_eq!(rig.pushed("work.txt").await.as_deref(), Some("a\n"));
+}
+
+#[tokio::test]
+async fn only_a_node_expires_a_nodes_work_and_never_before_its_time() {
+    let mut rig = Rig::new(&format!("{EDITS}job.plan.push = false")).await;
+    let plain = rig.adapter.start.clone();
+    rig = rig.with_flags("--workspace-max-age 90");
+    rig.work().await;
+    rig.adapter.start = plain;
+
+    for (days, is_kept) in [(20, true), (91, false)] {
+        let then = SystemTime::now() - Duration::from_hours(24 * days);
+        for file in WalkDir::new(rig.root.join("workspaces/fleet-node-kept")) {
+            fs::File::open(file.unwrap().path()).unwrap().set_modified(then).unwrap();
+        }
+        let doctor =
+            "doctor --containment ordinary --workspace-root {workspace_root} --skip-toolchains";
+        rig.command(doctor).await.stdout(contains("ordinary"));
+        assert!(rig.kept().await.contains("work.txt"));
+
+        let polls = rig.calls(RequestKind::Lease);
+        let mut node = rig.start();
+        rig.until_called(RequestKind::Lease, polls + 1).await;
+        node.child.kill().await.unwrap();
+        assert_eq!(rig.kept().await.contains("work.txt"), is_kept);
+    }
 }
 
 #[tokio::test]
@@ -119,7 +175,7 @@ async fn an_outage_past_the_lease_during_the_checks_loses_nothing() {
     rig.platform_state().longest_lease = Duration::from_secs(16);
     rig.faults().add(RequestKind::JobHeartbeat, 99, Effect::Status(503));
     assert!(!rig.work().await[0].success);
-    assert!(rig.kept().contains("work.txt"));
+    assert!(rig.kept().await.contains("work.txt"));
 }
 
 #[rstest]
@@ -139,7 +195,7 @@ async fn setups_server_stands_still_for_the_checkpoint_and_then_goes_on(
         rig.run_processes().iter().any(has_answered) || rig.calls(RequestKind::Complete) > 0
     })
     .await;
-    assert!(rig.kept().contains("work.txt") && rig.calls(RequestKind::Complete) == 0);
+    assert!(rig.kept().await.contains("work.txt") && rig.calls(RequestKind::Complete) == 0);
 }
 
 #[rstest]
@@ -189,9 +245,9 @@ async fn kept_work_meets_an_edit(#[case] theirs: &str, #[case] expected: &str) {
     assert_eq!(rig.pushed("lines.txt").await, Some(lines(expected)));
     // What is in conflict stays, and the result says where.
     let stays = !expected.contains("ours");
-    assert_eq!(rig.kept().contains("+ours"), stays);
+    assert_eq!(rig.kept().await.contains("+ours"), stays);
     assert_eq!(result.field("notes").to_string().contains("lines.txt"), stays, "{result}");
-    assert!(!rig.kept().contains("new20"));
+    assert!(!rig.kept().await.contains("new20"));
 }
 
 #[rstest]
@@ -201,7 +257,7 @@ async fn kept_work_meets_an_edit(#[case] theirs: &str, #[case] expected: &str) {
 async fn what_a_check_spoils_is_still_kept(#[case] check: &str) {
     let rig = Rig::new(&job("echo ours >work.txt; echo b >other.txt", check)).await;
     let result = rig.work().await.remove(0);
-    assert!(rig.kept().contains("+ours") && !rig.kept().contains("cnry"));
+    assert!(rig.kept().await.contains("+ours") && !rig.kept().await.contains("cnry"));
     assert!(result.field("notes").to_string().contains("kept show"), "{result}");
 }
 

@@ -9,6 +9,7 @@ mod kept;
 mod lease;
 mod objects;
 mod policy;
+mod refusals;
 mod review;
 mod sweep;
 mod work;

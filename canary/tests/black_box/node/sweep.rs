@@ -1,6 +1,8 @@
 //! Records every request of an honest job, and then has each kind of fault befall each in turn.
 //! Setup and the check make a request too, which stands for their phase.
 //!
+//! It also starts the job with ever more room on the disk, so that each write in turn finds it full.
+//!
 //! `cargo test` plays a seeded few of the quick combinations, and `ci/faults` all.
 
 use std::{fs, panic::AssertUnwindSafe, path::PathBuf, time::Duration};
@@ -8,6 +10,7 @@ use std::{fs, panic::AssertUnwindSafe, path::PathBuf, time::Duration};
 use fleet_canary::{
     catalogue::Tier,
     evidence::PRIMARY,
+    orders::StepStatus,
     subject::NodeProcess,
     world::{
         Effect,
@@ -23,13 +26,17 @@ const SEEDED_PART: usize = 14;
 /// Most of them wait, for a time-out or a pause.
 const AT_A_TIME: usize = 7;
 const DISK_BYTES: usize = 24_000_000;
+const BLOCK_BYTES: u64 = 4096;
+/// With this many blocks, the whole job fits.
+const ENOUGH_BLOCKS: u64 = 180;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Fault {
     Passing(Effect),
     /// `kill -9`, before or after the request takes effect.
     Kill(Effect),
-    FullDisk,
+    /// The disk fills up, but for this many blocks.
+    FullDisk(u64),
 }
 
 const FAULTS: [Fault; 9] = [
@@ -41,7 +48,7 @@ const FAULTS: [Fault; 9] = [
     Fault::Passing(Effect::Hang),
     Fault::Kill(Effect::Hang),
     Fault::Kill(Effect::HangAfterwards),
-    Fault::FullDisk,
+    Fault::FullDisk(0),
 ];
 
 #[derive(Clone, Debug)]
@@ -82,6 +89,9 @@ async fn all_trials() -> Vec<Trial> {
         let is_after_the_model = at > last_of_the_model;
         let trial = |fault| Trial { request: request.clone(), nth, fault, is_after_the_model };
         trials.extend(FAULTS.map(trial));
+        if request.ends_with("/lease") {
+            trials.extend((1..=ENOUGH_BLOCKS).map(Fault::FullDisk).map(trial));
+        }
     }
     trials
 }
@@ -96,7 +106,7 @@ impl Trial {
         let mut rig = rig().await;
         let effect = match self.fault {
             Fault::Passing(effect) | Fault::Kill(effect) => effect,
-            Fault::FullDisk => {
+            Fault::FullDisk(_) => {
                 rig = rig.wrapped_in(&format!("--size {DISK_BYTES} --tmpfs {{workspace_root}}"));
                 Effect::Hang
             }
@@ -108,12 +118,23 @@ impl Trial {
         let unrevokable = self.tokens_beyond_the_node(&rig);
 
         let node = self.see_the_first_attempt_out(&rig, node).await;
-        let workspaces = if self.fault == Fault::FullDisk {
+        let workspaces = if matches!(self.fault, Fault::FullDisk(_)) {
             workspaces_of(&rig, &node)
         } else {
             rig.root.join("workspaces")
         };
-        rig.requeue(&if self.is_after_the_model { String::new() } else { work() });
+        let has_written = || {
+            rig.platform_state().jobs[0]
+                .reports
+                .get(1)
+                .is_some_and(|step| step.status == StepStatus::Done)
+        };
+        let is_short_of_room = matches!(self.fault, Fault::FullDisk(1..));
+        rig.requeue(&if self.is_after_the_model || (is_short_of_room && has_written()) {
+            String::new()
+        } else {
+            work()
+        });
         let result = rig.results().await.remove(0);
 
         assert_eq!(result.text("status"), "succeeded", "{result}");
@@ -151,11 +172,14 @@ impl Trial {
                 tokio::time::timeout(Duration::from_secs(30), none_left).await.unwrap();
                 return rig.start();
             }
-            Fault::FullDisk => {
+            Fault::FullDisk(blocks) => {
                 let junk = workspaces_of(rig, &node).join("junk");
                 fs::write(&junk, vec![1; 2 * DISK_BYTES]).unwrap_err();
+                let file = fs::File::options().write(true).open(&junk).unwrap();
+                file.set_len(file.metadata().unwrap().len() - blocks * BLOCK_BYTES).unwrap();
                 rig.faults().release();
-                rig.results().await;
+                let result = rig.results().await.remove(0);
+                assert!(blocks < ENOUGH_BLOCKS || result.field("git.pushed") == true, "{result}");
                 fs::remove_file(junk).unwrap();
             }
             // The node never learns of that job, and its lease lapses.
@@ -189,7 +213,7 @@ async fn play(trials: &[Trial]) {
     });
     let outcomes: Vec<_> = outcomes.buffer_unordered(AT_A_TIME).collect().await;
     assert_eq!(outcomes.iter().flatten().count(), 0, "of {}", trials.len());
-    println!("{} faults at {} requests", trials.len(), trials.len() / FAULTS.len());
+    println!("{} faults", trials.len());
 }
 
 #[tokio::test(flavor = "multi_thread")]

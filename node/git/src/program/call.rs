@@ -18,7 +18,9 @@ use tokio::{
 use super::ConfigEntry;
 use crate::{Error, Result};
 
-const TIMEOUT: Duration = Duration::from_mins(30);
+pub const TIMEOUT: Duration = Duration::from_mins(30);
+/// A list of about two million files. A few crafted trees can list without end.
+pub const MAX_OUTPUT_BYTES: u64 = 256 * 1024 * 1024;
 const READ_BUFFER_BYTES: usize = 64 * 1024;
 
 /// These are given on the command line, where they overrule even the owner's config.
@@ -123,12 +125,22 @@ impl Call {
 
     /// Runs the command, and returns all that it printed.
     pub async fn output(self) -> Result<Vec<u8>> {
-        self.stream(|mut stdout| async move {
+        self.stream(|stdout| async move {
             let mut output = Vec::new();
-            stdout.read_to_end(&mut output).await?;
-            Ok(output)
+            match stdout.take(MAX_OUTPUT_BYTES).read_to_end(&mut output).await? as u64 {
+                MAX_OUTPUT_BYTES => Err(Error::UnreadableOutput("output, which is over 256 MiB")),
+                _ => Ok(output),
+            }
         })
         .await
+    }
+
+    /// Like [`output`](Self::output), for a search that exits with 1 if it finds nothing.
+    pub async fn findings(self) -> Result<Vec<u8>> {
+        match self.output().await {
+            Err(Error::GitFailed { code: Some(1), .. }) => Ok(Vec::new()),
+            other => other,
+        }
     }
 
     /// Like [`output`](Self::output), but writes to a new file, for an output too large to hold in
@@ -166,9 +178,13 @@ impl Call {
             return Err(Error::GitTimedOut { command: name });
         };
 
-        if !status?.success() {
+        // Git is broken off if its output cannot be taken, and then that is the cause.
+        let status = status?;
+        if !status.success()
+            && (value.is_ok() || !complaints.raw().is_empty() && status.code().is_some())
+        {
             let stderr = String::from_utf8_lossy(complaints.raw()).trim().to_owned();
-            return Err(Error::GitFailed { command: name, stderr });
+            return Err(Error::GitFailed { command: name, stderr, code: status.code() });
         }
         value
     }

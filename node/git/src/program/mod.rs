@@ -16,13 +16,20 @@ use uuid::Uuid;
 
 use crate::{Error, Result};
 
-pub use call::Call;
+pub use call::{Call, MAX_OUTPUT_BYTES, TIMEOUT};
 pub use programs::{LIST_PROGRAMS, programs_off};
 
 /// The first Git version to support `GIT_CONFIG_GLOBAL`, and to ignore a `.gitattributes` that is a
 /// link.
 const MIN_VERSION: [u32; 2] = [2, 32];
 const SHA1_HEX_DIGITS: usize = 40;
+const SHA256_HEX_DIGITS: usize = 64;
+
+/// With these, Git's memory does not grow with the size of a file or a pack.
+const IN_PIECES: [&str; 2] = ["core.packedGitWindowSize=8m", "core.packedGitLimit=24m"];
+const STREAM_LARGE_FILES: &str = "core.bigFileThreshold=8m";
+/// Files that are streamed go into one pack. Each of the others takes a block and an inode.
+const STREAM_ALL_FILES: &str = "core.bigFileThreshold=0";
 
 /// The owner's variables that a push needs to get through a corporate network.
 const NETWORK_VARIABLES: &[&str] = &[
@@ -37,6 +44,8 @@ const NETWORK_VARIABLES: &[&str] = &[
     "CURL_CA_BUNDLE",
     "SystemRoot",
 ];
+/// The variables without which Git may not start.
+const TO_START: [&str; 2] = ["PATH", "SystemRoot"];
 /// The owner's Git settings that a push needs to get through a corporate network.
 const NETWORK_SETTINGS: &[&str] = &[
     "http.proxy",
@@ -62,7 +71,7 @@ const REPOSITORY_VARIABLES: &[&str] = &[
 ];
 
 /// The variables that make Git ignore all configuration outside its Git directory.
-pub const NO_OTHER_CONFIG: [(&str, &str); 4] = [
+const NO_OTHER_CONFIG: [(&str, &str); 4] = [
     ("GIT_CONFIG_GLOBAL", "/dev/null"),
     ("GIT_CONFIG_NOSYSTEM", "1"),
     ("GIT_ATTR_NOSYSTEM", "1"),
@@ -79,6 +88,7 @@ pub struct Git {
     pub network_settings: Vec<ConfigEntry>,
     /// Switches off the hooks that the owner's own config defines.
     owners_hooks_off: Vec<ConfigEntry>,
+    streaming: &'static str,
 }
 
 /// One entry of Git's configuration.
@@ -106,13 +116,7 @@ impl Git {
         let program = found.ok_or(Error::NoGit)?;
         let mut sealed_env = variables(NETWORK_VARIABLES);
         sealed_env.push(("PATH".into(), search_path));
-        let mut git = Self {
-            program,
-            version: String::new(),
-            sealed_env,
-            network_settings: Vec::new(),
-            owners_hooks_off: Vec::new(),
-        };
+        let mut git = Self::at(program, sealed_env);
 
         // A Git directory that does not exist keeps Git from looking for a repository around it.
         let nowhere = env::temp_dir().join(Uuid::new_v4().to_string());
@@ -124,6 +128,30 @@ impl Git {
         (git.network_settings, git.owners_hooks_off) = (network?, hooks);
         git.owners_hooks_off.retain(|entry| entry.key.starts_with("hook."));
         Ok(git)
+    }
+
+    /// The Git of a process that was given [`variables_to_start`](Self::variables_to_start).
+    pub(crate) fn for_staging(program: &Path, is_short_of_room: bool) -> Self {
+        let variables =
+            TO_START.iter().filter_map(|name| Some((name.to_string(), env::var(name).ok()?)));
+        let streaming = if is_short_of_room { STREAM_ALL_FILES } else { STREAM_LARGE_FILES };
+        Self { streaming, ..Self::at(program.to_owned(), variables.collect()) }
+    }
+
+    pub(crate) fn variables_to_start(&self) -> impl Iterator<Item = (String, String)> {
+        let is_needed = |name: &str| TO_START.iter().any(|it| it.eq_ignore_ascii_case(name));
+        self.sealed_env.iter().filter(move |(name, _)| is_needed(name)).cloned()
+    }
+
+    fn at(program: PathBuf, sealed_env: Vec<(String, String)>) -> Self {
+        Self {
+            program,
+            version: String::new(),
+            sealed_env,
+            network_settings: Vec::new(),
+            owners_hooks_off: Vec::new(),
+            streaming: STREAM_LARGE_FILES,
+        }
     }
 
     /// A call with the owner's config and credentials. Only for fetching, before the run starts.
@@ -150,6 +178,9 @@ impl Git {
         let mut command = Command::new(&self.program);
         command.env_clear().envs(self.sealed_env.iter().cloned());
         command.envs(NO_OTHER_CONFIG);
+        for setting in IN_PIECES.into_iter().chain([self.streaming]) {
+            command.args(["-c", setting]);
+        }
         Call::new(command, git_dir, args)
     }
 
@@ -187,16 +218,44 @@ fn with_home_resolved(value: &str) -> String {
     }
 }
 
+/// The hash that a repository names its objects by.
+#[derive(Clone, Copy, PartialEq)]
+pub enum ObjectFormat {
+    Sha1,
+    Sha256,
+}
+
+impl ObjectFormat {
+    pub fn of(id: &str) -> Self {
+        if id.len() == SHA256_HEX_DIGITS { Self::Sha256 } else { Self::Sha1 }
+    }
+
+    /// `text` is a bundle's heading, or Git's complaint that a forge has the other format.
+    pub fn named_in(text: &str) -> Self {
+        let names_sha256 =
+            ["object-format=sha256", "server sha256"].iter().any(|it| text.contains(it));
+        if names_sha256 { Self::Sha256 } else { Self::Sha1 }
+    }
+}
+
 /// Lays out a Git directory, with each of `files` that has any content. `git init` would cost a
 /// process, and copy the owner's template hooks.
-pub fn make_git_dir(path: &Path, files: &[(&str, &[u8])]) -> std::io::Result<()> {
+pub fn make_git_dir(
+    path: &Path,
+    format: ObjectFormat,
+    files: &[(&str, &[u8])],
+) -> std::io::Result<()> {
     for dir in ["objects", "refs"] {
         fs::create_dir_all(path.join(dir))?;
     }
 
     let modes =
         if cfg!(windows) { "filemode = false\nsymlinks = false" } else { "filemode = true" };
-    let config = format!("[core]\nrepositoryformatversion = 0\n{modes}\n");
+    let version = match format {
+        ObjectFormat::Sha1 => "0",
+        ObjectFormat::Sha256 => "1\n[extensions]\nobjectformat = sha256",
+    };
+    let config = format!("[core]\n{modes}\nrepositoryformatversion = {version}\n");
     let skeleton = [("HEAD", &b"ref: refs/heads/unborn\n"[..]), ("config", config.as_bytes())];
 
     for (name, content) in skeleton.iter().chain(files) {
@@ -218,7 +277,8 @@ impl ObjectId {
     /// Reads an id as Git prints it.
     pub fn parse(text: &[u8]) -> Result<Self> {
         let text = text.trim_ascii();
-        let is_id = text.len() == SHA1_HEX_DIGITS && text.iter().all(u8::is_ascii_hexdigit);
+        let is_id = [SHA1_HEX_DIGITS, SHA256_HEX_DIGITS].contains(&text.len())
+            && text.iter().all(u8::is_ascii_hexdigit);
         is_id.then(|| Self(String::from_utf8_lossy(text).into_owned())).ok_or(Error::NotAnObjectId)
     }
 

@@ -103,12 +103,15 @@ mod tests {
     #[case("cannot lock ref 'refs/heads/a/1': 'refs/heads/a' exists; cannot create", "refused")]
     #[case("write error: No space left on device", "neither")]
     fn what_gits_words_mean(#[case] words: &'static str, #[case] expected: &str) {
-        let meaning =
-            match classified(Error::GitFailed { command: "push".into(), stderr: words.into() }) {
-                Error::ForgeUnavailable(_) => "passing",
-                Error::ForgeRefused(_) => "refused",
-                _ => "neither",
-            };
+        let meaning = match classified(Error::GitFailed {
+            command: "push".into(),
+            stderr: words.into(),
+            code: None,
+        }) {
+            Error::ForgeUnavailable(_) => "passing",
+            Error::ForgeRefused(_) => "refused",
+            _ => "neither",
+        };
         assert_eq!(meaning, expected);
     }
 }

@@ -3,7 +3,7 @@
 use fleet_secrets::{Clean, with_ci_left_on};
 
 use super::{scan::Scanned, snapshot::Snapshot};
-use crate::{Result, program::ObjectId};
+use crate::{Result, history::Heading, program::ObjectId};
 
 /// A commit of scanned work, which so far only the node has.
 pub struct Commit<'a> {
@@ -21,16 +21,10 @@ impl<'a> Commit<'a> {
             return Ok(Self { work, id: parent.clone() });
         }
 
-        let tree = ObjectId::parse(&work.call(["write-tree"]).output().await?)?;
-        let parents = work.parents().flat_map(|parent| ["-p", parent.as_str()]);
-        let commit = work
-            .call(["commit-tree", tree.as_str()].into_iter().chain(parents))
-            .env("GIT_AUTHOR_NAME", &byline.author.name)
-            .env("GIT_AUTHOR_EMAIL", &byline.author.email)
-            .env("GIT_COMMITTER_NAME", &byline.committer.name)
-            .env("GIT_COMMITTER_EMAIL", &byline.committer.email)
-            .input(message);
-        Ok(Self { work, id: ObjectId::parse(&commit.output().await?)? })
+        let Byline { author, committer, .. } = byline;
+        let heading =
+            Heading { parents: work.parents().collect(), author, committer, message: &message };
+        Ok(Self { work, id: work.history().commit(heading, &work.changes).await? })
     }
 
     pub fn id(&self) -> &ObjectId {

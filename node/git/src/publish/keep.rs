@@ -1,24 +1,27 @@
 //! Keeps scanned work for the task's next attempt, without losing what was kept before.
 
-use std::{collections::HashSet, fs, path::PathBuf};
+use std::collections::HashSet;
 
-use super::{change::Change, notes::listed, snapshot::Snapshot};
-use crate::{
-    Result,
-    workspace::{KeptMerge, Ledger, PatchFile},
-};
+use super::snapshot::Snapshot;
+use crate::{Checkout, Notes, Result, change::Change, kept::KeptMerge, listed, listing::GitPath};
 
 /// What this attempt has kept of one checkout so far.
 #[derive(Default)]
 pub struct Checkpoint {
-    /// The task's patch holds the changes to these paths, one after another. If there are none, any
-    /// patch is an earlier attempt's.
-    paths: Vec<Vec<u8>>,
-    /// A sentence for each patch that was shelved.
-    pub(super) shelved: Vec<String>,
+    /// The paths whose kept changes must be shelved if a snapshot lacks them.
+    guarded: Vec<GitPath>,
+    /// The last snapshot could not be kept.
+    pub has_failed: bool,
+    /// A sentence for each time that changes were shelved.
+    shelved: Vec<String>,
 }
 
 impl Checkpoint {
+    /// For a run that was cut off, and so may not have meant to undo the work that it started with.
+    pub fn after_a_crash(checkout: &Checkout) -> Self {
+        Self { guarded: checkout.restored.clone(), ..Self::default() }
+    }
+
     fn note(&mut self, what: &str, id: &str) {
         let note = format!("{what}; see `fleet-node kept show {id}`");
         if !self.shelved.contains(&note) {
@@ -28,107 +31,58 @@ impl Checkpoint {
 }
 
 impl Snapshot<'_> {
-    /// Saves the changes in place of what was kept before, and brings `kept` up to date. Only for a
-    /// snapshot whose changes have been scanned.
-    pub(super) async fn keep(&self, kept: &mut Checkpoint) -> Result<()> {
-        let is_partial = self.unrecorded.is_some();
-        let would_replace = self.checkout.is_restored || !kept.paths.is_empty();
-        if self.is_unfinished || (is_partial && would_replace) {
-            return self.shelve_whole(kept).await;
-        }
-
-        let paths: Vec<_> = self.changes.iter().map(|change| change.path.clone()).collect();
-        self.shelve_what_is_gone(kept, &paths).await?;
-        if !paths.is_empty() {
-            self.install().await?;
-        } else if !is_partial {
-            // The run has undone the kept work, which must not come back.
-            PatchFile::remove(&self.checkout.kept_patch)?;
-        }
-        kept.paths = paths;
-        Ok(())
+    /// Saves the changes in place of what was kept before. Only for changes that have been scanned.
+    pub(super) async fn keep(&self, checkpoint: &mut Checkpoint, notes: &mut Notes) {
+        let kept = self.try_to_keep(checkpoint).await;
+        checkpoint.has_failed = kept.is_err();
+        notes.name("the work cannot be kept", kept.err());
+        notes.0.extend_from_slice(&checkpoint.shelved);
     }
 
-    /// For changes that the next attempt must not start from.
-    async fn shelve_whole(&self, kept: &mut Checkpoint) -> Result<()> {
-        let text = fs::read(self.write_patch().await?)?;
-        let patch = &self.checkout.kept_patch;
-        if !text.is_empty() && fs::read(patch).ok().as_ref() != Some(&text) {
-            let id = PatchFile::shelve_beside(patch, &text)?;
-            kept.note("the files as the run left them are shelved", &id);
+    async fn try_to_keep(&self, checkpoint: &mut Checkpoint) -> Result<()> {
+        let entry = &self.checkout.kept;
+        let has_other_work = !self.checkout.restored.is_empty() || !checkpoint.guarded.is_empty();
+        let would_spoil = self.staged.unrecorded.is_some() && has_other_work;
+        if would_spoil || self.staged.unfinished.is_some() || !entry.is_claimed() {
+            if let Some(id) = entry.shelve(self.history(), &self.changes).await? {
+                checkpoint.note("the files as the run left them are shelved", &id);
+            }
+            return Ok(());
         }
+
+        self.shelve_what_is_gone(checkpoint).await?;
+        entry.replace(self.history(), &self.changes, self.whole_merge()).await?;
+        checkpoint.guarded = self.changes.iter().map(|change| change.path.clone()).collect();
         Ok(())
     }
 
     /// The model may undo an earlier attempt's work on purpose, so of that only what the node has
     /// withheld is shelved.
-    async fn shelve_what_is_gone(&self, kept: &mut Checkpoint, now: &[Vec<u8>]) -> Result<()> {
-        let (cause, before, gone): (_, _, HashSet<_>) = if !kept.paths.is_empty() {
-            let now: HashSet<_> = now.iter().collect();
-            let gone = kept.paths.iter().filter(|path| !now.contains(path)).cloned().collect();
-            ("a step or a check undid or spoiled the model's changes to", kept.paths.clone(), gone)
-        } else if !self.withheld.is_empty() && self.checkout.kept_patch.exists() {
-            let cause = "this attempt cannot push an earlier one's changes to";
-            (cause, self.paths_in_the_kept_patch().await?, self.withheld.clone())
+    async fn shelve_what_is_gone(&self, checkpoint: &mut Checkpoint) -> Result<()> {
+        let (cause, mut gone): (_, HashSet<_>) = if checkpoint.guarded.is_empty() {
+            let withheld = self.checkout.restored.iter().filter(|it| self.withheld.contains(*it));
+            ("this attempt cannot push an earlier one's changes to", withheld.collect())
         } else {
-            return Ok(());
+            ("the run undid or spoiled the kept changes to", checkpoint.guarded.iter().collect())
         };
-        if !before.iter().any(|path| gone.contains(path)) {
+        self.changes.iter().for_each(|change| _ = gone.remove(&change.path));
+        if gone.is_empty() {
             return Ok(());
         }
 
-        let patch = PatchFile::read(&self.checkout.kept_patch)?;
-        let (paths, parts): (Vec<_>, Vec<_>) = (before.iter().zip(&patch.parts))
-            .filter(|(path, _)| gone.contains(*path))
-            .map(|(path, part)| (String::from_utf8_lossy(path), part.clone()))
-            .unzip();
-        kept.note(&format!("{cause} {}", listed(paths)), &patch.shelve(&parts)?);
+        let entry = &self.checkout.kept;
+        let mut changes = entry.changes(self.history(), &self.checkout.parent).await?;
+        changes.retain(|change| gone.contains(&change.path));
+        if let Some(id) = entry.shelve_part(self.history(), &changes).await? {
+            checkpoint.note(&format!("{cause} {}", listed(changes.iter().map(Change::name))), &id);
+        }
         Ok(())
     }
 
-    /// One for each part of the patch. Git lists each as `ADDED<tab>DELETED<tab>PATH`.
-    async fn paths_in_the_kept_patch(&self) -> Result<Vec<Vec<u8>>> {
-        let patch = fs::File::open(&self.checkout.kept_patch)?;
-        let listing = self.call(["apply", "--numstat", "-z"]).input_from(patch).output().await?;
-        let mut paths: Vec<_> = (listing.split(|byte| *byte == 0))
-            .filter_map(|entry| Some(entry.splitn(3, |byte| *byte == b'\t').nth(2)?.to_vec()))
-            .collect();
-        // A file that becomes a link is listed twice.
-        paths.dedup();
-        Ok(paths)
-    }
-
-    /// The patch is moved into place only when it is whole.
-    async fn install(&self) -> Result<()> {
-        let patch = self.write_patch().await?;
-        let edited = self.changes.iter().filter(|change| change.blob.is_some());
-        let ids: String = edited.filter_map(Change::old_blob).map(|id| format!("{id}\n")).collect();
-        if !ids.is_empty() {
-            let pack = self.call(["pack-objects", "--quiet", "--window=0", "--stdout"]).input(ids);
-            pack.output_to(&PatchFile::originals_of(&patch)).await?;
-        }
-        // What is noted of one patch must never come to stand for another, even after a crash.
-        let kept = &self.checkout.kept_patch;
-        Ledger::update(kept, |ledger| {
-            ledger.held = None;
-            ledger.merged = None;
-        })?;
-        PatchFile::install(&patch, kept)?;
-        Ledger::update(kept, |ledger| ledger.merged = self.whole_merge())
-    }
-
     /// A merge that lacks a file would undo the base's change to it, so that one is forgotten.
-    fn whole_merge(&self) -> Option<KeptMerge> {
-        let is_whole = self.withheld.is_empty() && self.unrecorded.is_none();
+    pub(super) fn whole_merge(&self) -> Option<KeptMerge> {
+        let is_whole = self.withheld.is_empty() && self.staged.unrecorded.is_none();
         let merged = self.merged.as_ref().filter(|_| is_whole)?;
         Some(KeptMerge { from: merged.commit.clone(), into: self.checkout.parent.clone() })
-    }
-
-    async fn write_patch(&self) -> Result<PathBuf> {
-        let patch = self.git_dir.join("kept.patch");
-        let output = format!("--output={}", patch.display());
-        let diff = ["diff-index", "--cached", "--binary", &output, self.checkout.parent.as_str()];
-        self.call(diff).output().await?;
-        Ok(patch)
     }
 }

@@ -4,24 +4,22 @@
 //! are gone; only a scan makes it [`Scanned`]; only that can become a [`Commit`]; and only a commit
 //! can be pushed.
 
-mod change;
 mod commit;
-mod index;
+mod intake;
 mod keep;
-mod notes;
 mod objects;
 mod push;
+mod refusal;
 mod review;
 mod scan;
 mod snapshot;
 mod transfer;
-mod view;
 
 pub use commit::{Byline, Commit, Identity};
+pub use intake::Intake;
 pub use keep::Checkpoint;
-pub use notes::{Notes, listed};
 pub use push::PushToken;
 pub use review::{Held, Review, Rule, Sensitive, SensitiveKind};
 pub use scan::Scanned;
 pub use snapshot::Snapshot;
-pub use view::RunsView;
+pub use transfer::{WaitingBranch, free_name, in_the_way_of};

@@ -22,7 +22,7 @@ pub(super) type Objects = BufReader<ChildStdout>;
 
 pub(super) fn batch<'a>(snapshot: &Snapshot, ids: impl Iterator<Item = &'a ObjectId>) -> Call {
     let ids: String = ids.map(|id| format!("{id}\n")).collect();
-    snapshot.call(["cat-file", "--batch", "--buffer"]).input(ids)
+    snapshot.history().call(["cat-file", "--batch", "--buffer"]).input(ids)
 }
 
 /// An object comes as a line `ID TYPE SIZE`, its content, and a newline. `take` is given those last

@@ -3,7 +3,7 @@
 use base64::prelude::*;
 use secrecy::{ExposeSecret, SecretString};
 
-use super::{commit::Commit, notes::listed};
+use super::commit::Commit;
 use crate::{Error, Result, program::ConfigEntry};
 
 /// Once the base has moved, Git knows of no commit that the forge has, and sends every file. Asking
@@ -41,18 +41,15 @@ impl PushToken {
 
         let refspec = format!("{}:refs/heads/{}", commit.id(), repository.branch);
         let pushed = work
-            .git
-            .sealed(&work.git_dir, ["push", "--quiet", "--", url, &refspec])
+            .history()
+            .call(["push", "--quiet", "--", url, &refspec])
             .hidden_settings(&settings)
             .over_the_network()
             .await;
 
-        let workflows = work.changed_workflows();
         match pushed {
-            Err(error) if !workflows.is_empty() && is_about_workflows(&error.to_string()) => {
-                Err(Error::WorkflowsRefused(listed(workflows)))
-            }
-            pushed => pushed.map(drop),
+            Ok(_) => Ok(()),
+            Err(error) => Err(work.blame(error)?),
         }
     }
 
@@ -60,8 +57,4 @@ impl PushToken {
         let login = format!("{}:{}", self.username, self.secret.expose_secret());
         format!("Authorization: Basic {}", BASE64_STANDARD.encode(login))
     }
-}
-
-fn is_about_workflows(refusal: &str) -> bool {
-    refusal.contains("refusing to allow") && refusal.contains("workflow")
 }

@@ -1,20 +1,18 @@
 //! `publish-scan`: no known credential leaves in a file's content or name.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 
 use fleet_secrets::{Redactor, Scanner};
 
 use super::{
-    index::Mode,
     keep::Checkpoint,
-    notes::{Notes, listed},
     objects::{self, Objects},
     snapshot::Snapshot,
 };
-use crate::{Error, Result, program::ObjectId};
+use crate::{Error, Notes, Result, listed, notes::listed_paths, program::ObjectId};
 
 /// A snapshot that adds no known credential to its repository.
-pub struct Scanned<'a>(Snapshot<'a>);
+pub struct Scanned<'a>(pub(super) Snapshot<'a>);
 
 impl<'a> Scanned<'a> {
     pub fn snapshot(&self) -> &Snapshot<'a> {
@@ -46,29 +44,27 @@ impl<'a> Snapshot<'a> {
     ) -> Result<Scanned<'a>> {
         let leaking = self.leaking_paths(&mut redactor.scanner()).await?;
         let (filtered, filters): (Vec<_>, BTreeSet<_>) =
-            std::mem::take(&mut self.filtered).into_iter().unzip();
-        let in_conflict = std::mem::take(&mut self.in_conflict);
+            std::mem::take(&mut self.staged.filtered).into_iter().unzip();
+        let in_conflict = std::mem::take(&mut self.staged.in_conflict);
 
         let refusal = if !leaking.is_empty() {
-            Some(Error::SecretInWork(named(&leaking)))
+            Some(Error::SecretInWork(listed_paths(&leaking)))
         } else if filters.contains("lfs") && filters.len() == 1 {
-            Some(Error::NeedsLfs(named(&filtered)))
+            Some(Error::NeedsLfs(listed_paths(&filtered)))
         } else if !filters.is_empty() {
-            Some(Error::NeedsFilter { filters: listed(filters), paths: named(&filtered) })
+            Some(Error::NeedsFilter { filters: listed(filters), paths: listed_paths(&filtered) })
         } else if !in_conflict.is_empty() {
-            Some(Error::UnresolvedConflicts(named(&in_conflict)))
+            Some(Error::UnresolvedConflicts(listed_paths(&in_conflict)))
         } else {
-            self.unrecorded.clone().map(Error::WorkIncomplete)
+            self.staged
+                .unfinished
+                .clone()
+                .or(self.staged.unrecorded.clone())
+                .map(Error::WorkIncomplete)
         };
 
-        let at_fault: HashSet<_> = leaking.iter().chain(&filtered).chain(&in_conflict).collect();
-        self.withhold(|change| at_fault.contains(&change.path)).await?;
-        // A file in conflict may be just as the parent has it, and so not among the changes.
-        self.withheld.extend(in_conflict);
-        if let Err(error) = self.keep(checkpoint).await {
-            notes.0.push(format!("the work cannot be kept: {error}"));
-        }
-        notes.0.extend_from_slice(&checkpoint.shelved);
+        self.withhold([leaking, filtered, in_conflict].concat());
+        self.keep(checkpoint, notes).await;
         match refusal {
             Some(refusal) => Err(refusal),
             None => Ok(Scanned(self)),
@@ -80,9 +76,10 @@ impl<'a> Snapshot<'a> {
         let mut written = Vec::new();
         let mut findings = Vec::new();
         for change in &self.changes {
-            let Some(blob) = &change.blob else { continue };
-            if change.is_a_pin() {
-                // A pin has no object here. Its 40 digits are the run's choice, like its path.
+            let Some(entry) = &change.new else { continue };
+            let blob = &entry.id;
+            if entry.is_a_pin() {
+                // A pin has no object here. Its digits are the run's choice, like its path.
                 scanner.feed(&[&change.path, blob.as_str().as_bytes()].concat());
                 findings.push(Finding { path: change.path.clone(), credentials: scanner.finish() });
             } else {
@@ -102,8 +99,8 @@ impl<'a> Snapshot<'a> {
     async fn credentials_in_parents(&self, scanner: &mut Scanner) -> Result<BTreeSet<usize>> {
         let mut credentials = BTreeSet::new();
         for parent in self.parents() {
-            let tree = self.list_tree(parent).await?;
-            let files = tree.iter().filter(|(_, entry)| entry.mode != Mode::Submodule);
+            let tree = self.history().tree(parent).await?;
+            let files = tree.iter().filter(|(_, entry)| !entry.is_a_pin());
             let files: Vec<_> =
                 files.map(|(path, entry)| File { path, blob: entry.id.clone() }).collect();
             let findings = self.search(&files, scanner).await?;
@@ -140,8 +137,4 @@ async fn search_objects(
         }
     }
     Ok(findings)
-}
-
-fn named(paths: &[Vec<u8>]) -> String {
-    listed(paths.iter().map(|path| String::from_utf8_lossy(path)))
 }

@@ -8,16 +8,20 @@ use std::{
 };
 
 use fleet_confine::os;
+use serde::{Deserialize, Serialize};
 
 use super::{
     fetch::{Tips, fetch},
-    object_cache::{ObjectCache, bytes_in},
-    root::RunDir,
+    object_cache::bytes_in,
+    run_dir::RunDir,
     tree,
 };
 use crate::{
-    Conventions, Error, Repository, Result,
-    program::{Git, ObjectId, make_git_dir},
+    Conventions, Entry, Error, Notes, Repository, Result, Root,
+    history::History,
+    listing::GitPath,
+    names::EnvPath,
+    program::{Git, ObjectFormat, ObjectId, make_git_dir},
 };
 
 /// The directory of the primary checkout that holds a link to each mount.
@@ -26,9 +30,10 @@ pub const MOUNTS_DIR: &str = ".mounts";
 const MAX_ATTRIBUTES_BYTES: u64 = 1024 * 1024;
 
 /// One repository's files and history, fetched for one run.
+#[derive(Deserialize, Serialize)]
 pub struct Checkout {
     pub repository: Repository,
-    pub(crate) conventions: &'static Conventions,
+    pub(crate) conventions: Conventions,
     /// The files that the run works on.
     pub root: PathBuf,
     /// The node's own Git directory, with the fetched objects. A confined run can only read those.
@@ -37,29 +42,29 @@ pub struct Checkout {
     pub base: ObjectId,
     /// What the work will be committed on: the task branch if the forge has it, else the base.
     pub parent: ObjectId,
-    /// Where work on this task and repository is kept between attempts. The file may not exist.
-    pub kept_patch: PathBuf,
-    /// Whether the files began with that patch applied.
-    pub is_restored: bool,
-    /// If that patch holds a merge: the commit, made for the run alone, that its branch starts at.
-    pub(super) restored_merge: Option<ObjectId>,
+    /// Where this attempt's work is kept until it has reached its branch.
+    pub kept: Entry,
+    /// The paths at which the files began with an earlier attempt's work.
+    pub(crate) restored: Vec<GitPath>,
+    /// If that work holds a merge: the commit, made for the run alone, that its branch starts at.
+    pub(crate) restored_merge: Option<ObjectId>,
     /// The size of the fetched objects.
     pub fetched_bytes: u64,
-    pub(super) notes: Vec<String>,
+    pub(crate) notes: Notes,
     /// The store's `shallow` file, which lists the commits whose parents were not fetched.
     shallow: Vec<u8>,
     pub(super) has_task_branch: bool,
 }
 
 impl Checkout {
-    /// Fetches `repository` into `dir`, checks it out, and applies `kept_patch` if there is one.
+    /// Fetches `repository` into `dir`, and checks it out with any work that is kept for `task`.
     pub async fn provision(
         git: &Git,
-        cache: &ObjectCache,
+        workspaces: &Root,
         dir: &RunDir,
+        task: &str,
         repository: Repository,
-        kept_patch: PathBuf,
-        conventions: &'static Conventions,
+        conventions: Conventions,
     ) -> Result<Self> {
         let part = match &repository.mount_dir {
             Some(name) => format!("mounts/{name}"),
@@ -68,29 +73,34 @@ impl Checkout {
         let root = dir.fresh(&part)?;
         let store = dir.fresh(&format!("stores/{part}"))?;
 
-        let (Tips { base, task, are_related }, tags) =
-            fetch(git, cache, &store, &repository).await?;
+        let (tips, tags) = fetch(git, &workspaces.objects, &store, &repository).await?;
+        let mut notes = Notes::default();
+        let kept = workspaces.kept.claim(task, &repository, &mut notes).await?;
+        let Tips { base, task, are_related } = tips;
         let mut checkout = Self {
             shallow: fs::read(store.join("shallow")).unwrap_or_default(),
             has_task_branch: task.is_some(),
             parent: task.unwrap_or_else(|| base.clone()),
-            is_restored: false,
+            restored: Vec::new(),
             restored_merge: None,
             fetched_bytes: bytes_in(&store.join("objects/pack")),
-            notes: Vec::new(),
+            notes,
             repository,
             conventions,
             root,
-            store,
+            store: store.clone(),
             base,
-            kept_patch,
+            kept,
         };
 
-        let restored = checkout.restore_kept_work(git).await?;
+        let mut restored = None;
+        if checkout.repository.writable {
+            restored = checkout.restore(History { git, git_dir: &store }).await?;
+        }
         checkout.write_files(git, restored.as_ref().unwrap_or(&checkout.parent)).await?;
         checkout.note_what_is_missing();
         if !are_related {
-            checkout.notes.push(
+            checkout.notes.0.push(
                 "the fetched history has no commit that the branch and its base share".into(),
             );
         }
@@ -111,7 +121,7 @@ impl Checkout {
 
     /// What the model and the owner should know, each starting with the repository's name.
     pub fn notes(&self) -> impl Iterator<Item = String> {
-        self.notes.iter().map(|note| format!("{}: {note}", self.repository.id))
+        self.notes.0.iter().map(|note| format!("{}: {note}", self.repository.id))
     }
 
     /// Whether the repository has older commits than were fetched.
@@ -127,7 +137,21 @@ impl Checkout {
             ("objects/info/alternates", objects.as_os_str().as_encoded_bytes()),
             ("shallow", &self.shallow),
         ];
-        make_git_dir(path, &[&history, more].concat())
+        make_git_dir(path, ObjectFormat::of(self.base.as_str()), &[&history, more].concat())
+    }
+
+    /// Whether `path` is an env file or a mount, which the node put there, in any letter case.
+    pub(crate) fn is_nodes_path(&self, path: &[u8]) -> bool {
+        let is_it = |file: &EnvPath| file.as_bytes().eq_ignore_ascii_case(path);
+        self.is_a_mount(&path.to_ascii_lowercase()) || self.repository.env_files.iter().any(is_it)
+    }
+
+    pub(crate) fn is_env_file(&self, path: &[u8]) -> bool {
+        self.repository.env_files.iter().any(|file| file.as_bytes() == path)
+    }
+
+    pub(crate) fn is_a_mount(&self, path: &[u8]) -> bool {
+        path.split(|byte| *byte == b'/').next() == Some(MOUNTS_DIR.as_bytes())
     }
 
     /// Links each mount at `.mounts/<name>`. The files stay outside, with rights of their own.
@@ -149,7 +173,7 @@ impl Checkout {
 
     /// Whether the files hold an earlier attempt's work, from the task branch or from kept work.
     pub fn has_earlier_work(&self) -> bool {
-        self.has_task_branch || self.is_restored
+        self.has_task_branch || !self.restored.is_empty()
     }
 
     /// Where this checkout links to `mount`.
@@ -167,10 +191,10 @@ impl Checkout {
 
     fn note_what_is_missing(&mut self) {
         if regular_file_size(&self.root.join(".gitmodules")).is_some() {
-            self.notes.push("submodules are not checked out; their pins are kept".into());
+            self.notes.0.push("submodules are not checked out; their pins are kept".into());
         }
         if self.uses_lfs() {
-            self.notes.push(
+            self.notes.0.push(
                 "Git LFS files are pointers here, and changes to them cannot be pushed".into(),
             );
         }

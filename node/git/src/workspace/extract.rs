@@ -15,6 +15,7 @@ pub fn offer(staging: &Path, cached: &Extent) -> io::Result<()> {
     let refs: String = refs.collect();
     make_git_dir(
         staging,
+        cached.format(),
         &[("packed-refs", refs.as_bytes()), ("shallow", cached.shallow.as_bytes())],
     )
 }
@@ -61,5 +62,5 @@ pub fn take_whole(staging: &Path, store: &Path, extent: &Extent) -> Result<()> {
 }
 
 fn lay_out(store: &Path, extent: &Extent) -> io::Result<()> {
-    make_git_dir(store, &[("shallow", extent.shallow.as_bytes())])
+    make_git_dir(store, extent.format(), &[("shallow", extent.shallow.as_bytes())])
 }

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     Error, Repository, Result,
-    program::{ConfigEntry, Git, ObjectId, make_git_dir},
+    program::{ConfigEntry, Git, ObjectFormat, ObjectId, make_git_dir},
 };
 
 /// How many more commits to fetch each time, while two branches have none in common.
@@ -55,8 +55,17 @@ pub async fn fetch(
         }
     }
 
-    make_git_dir(store, &[])?;
-    let tips = Fetcher { git, store, from, is_on_top: false }.fetch_both_branches().await?;
+    let fetch_as = async |format| {
+        make_git_dir(store, format, &[])?;
+        Fetcher { git, store, from, is_on_top: false }.fetch_both_branches().await
+    };
+    // Asking the forge for its format first would delay every fetch.
+    let tips = match fetch_as(ObjectFormat::of(from.url.local_commit().unwrap_or_default())).await {
+        Err(error) if ObjectFormat::named_in(&error.to_string()) == ObjectFormat::Sha256 => {
+            fetch_as(ObjectFormat::Sha256).await?
+        }
+        tips => tips?,
+    };
     let extent = extract::extent_of(git, store, tips.ids()).await?;
     let tags = extent.tags.clone();
     cache.copy_in(url, store, extent).await;

@@ -15,7 +15,8 @@ use std::{
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{ledger::read_json, tree};
+use super::tree;
+use crate::{kept::read_json, program::ObjectFormat};
 
 const FOLDER: &str = "fleet-node-objects";
 const MANIFEST: &str = "manifest.json";
@@ -41,6 +42,12 @@ pub struct Extent {
     pub tags: String,
     /// One line for each commit whose parents are missing.
     pub shallow: String,
+}
+
+impl Extent {
+    pub fn format(&self) -> ObjectFormat {
+        ObjectFormat::of(self.tips.first().map_or("", String::as_str))
+    }
 }
 
 #[derive(Deserialize, Serialize)]

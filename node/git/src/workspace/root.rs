@@ -8,13 +8,13 @@ use std::{
 use fleet_confine::os;
 use uuid::Uuid;
 
-use super::{
-    kept::{FOLDER, KeptWork},
-    object_cache::ObjectCache,
-    reserve::Reserve,
-    tree,
-};
-use crate::{Error, Expiry, Result};
+use super::{Abandoned, RunDir, object_cache::ObjectCache, tree};
+use crate::{Error, Expiry, Keeper, KeptWork, Result, kept::FOLDER};
+
+/// Holds the runs of the node.
+const NODES_RUNS: &str = "fleet-node-runs";
+/// Holds a directory of runs for each other process.
+const LOCAL_PARTS: &str = "fleet-node-local";
 
 /// A run's directory has a short name, because every path in its checkouts starts with it.
 const RUN_NAME_LENGTH: usize = 12;
@@ -31,7 +31,7 @@ pub struct Root {
 }
 
 impl Root {
-    /// Takes the lock, and removes what a crash left behind, env files included.
+    /// Takes the lock, and removes what a crash left behind, unless that holds work to recover.
     pub fn open(path: &Path, expiry: Expiry) -> Result<Self> {
         Self::lock_and_clear(path, expiry)
             .map_err(|cause| Error::UnusableRoot { path: path.to_owned(), cause })
@@ -42,6 +42,14 @@ impl Root {
     pub fn share(path: &Path, expiry: Expiry) -> Result<Self> {
         Self::lock_a_part(path, expiry)
             .map_err(|cause| Error::UnusableRoot { path: path.to_owned(), cause })
+    }
+
+    /// The runs below the root at `path` whose process has died with their work not yet kept.
+    pub fn abandoned_runs(path: &Path) -> impl Iterator<Item = Abandoned> {
+        let parts = dunce::canonicalize(path).into_iter().flat_map(|path| {
+            paths_in(&path.join(LOCAL_PARTS)).into_iter().chain([path.join(NODES_RUNS)])
+        });
+        parts.flat_map(|part| paths_in(&part)).filter_map(|dir| RunDir(dir).if_abandoned())
     }
 
     /// Whether `path` is among the files of a run, the kept work or the cached objects.
@@ -59,16 +67,16 @@ impl Root {
         let lock = fs::File::create(path.join("fleet-node.lock"))?;
         lock.try_lock().map_err(|_| io::Error::other("another node is using it"))?;
 
-        let runs = path.join("fleet-node-runs");
-        tree::remove(&runs)?;
-        Self::with(&path, runs, lock, expiry)
+        let runs = path.join(NODES_RUNS);
+        clear(&runs)?;
+        Self::with(&path, runs, lock, Keeper::Node, expiry)
     }
 
     /// Each process has its own directory, and holds the lock file of the same name. A free lock
     /// means that its process has ended, so that directory can be removed.
     fn lock_a_part(path: &Path, expiry: Expiry) -> io::Result<Self> {
         let path = create(path)?;
-        let parts = path.join("fleet-node-local");
+        let parts = path.join(LOCAL_PARTS);
         os::create_private_dir(&parts)?;
 
         // This keeps another process from finding a new lock free, just before it is taken.
@@ -82,14 +90,19 @@ impl Root {
         let runs = parts.join(random_name(LOCAL_NAME_LENGTH));
         let lock = fs::File::create_new(runs.with_extension("lock"))?;
         lock.lock()?;
-        Self::with(&path, runs, lock, expiry)
+        Self::with(&path, runs, lock, Keeper::Run, expiry)
     }
 
-    fn with(root: &Path, runs: PathBuf, lock: fs::File, expiry: Expiry) -> io::Result<Self> {
-        let kept = root.join(FOLDER);
+    fn with(
+        root: &Path,
+        runs: PathBuf,
+        lock: fs::File,
+        keeper: Keeper,
+        expiry: Expiry,
+    ) -> io::Result<Self> {
         os::create_private_dir(&runs)?;
-        os::create_private_dir(&kept)?;
-        let kept = KeptWork::new(kept, expiry);
+        os::create_private_dir(&root.join(FOLDER))?;
+        let kept = KeptWork::below(root, keeper, expiry);
         let objects = ObjectCache::below(root, kept.max_age());
         Ok(Self { runs, kept, objects, _lock: lock })
     }
@@ -109,47 +122,23 @@ fn remove_if_abandoned(lock: &Path) -> io::Result<()> {
         return Ok(());
     }
     fs::File::open(lock)?.try_lock()?;
-    tree::remove(&lock.with_extension(""))?;
-    fs::remove_file(lock)
+    if clear(&lock.with_extension(""))? { fs::remove_file(lock) } else { Ok(()) }
+}
+
+/// Removes a directory of runs, and returns whether all of it has gone.
+fn clear(runs: &Path) -> io::Result<bool> {
+    let (waiting, others): (Vec<_>, Vec<_>) =
+        paths_in(runs).into_iter().map(RunDir).partition(RunDir::awaits_recovery);
+    if waiting.is_empty() {
+        return tree::remove(runs).map(|()| true);
+    }
+    others.iter().try_for_each(|run| tree::remove(run.path())).map(|()| false)
+}
+
+fn paths_in(dir: &Path) -> Vec<PathBuf> {
+    fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
 }
 
 fn random_name(length: usize) -> String {
     Uuid::new_v4().simple().to_string()[..length].to_owned()
-}
-
-/// Everything that belongs to one run. A confined run can write inside some of its parts, but
-/// cannot rename or replace any of them.
-pub struct RunDir(PathBuf);
-
-impl RunDir {
-    /// Makes the directory `part` anew, whatever an unconfined run may have put in its place.
-    /// `part` is a relative path with `/` between its names, on every system.
-    pub fn fresh(&self, part: &str) -> Result<PathBuf> {
-        let mut path = self.0.clone();
-        path.extend(part.split('/'));
-
-        tree::remove(&path)
-            .and_then(|()| os::create_private_dir(&path))
-            .map_err(|cause| Error::NoRunDirectory { part: part.to_owned(), cause })?;
-        Ok(path)
-    }
-
-    /// A new directory with a random name, which not even an unconfined run could have prepared for.
-    pub fn unguessable(&self) -> Result<PathBuf> {
-        self.fresh(&Uuid::new_v4().simple().to_string())
-    }
-
-    pub fn reserve(&self) -> Reserve {
-        Reserve::on(&self.0)
-    }
-
-    /// Removes one part, if it is there.
-    pub async fn remove_part(&self, part: &str) -> io::Result<()> {
-        tree::remove_async(&self.0.join(part)).await
-    }
-
-    /// Removes all of the run's files.
-    pub async fn remove(&self) -> io::Result<()> {
-        tree::remove_async(&self.0).await
-    }
 }

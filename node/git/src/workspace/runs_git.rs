@@ -2,7 +2,10 @@
 
 use std::{fs, io, path::Path};
 
-use super::checkout::{Checkout, MOUNTS_DIR};
+use super::{
+    checkout::{Checkout, MOUNTS_DIR},
+    tree,
+};
 use crate::{Conventions, Repository};
 
 impl Checkout {
@@ -24,7 +27,7 @@ impl Checkout {
             ],
         )?;
 
-        let Conventions { author_name, author_email, .. } = self.conventions;
+        let Conventions { author_name, author_email, .. } = &self.conventions;
         let identity = format!("[user]\nname = {author_name}\nemail = {author_email}\n");
         let origin = match url.local_commit() {
             // An unconfined run's `git push` would go straight into the owner's repository.
@@ -63,11 +66,7 @@ impl Checkout {
         refs
     }
 
-    /// Git trusts an index's entry only if the index is newer than that file. A copy with a later time
-    /// would have it trust an entry for a file that changed in the same instant, so the time is kept.
-    pub fn copy_index_to(&self, path: &Path) -> io::Result<()> {
-        fs::copy(self.index(), path)?;
-        let copy = fs::File::options().write(true).open(path)?;
-        copy.set_modified(self.index().metadata()?.modified()?)
+    pub(crate) fn copy_index_to(&self, path: &Path) -> io::Result<()> {
+        tree::write_as_of(path, &fs::read(self.index())?, &self.index())
     }
 }

@@ -4,7 +4,7 @@
 
 use std::{
     fs,
-    io::{self, ErrorKind},
+    io::{self, ErrorKind, Write},
     path::{Path, PathBuf},
 };
 
@@ -15,9 +15,6 @@ use crate::{Error, Result};
 
 /// Well under every system's limit on a path.
 const LONG_PATH_BYTES: usize = 1024;
-/// In a directory with a longer path than this, a file's path may exceed the system's limit.
-const DEEPEST_DIRECTORY_BYTES: usize = if cfg!(windows) { 32_000 } else { 3_800 };
-const MAX_GIT_FILE_BYTES: u64 = 8 * 1024;
 
 /// `root/relative`, unless `root` or anything on the way is a link. The last name may be one.
 pub fn below(root: &Path, relative: &str) -> Result<PathBuf> {
@@ -106,21 +103,6 @@ fn remove_leaves(dir: &Path, top: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(subdirectories)
 }
 
-/// What [`make_inert`] saw on its way through a tree.
-#[derive(Default)]
-pub struct Inert {
-    /// There is a `.gitattributes` somewhere in it.
-    pub has_attributes: bool,
-    /// The directories below the top that were repositories of their own, relative to the top.
-    pub repositories: Vec<PathBuf>,
-    /// The directories that were worktrees, as `git worktree add` makes them.
-    pub worktrees: Vec<PathBuf>,
-    /// What was taken out because no commit can hold it: a named pipe, say, or too deep a directory.
-    pub unrecordable: Vec<PathBuf>,
-    /// The directories among `unrecordable`.
-    pub too_deep: Vec<PathBuf>,
-}
-
 /// The content of the regular file at `root/relative`, unless that is behind a link or too large.
 pub fn read_file(root: &Path, relative: &str, max_bytes: u64) -> Option<Vec<u8>> {
     let path = below(root, relative).ok()?;
@@ -128,52 +110,19 @@ pub fn read_file(root: &Path, relative: &str, max_bytes: u64) -> Option<Vec<u8>>
     (metadata.is_file() && metadata.len() <= max_bytes).then(|| fs::read(path).ok())?
 }
 
-/// Leaves only what Git can read and record: no nested repository for it to consult, no pipe to
-/// wait on, and no junction to follow.
-pub fn make_inert(root: &Path, take_out: impl Fn(&Path) -> io::Result<()>) -> Result<Inert> {
-    if !root.symlink_metadata()?.is_dir() {
-        return Err(Error::CheckoutReplaced);
-    }
-
-    let mut inert = Inert::default();
-    let top = os::literal(root)?;
-    let relative = |path: &Path| path.strip_prefix(&top).unwrap_or(path).to_owned();
-    let mut unvisited = vec![top.clone()];
-    while let Some(dir) = unvisited.pop() {
-        os::restore_access(&dir, &dir.symlink_metadata()?)?;
-        for entry in fs::read_dir(&dir).map_err(Error::UnreadableCheckout)? {
-            let entry = entry?;
-            let name = entry.file_name();
-            let kind = entry.file_type()?;
-
-            inert.has_attributes |= name.eq_ignore_ascii_case(".gitattributes");
-            let is_too_deep =
-                kind.is_dir() && dir.as_os_str().len() + name.len() > DEEPEST_DIRECTORY_BYTES;
-            if name.eq_ignore_ascii_case(".git") || is_too_deep || !os::git_can_record(&name, kind)
-            {
-                match name == ".git" {
-                    true if dir == top => (),
-                    true if is_a_worktree(&dir) => inert.worktrees.push(relative(&dir)),
-                    true => inert.repositories.push(relative(&dir)),
-                    false => inert.unrecordable.push(relative(&entry.path())),
-                }
-                inert.too_deep.extend(is_too_deep.then(|| relative(&entry.path())));
-                take_out(&entry.path())?;
-            } else if kind.is_dir() {
-                unvisited.push(entry.path());
-            } else if kind.is_file() {
-                os::restore_access(&entry.path(), &entry.metadata()?)?;
-            }
-        }
-    }
-    Ok(inert)
+/// Replaces a file of the node's in one step.
+pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
+    let new = path.with_added_extension("new");
+    fs::write(&new, content)?;
+    os::retry_while_locked(|| fs::rename(&new, path))
 }
 
-/// Its `.git` is a file that says `gitdir: SOMEWHERE/worktrees/NAME`.
-fn is_a_worktree(dir: &Path) -> bool {
-    let pointer = read_file(dir, ".git", MAX_GIT_FILE_BYTES).unwrap_or_default();
-    let pointer = String::from_utf8_lossy(&pointer);
-    Path::new(pointer.trim()).parent().is_some_and(|parent| parent.ends_with("worktrees"))
+/// Git trusts an index's entry only if the index is newer than that file. A copy with a later time
+/// would have it trust an entry for a file that changed in the same instant, so `original`'s is kept.
+pub(crate) fn write_as_of(path: &Path, content: &[u8], original: &Path) -> io::Result<()> {
+    let mut file = fs::File::create(path)?;
+    file.write_all(content)?;
+    file.set_modified(original.metadata()?.modified()?)
 }
 
 #[cfg(test)]

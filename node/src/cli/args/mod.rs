@@ -77,6 +77,9 @@ pub enum Command {
     // The node starts itself with this to confine one program.
     #[command(hide = true)]
     Supervise,
+    // The node starts itself with this, inside the boundary, to stage a run's work.
+    #[command(hide = true, name = fleet_git::STAGE_ARGUMENT)]
+    Stage,
 }
 
 // Whether a change of state also reaches the platform.

@@ -65,7 +65,7 @@ pub struct Kept {
     #[command(subcommand)]
     pub action: Option<KeptAction>,
     /// Where the node keeps its work, if `start` or `run` is told so too
-    #[arg(long, value_name = "PATH", global = true)]
+    #[arg(long, value_name = "PATH", global = true, env = "EVER_WORKS_NODE_WORKSPACE_ROOT")]
     pub workspace_root: Option<PathBuf>,
 }
 
@@ -78,7 +78,7 @@ pub enum KeptAction {
         #[arg(long)]
         raw: bool,
     },
-    /// Delete the patch
+    /// Delete the work
     Drop { id: String },
     /// Approve exactly these changes, and make the branch of a `run`; a fleet's task pushes them at its next attempt
     Release { id: String },

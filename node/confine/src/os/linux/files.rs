@@ -72,6 +72,13 @@ pub fn may_write(path: &Path) -> bool {
     rustix::fs::access(path, rustix::fs::Access::WRITE_OK).is_ok()
 }
 
+/// How many more files the file system of `path` can hold.
+pub fn free_inodes(path: &Path) -> io::Result<u64> {
+    let usage = rustix::fs::statvfs(path)?;
+    // One that makes inodes as it needs them says that it has none at all.
+    Ok(if usage.f_files == 0 { u64::MAX } else { usage.f_favail })
+}
+
 pub fn is_socket(kind: fs::FileType) -> bool {
     std::os::unix::fs::FileTypeExt::is_socket(&kind)
 }

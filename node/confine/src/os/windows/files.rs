@@ -119,6 +119,11 @@ pub fn may_write(path: &Path) -> bool {
     path.metadata().is_ok_and(|metadata| !metadata.permissions().readonly())
 }
 
+/// A file system here has no fixed number of files.
+pub fn free_inodes(_path: &Path) -> io::Result<u64> {
+    Ok(u64::MAX)
+}
+
 pub fn is_socket(_kind: fs::FileType) -> bool {
     false
 }

@@ -10,10 +10,7 @@ use serde_json::{Map, Value};
 use uuid::Uuid;
 
 use super::Rule;
-use crate::{
-    pattern,
-    publish::{change::Change, notes::listed},
-};
+use crate::{change::Change, listed, listing::Mode, pattern};
 
 /// The scripts of a `package.json` that run though nobody asked for them.
 const LIFECYCLE: [&str; 12] = [
@@ -62,7 +59,7 @@ pub(super) fn effect_of(
     before: Option<&Manifest>,
     now: Option<&Manifest>,
 ) -> Option<String> {
-    if change.blob.is_some() && (now.is_none() || change.is_a_link()) {
+    if change.new.is_some() && (now.is_none() || change.is(Mode::Link)) {
         return Some("is a link or a binary file, whose effect cannot be told".into());
     }
     let none = Manifest::default();
@@ -72,7 +69,7 @@ pub(super) fn effect_of(
     } else if !now.install_steps.is_subset(&before.install_steps) {
         Some("adds or alters an install script, or a registry's setting".into())
     } else {
-        (rule.acts() && now.gist != before.gist).then(|| rule.reason.clone())
+        (rule.is_code || (rule.acts() && now.gist != before.gist)).then(|| rule.reason.clone())
     }
 }
 

@@ -12,8 +12,8 @@ use std::{
 use fleet_secrets::hidden;
 
 use self::{dependencies::Manifest, references::As};
-use super::{change::Change, index::Mode, objects::read_texts, snapshot::Snapshot};
-use crate::{Result, program::ObjectId};
+use super::{objects::read_texts, snapshot::Snapshot};
+use crate::{Result, change::Change, listing::Mode, program::ObjectId};
 use table::Table;
 
 pub use table::Rule;
@@ -123,26 +123,26 @@ async fn by_content(
     let of_dependencies = |change: &&Change| {
         table.rule_for(&change.name()).is_some_and(|rule| rule.kind == SensitiveKind::Dependencies)
     };
-    let manifests = changes.iter().filter(of_dependencies).filter(|change| !change.is_a_pin());
-    let manifests: BTreeSet<_> = manifests
-        .flat_map(|change| change.blob.clone().into_iter().chain(change.old_blob()))
-        .collect();
+    let manifests = changes.iter().filter(of_dependencies);
+    let manifests: BTreeSet<_> =
+        manifests.flat_map(|it| it.blob().into_iter().chain(it.old_blob())).collect();
     let look = |id: &ObjectId, text: &str| Marks {
         hidden: hidden_lines(text),
         manifest: manifests.contains(id).then(|| Manifest::of(text)),
     };
 
-    let new_blobs = changes.iter().filter(|it| !it.is_a_pin()).filter_map(|it| it.blob.clone());
+    let new_blobs = changes.iter().filter_map(Change::blob).cloned();
     let new = read_texts(snapshot, new_blobs.collect(), look).await?;
-    let marks_of = |change: &Change| new.get(change.blob.as_ref()?);
+    let marks_of = |change: &Change| new.get(change.blob()?);
     let hides = |change: &&Change| marks_of(change).is_some_and(|marks| !marks.hidden.is_empty());
     let compared = changes.iter().filter(|change| hides(change) || of_dependencies(change));
-    let old = read_texts(snapshot, compared.filter_map(Change::old_blob).collect(), look).await?;
+    let old = read_texts(snapshot, compared.filter_map(Change::old_blob).cloned().collect(), look)
+        .await?;
 
     let (mut found, none) = (Vec::new(), Marks::default());
     for change in changes {
         let now = marks_of(change).unwrap_or(&none);
-        let before = change.old_blob().and_then(|id| old.get(&id)).unwrap_or(&none);
+        let before = change.old_blob().and_then(|id| old.get(id)).unwrap_or(&none);
         match table.rule_for(&change.name()) {
             Some(rule) if rule.kind == SensitiveKind::Dependencies => {
                 let effect = dependencies::effect_of(
@@ -162,7 +162,7 @@ async fn by_content(
             Some(rule) => {
                 found.push(Sensitive::new(change, rule.kind, rule.reason.clone(), rule.acts()))
             }
-            None if change.is_a_pin() => {
+            None if change.is(Mode::Submodule) => {
                 found.push(Sensitive::new(
                     change,
                     SensitiveKind::Dependencies,
@@ -202,7 +202,7 @@ async fn by_reference(
     changes: &[Change],
 ) -> Result<Vec<Sensitive>> {
     let mut referrers: BTreeMap<ObjectId, Vec<_>> = BTreeMap::new();
-    for (path, entry) in snapshot.list_index().await? {
+    for (path, entry) in snapshot.tree().await? {
         let path = String::from_utf8_lossy(&path).into_owned();
         // A lock file is large, and runs nothing.
         let can_refer = entry.mode != Mode::Submodule && !is_a_lock_file(&path);
@@ -215,6 +215,10 @@ async fn by_reference(
         }
     }
 
+    // A large file names a great many paths, of which only these are worth remembering.
+    let names: Vec<_> = changes.iter().map(Change::name).collect();
+    let folders = names.iter().filter_map(|name| Some(name.rsplit_once('/')?.0));
+    let changed: BTreeSet<_> = names.iter().map(String::as_str).chain(folders).collect();
     let look = |id: &ObjectId, text: &str| {
         let mut targets = Vec::new();
         for (path, kind, mode, acts) in referrers.get(id).into_iter().flatten() {
@@ -222,7 +226,7 @@ async fn by_reference(
                 Mode::Link => {
                     [As::File, As::Folder].map(|role| (role, references::beside(path, text))).into()
                 }
-                _ => references::in_file(path, *kind, text),
+                _ => references::in_file(path, *kind, text, |path| changed.contains(path)),
             };
             targets.extend(named.into_iter().map(|target| {
                 let acts = *acts || target.0 == As::Requirements;
@@ -245,7 +249,7 @@ async fn by_reference(
             Some((As::File, name.clone())),
             // A list that the table knows has been judged by its content.
             own.is_none().then(|| (As::Requirements, name.clone())),
-            change.is_a_program().then(|| (As::Program, name.clone())),
+            change.is(Mode::Program).then(|| (As::Program, name.clone())),
             name.rsplit_once('/').map(|(folder, _)| (As::Folder, folder.to_owned())),
         ];
         for ((kind, acts), user) in

@@ -41,8 +41,13 @@ pub(super) enum As {
     Requirements,
 }
 
-/// The paths, from the top of the repository, that the file at `path` may run or load.
-pub(super) fn in_file(path: &str, kind: SensitiveKind, text: &str) -> Vec<(As, String)> {
+/// The wanted paths, from the top of the repository, that the file at `path` may run or load.
+pub(super) fn in_file(
+    path: &str,
+    kind: SensitiveKind,
+    text: &str,
+    is_wanted: impl Fn(&str) -> bool,
+) -> Vec<(As, String)> {
     let name = path.rsplit('/').next().unwrap_or(path).to_lowercase();
     let text = &without_what_only_copies(text);
     let scripts;
@@ -61,12 +66,14 @@ pub(super) fn in_file(path: &str, kind: SensitiveKind, text: &str) -> Vec<(As, S
     let lists = words_after(&["-r", "-c", "--requirement"], text).filter(|it| it.ends_with(".txt"));
     let words = words.into_iter().chain(lists.map(|list| (As::Requirements, list)));
     for (role, word) in BTreeSet::from_iter(words) {
-        found.extend([(role, resolve("", word)), (role, beside(path, word))]);
-        found.extend(entered.iter().take(MAX_FOLDERS).map(|folder| (role, resolve(folder, word))));
+        let in_folders = entered.iter().take(MAX_FOLDERS).map(|folder| resolve(folder, word));
+        let paths = [resolve("", word), beside(path, word)].into_iter().chain(in_folders);
+        found.extend(paths.filter(|path| is_wanted(path)).map(|path| (role, path)));
     }
     // As in `python -m tools.release`.
     let modules = words_after(&["-m"], text).filter(|_| kind != SensitiveKind::Agent);
-    found.extend(modules.map(|name| (As::File, name.replace('.', "/") + ".py")));
+    let modules = modules.map(|name| name.replace('.', "/") + ".py");
+    found.extend(modules.filter(|path| is_wanted(path)).map(|path| (As::File, path)));
     found
 }
 
@@ -187,7 +194,7 @@ mod tests {
     fn a_long_folder_is_not_copied_for_each_path() {
         let paths: String = (0..100).map(|number| format!("./x{number}\n")).collect();
         let text = format!("cd {}\n{paths}", "a".repeat(10_000));
-        let found = in_file("Makefile", Dependencies, &text);
+        let found = in_file("Makefile", Dependencies, &text, |_| true);
         assert!(found.iter().map(|(_, path)| path.len()).sum::<usize>() < text.len());
     }
 
@@ -217,6 +224,9 @@ mod tests {
         #[case] target: &str,
         #[case] counts: bool,
     ) {
-        assert_eq!(in_file(path, kind, text).contains(&(As::File, target.into())), counts);
+        assert_eq!(
+            in_file(path, kind, text, |_| true).contains(&(As::File, target.into())),
+            counts
+        );
     }
 }

@@ -9,11 +9,15 @@ use crate::{Error, Result, SensitiveKind};
 
 /// One row. The first that matches a path decides.
 #[derive(Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Rule {
     pub kind: SensitiveKind,
     /// Completes "This file …".
     pub reason: String,
     acts: Option<bool>,
+    /// In code, digits can spell anything, so a change of numbers alone acts too.
+    #[serde(default)]
+    pub(super) is_code: bool,
     /// Globs for a file, or for a folder and all in it, at any depth and in any letter case.
     paths: Vec<String>,
 }
@@ -42,6 +46,7 @@ impl FromStr for Rule {
             kind,
             reason: "is on the owner's list".into(),
             acts: Some(true),
+            is_code: false,
             paths: vec![glob.into()],
         })
     }
@@ -49,7 +54,7 @@ impl FromStr for Rule {
 
 impl Rule {
     /// Whether a change to such a file acts, whatever it is. For dependencies, one of version numbers
-    /// never does, and the content of the other files decides.
+    /// does only in code, and the content of the other files decides.
     pub fn acts(&self) -> bool {
         self.acts.unwrap_or(self.kind != SensitiveKind::Dependencies)
     }

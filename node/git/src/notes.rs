@@ -5,7 +5,7 @@ use std::fmt::Display;
 const MAX_NAMES: usize = 10;
 
 /// Sentences about one checkout. The run chose the names in them.
-#[derive(Default)]
+#[derive(Default, serde::Deserialize, serde::Serialize)]
 pub struct Notes(pub Vec<String>);
 
 impl Notes {
@@ -19,11 +19,16 @@ impl Notes {
 
     /// The same for paths as Git writes them.
     pub fn name_paths(&mut self, what: &str, paths: impl IntoIterator<Item = impl AsRef<[u8]>>) {
-        self.name(
-            what,
-            paths.into_iter().map(|path| String::from_utf8_lossy(path.as_ref()).into_owned()),
-        );
+        self.name(what, paths.into_iter().map(as_text));
     }
+}
+
+pub(crate) fn listed_paths(paths: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
+    listed(paths.into_iter().map(as_text))
+}
+
+fn as_text(path: impl AsRef<[u8]>) -> String {
+    String::from_utf8_lossy(path.as_ref()).into_owned()
 }
 
 /// The first few names, and how many more there are.

@@ -1,0 +1,114 @@
+//! When the disk or the memory is short, a `run` keeps what fits and names the rest.
+
+use assert_cmd::assert::OutputAssertExt;
+use rstest::rstest;
+use serde_json::Value;
+
+use crate::desk::Desk;
+
+const THIRTY_FILES: &str = "for n in $(seq 30); do echo $n >new$n || exit; done; echo written";
+const ROOMY: &str = "size=100m,nr_inodes=100000";
+
+/// Has the model run `script` on a disk that is mounted with `options`. The disk then grows, and a
+/// second attempt does nothing. Returns the first one's result, and the branches' files.
+fn on_a_disk(options: &str, script: &str, flags: &[&str]) -> Option<(Value, String)> {
+    let desk = Desk::on("namespaces")?;
+    // Git converts each file, and so stores each in a file of its own.
+    desk.write("shop/.gitattributes", "new1* text\n");
+    desk.git("add --all");
+    desk.git("commit --quiet --message=More");
+    desk.model("true");
+    std::fs::rename(desk.home.join("bin/claude"), desk.home.join("bin/idle")).unwrap();
+    desk.model(script);
+
+    let steps = format!(
+        "mount -t tmpfs -o {options} disk ~/.ever-works || exit
+         \"$0\" run Work --json \"$@\"
+         mount -o remount,{ROOMY} ~/.ever-works
+         \"$0\" run Work --claude-path ~/bin/idle >&2"
+    );
+    let mut unshare = desk.command("unshare");
+    unshare.args(["-Urm", "sh", "-c", &steps, env!("CARGO_BIN_EXE_fleet-node")]).args(flags);
+    let output = unshare.assert().success().get_output().clone();
+
+    let branches = desk.git("for-each-ref --format=%(refname) refs/heads/fleet");
+    let files =
+        branches.lines().map(|name| desk.git(&format!("ls-tree --name-only {name}")) + "\n");
+    Some((serde_json::from_slice(&output.stdout).unwrap_or_default(), files.collect()))
+}
+
+fn has_all_thirty(files: &str) -> bool {
+    (1..=30).all(|number| files.lines().any(|name| name == format!("new{number}")))
+}
+
+#[rstest]
+#[case::a_check_writes_much("size=6m", "", "head -c 2200000 /dev/urandom >big", "")]
+#[case::a_check_fills_it("size=6m", "", "cat /dev/urandom >big", "big")]
+#[case::a_log("size=6m", "cat /dev/urandom >log", "true", "log")]
+#[case::a_staged_log("size=6m", "head -c 2200000 /dev/urandom >log; git add log", "true", "log")]
+#[case::an_edit("size=6m", "cat /dev/urandom >>cart.txt", "true", "cart.txt")]
+#[case::empty_files("nr_inodes=600", "while touch x$((n+=1)); do :; done", "true", "")]
+#[case::small_files("nr_inodes=600", "while echo $n >new1x$((n+=1)); do :; done", "true", "new1x")]
+fn the_small_files_survive(
+    #[case] disk: &str,
+    #[case] then: &str,
+    #[case] check: &str,
+    #[case] named: &str,
+) {
+    let script = format!("{THIRTY_FILES}; sleep 0.05; {then}");
+    let Some((result, files)) = on_a_disk(disk, &script, &["--check", check]) else { return };
+    assert!(has_all_thirty(&files), "{result:#}");
+    assert!(result["failureReason"].to_string().contains(named), "{result:#}");
+}
+
+/// Disks that grow a block or an inode at a time, so that each write in turn is the one that fails.
+fn disks() -> Vec<String> {
+    let by_size = (1..=220).map(|blocks| format!("size={}k", 4 * blocks));
+    by_size.chain((2..=220).map(|inodes| format!("nr_inodes={inodes}"))).collect()
+}
+
+/// Returns whether the model got as far as writing its files.
+fn no_finished_work_is_lost(disk: &str) -> Option<bool> {
+    let (result, files) = on_a_disk(disk, THIRTY_FILES, &["--check=seq 9000 >report"])?;
+    let has_written = result["model"]["summary"] == "written";
+    assert!(!has_written || has_all_thirty(&files), "{disk}: {result:#}");
+    assert!(has_written || result["status"] != "succeeded" || files.contains("new"), "{disk}");
+    Some(has_written)
+}
+
+#[test]
+fn a_seeded_few_disks() {
+    for disk in fastrand::Rng::with_seed(1).choose_multiple(disks(), 8) {
+        no_finished_work_is_lost(&disk);
+    }
+}
+
+#[ignore = "it takes minutes; `ci/faults` runs it"]
+#[test]
+fn a_disk_that_is_full_at_each_write() {
+    let outcomes: Vec<_> = disks().iter().map(|it| no_finished_work_is_lost(it).unwrap()).collect();
+    let finished = outcomes.iter().filter(|has_written| **has_written).count();
+    println!("{} disks, on {finished} of which the model finished", outcomes.len());
+    assert!(0 < finished && finished < outcomes.len());
+}
+
+#[rstest]
+#[case::a_sparse_file("", "truncate -s 200M big")]
+#[case::a_file_that_does_not_shrink("", "head -c 80M /dev/urandom >big")]
+#[case::an_untouched_makefile("for n in $(seq 16); do echo cd d$n; done; seq -f ./t/%g 140000", "")]
+fn no_process_takes_64_mebibytes(#[case] makefile: &str, #[case] script: &str) {
+    let Some(desk) = Desk::confined() else { return };
+    if desk.command("python3").arg("--version").output().is_err() {
+        return eprintln!("skipped: the measuring needs python3");
+    }
+    desk.shell(&format!("(:; {makefile}) >Makefile; git add -A; git commit -qm More")).success();
+    desk.model(&format!("echo >a; {script}"));
+
+    let measure = "import resource, subprocess, sys; \
+        subprocess.run(sys.argv[1:], check=True, stdout=sys.stderr); \
+        print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss >> 10)";
+    let mut python = desk.command("python3");
+    python.args(["-c", measure, env!("CARGO_BIN_EXE_fleet-node"), "run", "Work"]);
+    let peak = String::from_utf8(python.assert().success().get_output().stdout.clone()).unwrap();
+    assert!(peak.trim().parse::<u32>().unwrap() < 64, "{peak}");
+}
