@@ -112,7 +112,7 @@ impl Error {
     }
 
     /// Whether the disk, its inodes or the run's memory ran out. Git says so only in words.
-    pub(crate) fn is_for_lack_of_room(&self) -> bool {
+    pub fn is_for_lack_of_room(&self) -> bool {
         const WORDS: &str = "(?i)no space left|not enough space|disk ?space|quota exceeded|\
             out of memory|unable to write new.index";
         matches!(self, Self::OverTheRunsLimit(_))

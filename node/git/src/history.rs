@@ -14,6 +14,12 @@ use crate::{
 /// The branch that each new commit is put on.
 pub const BRANCH: &str = "refs/heads/work";
 
+/// For each edit `git fast-import` searches a whole directory. Past this many, an index is quicker.
+const MAX_SINGLE_EDITS: usize = 2000;
+
+/// What is to be at a path. `None` deletes it.
+type Edit<'a> = (&'a GitPath, Option<&'a TreeEntry>);
+
 /// A Git directory that no run was given.
 #[derive(Clone, Copy)]
 pub struct History<'a> {
@@ -62,7 +68,9 @@ impl History<'_> {
         for (at, parent) in parents.iter().enumerate() {
             stream += &format!("{} {parent}\n", if at == 0 { "from" } else { "merge" });
         }
-        self.import("--date-format=now", stream + &edits(changes)).await
+        let edits = changes.iter().map(|change| (&change.path, change.new.as_ref()));
+        stream += &self.commands_for(parents.first().copied(), edits.collect()).await?;
+        self.import("--date-format=now", stream).await
     }
 
     /// Commits `changes` on a parent that has nothing but the changed files as they were. The two
@@ -70,10 +78,42 @@ impl History<'_> {
     pub async fn commit_alone(self, changes: &[Change]) -> Result<ObjectId> {
         let heading =
             format!("commit {BRANCH}\nmark :1\ncommitter fleet-node <> 0 +0000\ndata 0\n");
-        let before = changes.iter().filter_map(|it| Some(placing(&it.path, it.old.as_ref()?)));
-        let before: String = before.collect();
-        self.import("--date-format=raw", format!("{heading}{before}{heading}{}", edits(changes)))
-            .await
+        let mut stream = String::new();
+        let sides: [fn(&Change) -> Option<&TreeEntry>; 2] =
+            [|it| it.old.as_ref(), |it| it.new.as_ref()];
+        for side in sides {
+            let files = changes.iter().map(|change| (&change.path, side(change)));
+            let files = files.filter(|(_, entry)| entry.is_some()).collect();
+            stream += &format!("{heading}deleteall\n{}", self.commands_for(None, files).await?);
+        }
+        self.import("--date-format=raw", stream).await
+    }
+
+    /// What makes `edits` to the files of `start`, in the language of `git fast-import`.
+    async fn commands_for(
+        self,
+        start: Option<&ObjectId>,
+        mut edits: Vec<Edit<'_>>,
+    ) -> Result<String> {
+        // The deletions come first, since a new file may take the place of a deleted directory.
+        edits.sort_by_key(|(_, entry)| entry.is_some());
+        if edits.len() <= MAX_SINGLE_EDITS {
+            return Ok(edits.into_iter().map(command).collect());
+        }
+        let index = self.git_dir.join("edited");
+        let on_the_index = |args: &[&str]| self.call(args.to_vec()).env("GIT_INDEX_FILE", &index);
+        on_the_index(&["read-tree", start.map_or("--empty", ObjectId::as_str)]).output().await?;
+
+        let no_object = "0".repeat(start.map_or(0, |commit| commit.as_str().len()));
+        let line = |(path, entry): Edit| {
+            let what =
+                entry.map_or(format!("0 {no_object}\t"), |it| format!("{} {}\t", it.mode, it.id));
+            [what.as_bytes(), path].concat()
+        };
+        let lines = listing::joined(edits.into_iter().map(line));
+        on_the_index(&["update-index", "-z", "--index-info"]).input(lines).output().await?;
+        let tree = ObjectId::parse(&on_the_index(&["write-tree"]).output().await?)?;
+        Ok(format!("M 040000 {tree} \"\"\n"))
     }
 
     async fn import(self, date_format: &str, commits: String) -> Result<ObjectId> {
@@ -83,16 +123,11 @@ impl History<'_> {
     }
 }
 
-/// The deletions come first, since a new file may take the place of a deleted directory.
-fn edits(changes: &[Change]) -> String {
-    let deleted = changes.iter().filter(|change| change.new.is_none());
-    let deleted = deleted.map(|change| format!("D {}\n", quoted(&change.path)));
-    let written = changes.iter().filter_map(|it| Some(placing(&it.path, it.new.as_ref()?)));
-    deleted.chain(written).collect()
-}
-
-fn placing(path: &GitPath, TreeEntry { mode, id }: &TreeEntry) -> String {
-    format!("M {mode} {id} {}\n", quoted(path))
+fn command((path, entry): Edit) -> String {
+    match entry {
+        Some(TreeEntry { mode, id }) => format!("M {mode} {id} {}\n", quoted(path)),
+        None => format!("D {}\n", quoted(path)),
+    }
 }
 
 /// With every byte in octal, no name can be read as a command.

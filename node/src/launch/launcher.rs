@@ -271,7 +271,7 @@ impl<'a> Launcher<'a> {
             given.0.insert(name, value);
         }
 
-        self.seal_the_revealed()?;
+        self.seal_the_credentials()?;
 
         let confines = self.machine.boundary.confines();
         let bound = self.bound_hosts()?;

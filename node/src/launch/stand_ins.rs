@@ -54,12 +54,15 @@ impl Machine {
 }
 
 impl Launcher<'_> {
-    /// Stores the real credentials that the run has been given, if it has new ones. Should the node be
-    /// killed, the next command needs them to scan the run's work.
-    pub(super) fn seal_the_revealed(&mut self) -> Result<()> {
-        let count = self.delivery.revealed.credential_count();
+    /// Stores the run's credentials, if there are new ones. Should the node be killed, the next command
+    /// needs them to scan the run's work. An unconfined run could open them, so for that one they are
+    /// only those that it has been given.
+    pub(super) fn seal_the_credentials(&mut self) -> Result<()> {
+        let is_confined = self.machine.boundary.confines();
+        let credentials = if is_confined { self.redactor } else { &self.delivery.revealed };
+        let count = credentials.credential_count();
         if count > self.sealed_credentials && !self.site.checkouts.is_empty() {
-            let sealed = self.delivery.revealed.seal(&self.machine.key()?);
+            let sealed = credentials.seal(&self.machine.key()?);
             let sealed = sealed.context("the system gives no random numbers")?;
             tree::replace(&self.site.dir.path().join(SEALED_CREDENTIALS), &sealed)?;
             self.sealed_credentials = count;

@@ -86,9 +86,18 @@ where
         let (exposure, processes) = launcher.finish();
         if let Some(times) = times.filter(|_| model_step.is_some()) {
             self.dispatcher.observe(Progress::Scanning);
-            let saving = self.save_for_the_last_time(savings, processes, &times, &mut result.notes);
+            let saving =
+                self.save_for_the_last_time(&mut savings, processes, &times, &mut result.notes);
             let saved = self.undisturbed(saving).await?;
-            let mut published = self.finalize(task, saved, &mut result.notes).await?.into_iter();
+            let published = self.finalize(task, saved, &mut result.notes).await;
+            let is_safe =
+                published.as_ref().is_ok_and(|all| all.iter().all(|it| it.error.is_none()));
+            if !is_safe && savings.leave_what_is_not_kept() {
+                result
+                    .notes
+                    .push(self.redactor.clean("the run's files stay for the next command to keep"));
+            }
+            let mut published = published?.into_iter();
             result.git = published.next();
             result.mount_git = published.collect();
         }

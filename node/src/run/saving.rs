@@ -50,6 +50,15 @@ pub struct Unsaved<Checkouts> {
     pub checkouts: Checkouts,
 }
 
+impl Savings<'_> {
+    /// For work that has not reached its branch. If it is not kept either, the run's files are the
+    /// only copy, and they stay for the next command. Returns whether they do.
+    pub fn leave_what_is_not_kept(mut self) -> bool {
+        let is_not_kept = self.writable.iter().any(|saved| saved.checkpoint.has_failed);
+        self.journal.take_if(|_| is_not_kept).map(Journal::abandon).is_some()
+    }
+}
+
 impl<Source, Target> Run<'_, Source, Target> {
     /// Fails if there would be no room to keep the work of a model.
     pub(super) fn begin_saving<'w>(
@@ -132,33 +141,32 @@ impl<Source, Target> Run<'_, Source, Target> {
     /// The work on each writable checkout, or why it cannot be published. No program may follow.
     pub(super) async fn save_for_the_last_time<'w>(
         &'w self,
-        savings: Savings<'w>,
+        savings: &mut Savings<'w>,
         processes: RunProcesses<'_>,
         times: &CommandTimes,
         all_notes: &mut Vec<Clean>,
     ) -> Result<Vec<(&'w Checkout, Result<Scanned<'w>>)>> {
-        let Savings { writable, all, reserve, journal: _open_until_the_end, model_started } =
-            savings;
         let gone = processes.end().await?;
-        drop(reserve);
+        savings.reserve = None;
         for part in SCRATCH_PARTS {
             // The scratch directories may have filled the disk. Any that cannot be removed is
             // reported when the run ends.
             let _ = self.dir.remove_part(part).await;
         }
 
-        for checkout in all {
+        for checkout in savings.all {
             let mut notes = Notes::default();
             let edited = env_files::changed_since(checkout, times.setup.start);
             notes.name("left out, since they are env files: the changes to", edited);
             all_notes.extend(self.cleaned(notes, checkout));
         }
-        let removed = env_files::remove(all, &self.new_aside()?)?;
+        let removed = env_files::remove(savings.all, &self.new_aside()?)?;
         removed.aside().discard().await.context("cannot remove the env files")?;
 
         let mut work = Vec::new();
-        let intake = self.intake(model_started);
-        for Saved { checkout, mut checkpoint, ignored } in writable {
+        let intake = self.intake(savings.model_started);
+        for Saved { checkout, checkpoint, ignored } in &mut savings.writable {
+            checkpoint.is_the_last = true;
             let mut notes = Notes::default();
             let scanned = match Snapshot::take(&intake, checkout, &mut notes, &gone, &removed).await
             {
@@ -166,12 +174,15 @@ impl<Source, Target> Run<'_, Source, Target> {
                     note_what_changed(&snapshot, times, &mut notes);
                     let ignored = ignored.as_deref().unwrap_or(snapshot.ignored());
                     notes.name("left out, since they are ignored", [ignored]);
-                    snapshot.scan(&self.redactor, &mut checkpoint, &mut notes).await
+                    snapshot.scan(&self.redactor, checkpoint, &mut notes).await
                 }
-                Err(error) => Err(error),
+                Err(error) => {
+                    checkpoint.has_failed = error.is_for_lack_of_room();
+                    Err(error)
+                }
             };
             all_notes.extend(self.cleaned(notes, checkout));
-            work.push((checkout, scanned.map_err(Into::into)));
+            work.push((*checkout, scanned.map_err(Into::into)));
         }
         // A process that could not be ended fails the job, and not only one checkout.
         self.node.machine.quarantine.end_strays().await?;

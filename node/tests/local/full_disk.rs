@@ -25,7 +25,7 @@ fn on_a_disk(options: &str, script: &str, flags: &[&str]) -> Option<(Value, Stri
         "mount -t tmpfs -o {options} disk ~/.ever-works || exit
          \"$0\" run Work --json \"$@\"
          mount -o remount,{ROOMY} ~/.ever-works
-         \"$0\" run Work --claude-path ~/bin/idle >&2"
+         \"$0\" run Work --hold=none --claude-path ~/bin/idle >&2"
     );
     let mut unshare = desk.command("unshare");
     unshare.args(["-Urm", "sh", "-c", &steps, env!("CARGO_BIN_EXE_fleet-node")]).args(flags);
@@ -59,6 +59,33 @@ fn the_small_files_survive(
     let Some((result, files)) = on_a_disk(disk, &script, &["--check", check]) else { return };
     assert!(has_all_thirty(&files), "{result:#}");
     assert!(result["failureReason"].to_string().contains(named), "{result:#}");
+}
+
+/// Runs `steps`, in which `$0` is the node, on a disk of 16 MiB. They end by listing the kept work.
+fn assert_the_thirty_are_kept(desk: &Desk, steps: &str) {
+    let steps = format!("mount -t tmpfs -o size=16m disk ~/.ever-works || exit; {steps}; $0 kept");
+    let mut unshare = desk.command("unshare");
+    unshare.args(["-Urm", "sh", "-c", &steps, env!("CARGO_BIN_EXE_fleet-node")]);
+    unshare.assert().success().stdout(predicates::str::contains("  AGENTS.md, new1, new10, "));
+}
+
+/// Kept work holds what a file was, as well as what it is.
+#[rstest]
+#[case::the_log_makes_way("log", "")]
+#[case::only_a_later_command_has_room(".git/log", "; mount -o remount,size=100m ~/.ever-works")]
+fn the_small_files_survive_beside_a_large_deletion(#[case] filler: &str, #[case] then: &str) {
+    let Some(desk) = Desk::on("namespaces") else { return };
+    desk.shell("head -c 3M /dev/urandom >old; git add old; git commit -qm Old").success();
+    desk.model(&format!("rm old; echo >AGENTS.md; {THIRTY_FILES}; cat /dev/urandom >{filler}"));
+    assert_the_thirty_are_kept(&desk, &format!("$0 run Work >&2 {then}"));
+}
+
+#[test]
+fn the_small_files_survive_beside_large_restored_work() {
+    let Some(desk) = Desk::on("namespaces") else { return };
+    let first = "test -e AGENTS.md || exec head -c 2M /dev/urandom >AGENTS.md";
+    desk.model(&format!("{first}; {THIRTY_FILES}; cat /dev/urandom >log"));
+    assert_the_thirty_are_kept(&desk, "$0 run Work >&2; $0 run Work >&2");
 }
 
 /// Disks that grow a block or an inode at a time, so that each write in turn is the one that fails.

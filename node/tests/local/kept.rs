@@ -160,6 +160,19 @@ fn the_next_command_recovers_a_killed_runs_work_through_the_scan(
 }
 
 #[test]
+fn recovery_knows_the_secrets_behind_the_stand_ins() {
+    let Some(desk) = Desk::confined() else { return };
+    desk.write("shop/.env", &format!("DB_PASSWORD={SECRET}\n"));
+    desk.write("conf/app.ini", SECRET);
+    let conf = desk.home.join("conf").display().to_string();
+    desk.model(&format!("echo >a; cp {conf}/app.ini copy; {PAUSE}"));
+    let mut run = until_paused(&desk, 1, &["Work", "--env-file=.env", "--allow-read", &conf]);
+    run.kill().unwrap();
+    run.wait().unwrap();
+    desk.node(&["kept"]).assert().stderr(contains("is in copy")).stdout(contains("  a\n"));
+}
+
+#[test]
 fn a_run_that_is_killed_with_earlier_work_stashed_loses_none_of_it() {
     let desk = Desk::new();
     desk.model(HELD);

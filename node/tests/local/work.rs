@@ -88,7 +88,11 @@ fn outcome(desk: &Desk, flags: &[&str]) -> (String, Value) {
     "",
     "commits on: a detached HEAD"
 )]
-#[case::sparse("git sparse-checkout set --sparse-index vendor; echo >>cart.txt", "M cart.txt", "")]
+#[case::sparse(
+    "git sparse-checkout init --cone --sparse-index; git sparse-checkout set vendor; echo >>cart.txt",
+    "M cart.txt",
+    ""
+)]
 #[case::assumed_unchanged(
     "git update-index --assume-unchanged cart.txt; echo >>cart.txt",
     "",
@@ -119,7 +123,7 @@ fn outcome(desk: &Desk, flags: &[&str]) -> (String, Value) {
 #[case::a_new_submodule(
     "git -c protocol.file.allow=always submodule add -q $PWD again",
     "A .gitmodules, A again",
-    ""
+    "the files in: again"
 )]
 #[case::in_a_submodule("echo >lib/a", "", "the files in: lib")]
 #[case::a_moved_pin(
@@ -201,6 +205,30 @@ fn an_older_commit_is_not_taken_for_work(#[case] script: &str) {
 
     desk.model("echo >a");
     assert_eq!(outcome(&desk, &[]).0, "A a");
+}
+
+#[test]
+fn a_filter_counts_though_a_sparse_checkout_lacks_its_rule() {
+    let desk = Desk::new();
+    desk.write("shop/.gitattributes", "secrets/** filter=git-crypt\n");
+    desk.shell("git add --all; git commit -qm More").success();
+    desk.model(
+        "git sparse-checkout init; echo /secrets/ | git sparse-checkout set --no-cone --stdin; \
+         mkdir secrets; echo plain >secrets/key",
+    );
+    let (changes, result) = outcome(&desk, &[]);
+    assert!(changes.is_empty() && result.to_string().contains("git-crypt"), "{result:#}");
+}
+
+#[test]
+fn thousands_of_changes_make_the_same_commit_as_a_few() {
+    let desk = Desk::new();
+    desk.model("rm cart.txt; echo >AGENTS.md; mkdir cart.txt; cd cart.txt; seq 2100 | xargs touch");
+    desk.run(&["Work"]).failure();
+    desk.model("true");
+    desk.run(&["Work", "--hold=none"]).success();
+    assert!(desk.git("diff --shortstat main fleet/work").contains("2102 files changed"));
+    desk.git("fsck --strict");
 }
 
 /// Git marks nothing in a file that it cannot merge line by line.

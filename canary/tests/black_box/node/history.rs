@@ -81,6 +81,20 @@ async fn a_branch_that_took_in_its_base_merges_cleanly(#[case] script: &str) {
     assert!(result.field("git.sensitivePaths").is_null());
 }
 
+#[cfg(unix)]
+#[tokio::test]
+async fn a_refused_edit_does_not_undo_what_a_merge_brought() {
+    let script = "git merge origin/main; echo both >line.txt; echo bad >my\\ data";
+    let rig = rig_running(script).await;
+    super::refusals::refuse_bad_data(&rig, super::refusals::TOO_LARGE);
+    diverge(&rig).await;
+    commit(&rig, "main", "my data", "the base's").await;
+    rig.work().await;
+    rig.requeue(&payload_running(script));
+    let result = rig.work().await.remove(0);
+    assert_eq!(rig.pushed("my data").await.as_deref(), Some("the base's\n"), "{result}");
+}
+
 /// A first attempt on a branch that has diverged, whose push is refused if it gets that far.
 async fn fail_to_push(rig: &Rig, pushes: usize) {
     rig.faults().add(RequestKind::Push, pushes, Effect::Status(403));

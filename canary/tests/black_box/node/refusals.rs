@@ -7,7 +7,7 @@ use rstest::rstest;
 
 use super::{Rig, shell};
 
-const TOO_LARGE: &str = "warning: File work.txt is 60.00 MB; this is larger than GitHub's \
+pub const TOO_LARGE: &str = "warning: File work.txt is 60.00 MB; this is larger than GitHub's \
     recommended maximum file size of 50.00 MB
 error: File my data is 120.00 MB; this exceeds GitHub's file size limit of 100.00 MB
 error: GH001: Large files detected.";
@@ -28,9 +28,14 @@ fn writes(data: &str) -> String {
     format!("os = 'linux'\nsteps = [{}]\n", shell(&script))
 }
 
-/// Its forge refuses a push while `my data` holds `bad`.
 async fn refusing_with(words: &str) -> Rig {
     let rig = Rig::new(&writes("bad")).await;
+    refuse_bad_data(&rig, words);
+    rig
+}
+
+/// Has the forge refuse a push while `my data` holds `bad`.
+pub fn refuse_bad_data(rig: &Rig, words: &str) {
     let hook = rig.repositories.path(PRIMARY).join("hooks/pre-receive");
     let script = format!(
         "#!/bin/sh\nread old new name\ngit grep -q bad $new -- 'my data' || exit 0\n\
@@ -39,7 +44,6 @@ async fn refusing_with(words: &str) -> Rig {
     fs::create_dir_all(hook.parent().unwrap()).unwrap();
     fs::write(&hook, script).unwrap();
     fs::set_permissions(&hook, fs::Permissions::from_mode(0o755)).unwrap();
-    rig
 }
 
 #[rstest]

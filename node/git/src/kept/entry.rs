@@ -134,9 +134,14 @@ impl Entry {
         if !changes.is_empty() {
             let name = format!("{}.bundle", history.commit_alone(changes).await?);
             let path = self.dir.join(&name);
-            // A Git that was killed leaves this behind.
-            tree::remove(&path.with_added_extension("lock"))?;
-            history.call(["bundle", "create", &path.to_string_lossy(), BRANCH]).output().await?;
+            if self.work().as_ref() != Some(&path) || !path.exists() {
+                // A Git that was killed leaves this behind.
+                tree::remove(&path.with_added_extension("lock"))?;
+                history
+                    .call(["bundle", "create", &path.to_string_lossy(), BRANCH])
+                    .output()
+                    .await?;
+            }
             work = Some(name);
         }
         let files = listed(changes.iter().map(Change::name));

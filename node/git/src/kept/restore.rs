@@ -13,17 +13,17 @@ use crate::{
 };
 
 impl Checkout {
-    /// A commit on the parent with as much of the kept work as merges cleanly, if any does. The rest
+    /// Makes `start` a commit on the parent with as much of the kept work as merges cleanly. The rest
     /// is shelved, so that it outlasts this attempt's push.
-    pub(crate) async fn restore(&mut self, history: History<'_>) -> Result<Option<ObjectId>> {
+    pub(crate) async fn restore(&mut self, history: History<'_>) -> Result<()> {
         let kept = match self.kept.changes(history, &self.parent).await {
-            Ok(kept) if kept.is_empty() => return Ok(None),
+            Ok(kept) if kept.is_empty() => return Ok(()),
             Ok(kept) => kept,
             Err(error) if error.is_for_lack_of_room() => return Err(error),
             Err(error) => {
                 let id = self.kept.shelve_unread()?;
                 self.note_left_out(&error.to_string(), &id);
-                return Ok(None);
+                return Ok(());
             }
         };
         let (merged, in_conflict) = merge(history, history.tree(&self.parent).await?, kept).await?;
@@ -47,14 +47,14 @@ impl Checkout {
             committer: &author,
             message: "Restore an earlier attempt's work, and its merge of the base\n",
         };
-        let commit = history.commit(heading, &merged).await?;
+        self.start = history.commit(heading, &merged).await?;
         if second_parent.is_some() {
-            self.restored_merge = Some(commit.clone());
+            self.has_restored_merge = true;
             self.notes
                 .0
                 .push("that work merges the base, so it is restored as a merge commit".into());
         }
-        Ok(Some(commit))
+        Ok(())
     }
 
     fn note_left_out(&mut self, what: &str, id: &str) {

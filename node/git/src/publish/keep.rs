@@ -2,15 +2,26 @@
 
 use std::collections::HashSet;
 
+use walkdir::WalkDir;
+
 use super::snapshot::Snapshot;
-use crate::{Checkout, Notes, Result, change::Change, kept::KeptMerge, listed, listing::GitPath};
+use crate::{
+    Checkout, Error, Notes, Result,
+    change::Change,
+    kept::KeptMerge,
+    listed,
+    listing::{GitPath, relative_to},
+    tree,
+};
 
 /// What this attempt has kept of one checkout so far.
 #[derive(Default)]
 pub struct Checkpoint {
     /// The paths whose kept changes must be shelved if a snapshot lacks them.
     guarded: Vec<GitPath>,
-    /// The last snapshot could not be kept.
+    /// No program will use the files again, so those that are not kept may be deleted.
+    pub is_the_last: bool,
+    /// The last snapshot could not be scanned or kept.
     pub has_failed: bool,
     /// A sentence for each time that changes were shelved.
     shelved: Vec<String>,
@@ -19,7 +30,7 @@ pub struct Checkpoint {
 impl Checkpoint {
     /// For a run that was cut off, and so may not have meant to undo the work that it started with.
     pub fn after_a_crash(checkout: &Checkout) -> Self {
-        Self { guarded: checkout.restored.clone(), ..Self::default() }
+        Self { guarded: checkout.restored.clone(), is_the_last: true, ..Self::default() }
     }
 
     fn note(&mut self, what: &str, id: &str) {
@@ -33,10 +44,25 @@ impl Checkpoint {
 impl Snapshot<'_> {
     /// Saves the changes in place of what was kept before. Only for changes that have been scanned.
     pub(super) async fn keep(&self, checkpoint: &mut Checkpoint, notes: &mut Notes) {
-        let kept = self.try_to_keep(checkpoint).await;
+        let mut kept = self.try_to_keep(checkpoint).await;
+        if checkpoint.is_the_last && kept.as_ref().is_err_and(Error::is_for_lack_of_room) {
+            kept = self.make_room().await.and(self.try_to_keep(checkpoint).await);
+        }
         checkpoint.has_failed = kept.is_err();
         notes.name("the work cannot be kept", kept.err());
         notes.0.extend_from_slice(&checkpoint.shelved);
+    }
+
+    /// Deletes the files that are in no commit, such as the log that has filled the disk.
+    async fn make_room(&self) -> Result<()> {
+        let (root, wanted) = (&self.checkout.root, self.tree().await?);
+        let found = WalkDir::new(root).into_iter().filter_entry(|it| it.file_name() != ".git");
+        for file in found.flatten().filter(|found| found.file_type().is_file()) {
+            if !wanted.contains_key(&relative_to(root, file.path())) {
+                tree::remove(file.path())?;
+            }
+        }
+        Ok(())
     }
 
     async fn try_to_keep(&self, checkpoint: &mut Checkpoint) -> Result<()> {

@@ -5,7 +5,7 @@ use std::{collections::HashSet, sync::LazyLock};
 use regex::Regex;
 
 use super::{scan::Scanned, snapshot::Snapshot};
-use crate::{Error, Notes, Result, change::Change, listed, pattern};
+use crate::{Error, Notes, ObjectId, Result, change::Change, listed, listing::GitPath, pattern};
 
 /// GitHub lets only a token with a further permission change what is in this folder.
 const WORKFLOWS: &[u8] = b".github/workflows/";
@@ -35,6 +35,23 @@ impl Snapshot<'_> {
         let files = listed(refused.iter().map(|change| change.name()));
         Ok(Error::FilesRefused { files, is_a_repeat, cause: error.into() })
     }
+
+    /// The base's own changes to `paths`. A merge commit without them would undo them.
+    async fn brought_by_the_merge(&self, paths: &[GitPath]) -> Result<Vec<Change>> {
+        let Some(merged) = self.merged.as_ref().filter(|_| !paths.is_empty()) else {
+            return Ok(Vec::new());
+        };
+        let (history, parent, merged) =
+            (self.history(), self.checkout.parent.as_str(), merged.commit.as_str());
+        let fork = history.call(["merge-base", parent, merged]).output().await?;
+        let on_the_base = history.changes(ObjectId::parse(&fork)?.as_str(), merged).await?;
+        let paths: HashSet<_> = paths.iter().collect();
+        let due: HashSet<_> =
+            on_the_base.iter().map(|it| &it.path).filter(|it| paths.contains(it)).collect();
+        let mut changes = history.changes(parent, merged).await?;
+        changes.retain(|change| due.contains(&change.path));
+        Ok(changes)
+    }
 }
 
 impl Scanned<'_> {
@@ -49,7 +66,10 @@ impl Scanned<'_> {
                 || record.refused.contains(&change.fingerprint())
         };
         let refused = work.changes_to_review().iter().filter(is_refused);
-        let changes = work.withhold(Vec::from_iter(refused.map(|change| change.path.clone())));
+        let refused = Vec::from_iter(refused.map(|change| change.path.clone()));
+        let brought = work.brought_by_the_merge(&refused).await?;
+        let changes = work.withhold(refused);
+        work.changes.extend(brought);
 
         let Some(id) = entry.shelve_part(work.history(), &changes).await? else { return Ok(false) };
         entry.replace(work.history(), &work.changes, work.whole_merge()).await?;

@@ -42,6 +42,7 @@ impl<'a> Snapshot<'a> {
         checkpoint: &mut Checkpoint,
         notes: &mut Notes,
     ) -> Result<Scanned<'a>> {
+        checkpoint.has_failed = true;
         let leaking = self.leaking_paths(&mut redactor.scanner()).await?;
         let (filtered, filters): (Vec<_>, BTreeSet<_>) =
             std::mem::take(&mut self.staged.filtered).into_iter().unzip();

@@ -28,7 +28,7 @@ impl Stage<'_> {
         self.note_the_unusual(before, index).await;
 
         let mut stale = Vec::new();
-        if self.inert.has_attributes || index.entries != before.entries {
+        if self.has_attributes || index.entries != before.entries {
             let diff = ["diff-files", "--raw", "-z", "--ignore-submodules=all"];
             stale = Change::parse_all(&self.call(diff).output().await?)?;
         }
@@ -39,7 +39,7 @@ impl Stage<'_> {
             if !staged.is_a_regular_file() || !file.is_a_regular_file() {
                 continue;
             } else if file.mode == staged.mode && original == Some(staged) {
-                suspects.extend(self.inert.has_attributes.then_some(change.path));
+                suspects.extend(self.has_attributes.then_some(change.path));
             } else if file.mode != staged.mode
                 && file.mode == original.map_or(Mode::File, |it| it.mode)
             {
@@ -56,15 +56,12 @@ impl Stage<'_> {
         let pins = index.entries.iter().filter(|(_, entry)| entry.is_a_pin()).map(|(path, _)| path);
         let (old, new): (Vec<&GitPath>, Vec<_>) =
             pins.partition(|path| before.entries.get(*path).is_some_and(|entry| entry.is_a_pin()));
-        let filled: Vec<_> = old.into_iter().filter(|path| self.has_files_in(path)).collect();
-        self.notes.name_paths("left out, since they are in a submodule: the files in", filled);
-        if new.is_empty() {
-            return Ok(Vec::new());
+        let mut listing = Vec::new();
+        if !new.is_empty() {
+            let query =
+                ["config", "-z", "--file=.gitmodules", "--get-regexp", r"^submodule\..*\.path$"];
+            listing = self.call(query).findings().await.unwrap_or_default();
         }
-
-        let query =
-            ["config", "-z", "--file=.gitmodules", "--get-regexp", r"^submodule\..*\.path$"];
-        let listing = self.call(query).findings().await.unwrap_or_default();
         let declared: HashSet<_> = fields(&listing)
             .filter_map(|entry| entry.splitn(2, |byte| *byte == b'\n').nth(1))
             .collect();
@@ -74,6 +71,9 @@ impl Stage<'_> {
         mistaken.retain(|path| self.has_files_in(path));
         self.update_index(&["--force-remove"], &mistaken).await?;
 
+        let filled = old.into_iter().chain(&declared).filter(|path| self.has_files_in(path));
+        let filled = Vec::from_iter(filled);
+        self.notes.name_paths("left out, since they are in a submodule: the files in", filled);
         Ok(declared)
     }
 
@@ -181,7 +181,7 @@ impl Stage<'_> {
     }
 
     pub(super) async fn filtered(&self) -> Result<Vec<(GitPath, String)>> {
-        if !self.inert.has_attributes {
+        if !self.has_attributes {
             return Ok(Vec::new());
         }
         let parent = self.checkout.parent.as_str();

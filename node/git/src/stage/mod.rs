@@ -83,12 +83,15 @@ pub(crate) async fn carry_out(order: &Order<impl std::borrow::Borrow<Checkout>>)
         git_dir: order.scratch.join("git"),
         checkout,
         inert: &order.inert,
+        has_attributes: order.inert.has_attributes,
+
         notes: Notes::default(),
     };
     let checked_out = stage.list_index(&checkout.index()).await?;
     let View { index: runs, merged, unfinished } = stage.view(order.scope.files_only).await?;
 
     let followed = runs.as_ref().filter(|_| !order.scope.files_only).unwrap_or(&checked_out);
+    stage.has_attributes |= followed.entries.keys().any(|path| path.ends_with(b".gitattributes"));
     let modes = stage.prepare(&checked_out, followed).await?;
     let unrecorded = stage.add(order.scope.shortages).await?;
     stage.restore_modes(modes).await?;
@@ -110,6 +113,9 @@ struct Stage<'a> {
     git_dir: PathBuf,
     checkout: &'a Checkout,
     inert: &'a Inert,
+    /// There is a `.gitattributes` among the files, or in the index alone as in a sparse checkout.
+    has_attributes: bool,
+
     notes: Notes,
 }
 
@@ -153,9 +159,10 @@ impl Stage<'_> {
 
     /// The pack has no deltas, so the node can read each object as a stream.
     async fn pack(&self, tree: &ObjectId, path: PathBuf) -> Result<()> {
-        let Checkout { parent, base, .. } = self.checkout;
+        let Checkout { parent, base, start, .. } = self.checkout;
+        let known = [parent, base, start].map(|commit| format!("^{commit}^{{tree}}\n")).concat();
         let flags = ["--quiet", "--revs", "--stdout", "--window=0", "--no-reuse-delta"];
         let pack = self.call(["pack-objects", "--compression=1"].into_iter().chain(flags));
-        pack.input(format!("{tree}\n^{parent}^{{tree}}\n^{base}^{{tree}}\n")).output_to(&path).await
+        pack.input(format!("{tree}\n{known}")).output_to(&path).await
     }
 }

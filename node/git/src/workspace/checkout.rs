@@ -44,10 +44,12 @@ pub struct Checkout {
     pub parent: ObjectId,
     /// Where this attempt's work is kept until it has reached its branch.
     pub kept: Entry,
+    /// The commit that the files began as: the parent, with any restored work on top.
+    pub(crate) start: ObjectId,
     /// The paths at which the files began with an earlier attempt's work.
     pub(crate) restored: Vec<GitPath>,
-    /// If that work holds a merge: the commit, made for the run alone, that its branch starts at.
-    pub(crate) restored_merge: Option<ObjectId>,
+    /// That work holds a merge, so the run's own branch begins at `start`.
+    pub(crate) has_restored_merge: bool,
     /// The size of the fetched objects.
     pub fetched_bytes: u64,
     pub(crate) notes: Notes,
@@ -77,12 +79,14 @@ impl Checkout {
         let mut notes = Notes::default();
         let kept = workspaces.kept.claim(task, &repository, &mut notes).await?;
         let Tips { base, task, are_related } = tips;
+        let parent = task.as_ref().unwrap_or(&base);
         let mut checkout = Self {
             shallow: fs::read(store.join("shallow")).unwrap_or_default(),
             has_task_branch: task.is_some(),
-            parent: task.unwrap_or_else(|| base.clone()),
+            parent: parent.clone(),
+            start: parent.clone(),
             restored: Vec::new(),
-            restored_merge: None,
+            has_restored_merge: false,
             fetched_bytes: bytes_in(&store.join("objects/pack")),
             notes,
             repository,
@@ -93,11 +97,10 @@ impl Checkout {
             kept,
         };
 
-        let mut restored = None;
         if checkout.repository.writable {
-            restored = checkout.restore(History { git, git_dir: &store }).await?;
+            checkout.restore(History { git, git_dir: &store }).await?;
         }
-        checkout.write_files(git, restored.as_ref().unwrap_or(&checkout.parent)).await?;
+        checkout.write_files(git).await?;
         checkout.note_what_is_missing();
         if !are_related {
             checkout.notes.0.push(
@@ -181,8 +184,8 @@ impl Checkout {
         self.root.join(MOUNTS_DIR).join(mount.root.file_name().unwrap_or_default())
     }
 
-    async fn write_files(&self, git: &Git, tree: &ObjectId) -> Result<()> {
-        git.sealed(&self.store, ["read-tree", "--reset", "-u", tree.as_str()])
+    async fn write_files(&self, git: &Git) -> Result<()> {
+        git.sealed(&self.store, ["read-tree", "--reset", "-u", self.start.as_str()])
             .work_tree(&self.root, &self.index())
             .output()
             .await?;

@@ -26,7 +26,7 @@ pub struct RunDir(pub(super) PathBuf);
 /// Says that a run's files hold work which is not kept yet. The process that looks after them has it
 /// locked, so a free one has been left by a crash.
 pub struct Journal {
-    path: PathBuf,
+    path: Option<PathBuf>,
     _lock: fs::File,
 }
 
@@ -72,7 +72,7 @@ impl RunDir {
         file.lock()?;
         file.write_all(content)?;
         fs::rename(path.with_extension("new"), &path)?;
-        Ok(Journal { path, _lock: file })
+        Ok(Journal { path: Some(path), _lock: file })
     }
 
     /// Removes one part, if it is there.
@@ -80,9 +80,9 @@ impl RunDir {
         tree::remove_async(&self.0.join(part)).await
     }
 
-    /// Removes all of the run's files.
+    /// Removes all of the run's files, unless its journal has been abandoned.
     pub async fn remove(&self) -> io::Result<()> {
-        tree::remove_async(&self.0).await
+        if self.awaits_recovery() { Ok(()) } else { tree::remove_async(&self.0).await }
     }
 
     pub(super) fn awaits_recovery(&self) -> bool {
@@ -100,10 +100,17 @@ impl RunDir {
     }
 }
 
+impl Journal {
+    /// Leaves the run for the next command to recover, as a crash would.
+    pub fn abandon(mut self) {
+        self.path = None;
+    }
+}
+
 impl Drop for Journal {
     fn drop(&mut self) {
         // One that stays goes with the run's directory.
-        let _ = fs::remove_file(&self.path);
+        let _ = self.path.as_ref().map(fs::remove_file);
     }
 }
 
@@ -116,7 +123,7 @@ impl Abandoned {
 
     /// For a run whose work is kept.
     pub async fn remove(self) -> io::Result<()> {
-        drop(Journal { path: self.dir.0.join(JOURNAL), _lock: self.lock });
+        drop(Journal { path: Some(self.dir.0.join(JOURNAL)), _lock: self.lock });
         self.dir.remove().await
     }
 }

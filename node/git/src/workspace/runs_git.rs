@@ -36,8 +36,10 @@ impl Checkout {
                 format!("[remote \"origin\"]\nurl = \"{}\"\n", url.as_str().replace('"', "%22"))
             }
         };
+        // The default before Git 2.34 rewrites a binary file in conflict, as if it had been resolved.
+        let strategy = "[pull]\ntwohead = ort\n";
         let config = git_dir.join("config");
-        fs::write(&config, fs::read_to_string(&config)? + &identity + &origin)?;
+        fs::write(&config, fs::read_to_string(&config)? + &identity + &origin + strategy)?;
 
         self.copy_index_to(&git_dir.join("index"))
     }
@@ -53,7 +55,7 @@ impl Checkout {
         let Repository { url, base, branch, .. } = &self.repository;
         let mut refs = format!(
             "{} refs/heads/{branch}\n{} refs/remotes/origin/{base}\n",
-            self.restored_merge.as_ref().unwrap_or(&self.parent),
+            if self.has_restored_merge { &self.start } else { &self.parent },
             self.base
         );
         if self.has_task_branch && **branch != **base {
