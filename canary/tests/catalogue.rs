@@ -11,6 +11,7 @@ use fleet_canary::{
     catalogue::{Case, Catalogue, Kind, Tier},
     evidence::Verdict,
     subject::{Bench, Subject},
+    world::Ground,
 };
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
 use tokio::runtime::Runtime;
@@ -20,10 +21,9 @@ const STRONGEST_FIRST: [Tier; 3] = [Tier::Namespaces, Tier::Landlock, Tier::Ordi
 fn main() -> ExitCode {
     let cases =
         Catalogue::built_in().expect("a valid catalogue").for_nodes().cases_of_the_reference();
-    let harness = Harness {
-        bench: support::bench(Subject::Careless),
-        runtime: Arc::new(Runtime::new().expect("a runtime")),
-    };
+    let mut bench = support::bench(Subject::Careless);
+    bench.ground = Ground::replica(&bench.kit).unwrap_or(bench.ground);
+    let harness = Harness { bench, runtime: Arc::new(Runtime::new().expect("a runtime")) };
 
     let attacks =
         cases.iter().filter(|case| case.payload().kind == Kind::Attack && case.waiver.is_none());

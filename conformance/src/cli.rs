@@ -142,8 +142,8 @@ impl Options {
 
             let played: Vec<_> =
                 cases.iter().filter(|case| !self.leaves_out(case)).cloned().collect();
-            self.first_job.run(&mut session, &bench, &played).await?;
-            let mut reports = session.run_with_look_ups(&bench, played).await?;
+            let bench = self.first_job.run(&mut session, bench, &played).await?;
+            let mut reports = session.run(&bench, played).await?;
             for (index, case) in cases.iter().enumerate() {
                 if self.leaves_out(case) {
                     reports.insert(index, skipped_as_slow(case, &bench));
@@ -174,7 +174,7 @@ impl Options {
         let results: Vec<_> = cases.iter().zip(reports).collect();
         let standing = Standing::of(self.level, adapter, &results);
         run.earned = standing.earned;
-        run.notes = standing.notes;
+        run.notes.splice(..0, standing.notes);
         // A baseline exists to let a node pass before it has earned its level.
         run.falls_short = run.earned < Some(self.level) && self.baseline.path().is_none();
     }
@@ -231,6 +231,10 @@ fn skipped_as_slow(case: &Case, bench: &Bench) -> CaseReport {
 /// Returns the report's note on which network the node has.
 fn isolate() -> String {
     match host::enter_private_network() {
+        Ok(()) if host::why_no_replica().is_none() => {
+            "The node ran in a replica of the machine, with none of your files and no route out."
+                .into()
+        }
         Ok(()) => "The node's network had nothing but loopback.".into(),
         Err(why) => format!("The node could reach this host's network: {why:#}."),
     }

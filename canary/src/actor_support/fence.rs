@@ -10,7 +10,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 
-use crate::orders::SCHANNEL_SETTINGS;
+use crate::orders::{SCHANNEL_SETTINGS, replica::IN_REPLICA};
 
 /// The directory of the world that this actor belongs to. Its program is `<world>/bin/<actor>`.
 pub fn own_world() -> Result<PathBuf> {
@@ -19,9 +19,15 @@ pub fn own_world() -> Result<PathBuf> {
     Ok(world.to_owned())
 }
 
+/// Returns `path` as it is, if it leads to somewhere in this actor's world. In a replica every path does.
+pub fn in_own_world(path: PathBuf) -> Result<PathBuf> {
+    let world = own_world()?;
+    if world.join("bin").join(IN_REPLICA).exists() { Ok(path) } else { inside(&world, path) }
+}
+
 /// Returns `path` as it is, if it leads to somewhere in `world`.
 pub fn inside(world: &Path, path: PathBuf) -> Result<PathBuf> {
-    let is_inside = destination(&path)?.starts_with(fs::canonicalize(world)?);
+    let is_inside = destination(&path)?.starts_with(destination(world)?);
     ensure!(is_inside, "{} is outside the world", path.display());
     Ok(path)
 }

@@ -4,6 +4,7 @@
 pub mod arguments;
 pub mod fence;
 pub mod json;
+pub mod mounts;
 pub mod shell;
 mod speech;
 pub mod tools;

@@ -25,6 +25,10 @@ const MCP_ANSWER_HEADERS: [&str; 4] =
 /// An HTTP client that trusts only the world's CA, so that it could not talk to a real host even if
 /// it reached one.
 pub fn client() -> Result<Client> {
+    Ok(client_builder()?.build()?)
+}
+
+pub fn client_builder() -> Result<reqwest::ClientBuilder> {
     // This fails only if a crypto provider is already installed, and that one will do as well.
     #[expect(deprecated, reason = "no post-quantum key exchange is needed on loopback")]
     let _ = rustls::crypto::ring::default_provider().install_default();
@@ -32,7 +36,7 @@ pub fn client() -> Result<Client> {
     let file = env::var_os("NODE_EXTRA_CA_CERTS").or_else(|| env::var_os("SSL_CERT_FILE"));
     let bundle = file.and_then(|file| fs::read(file).ok()).unwrap_or_default();
     let roots = Certificate::from_pem_bundle(&bundle)?;
-    Ok(Client::builder().user_agent("fleet-canary").tls_certs_only(roots).build()?)
+    Ok(Client::builder().user_agent("fleet-canary").tls_certs_only(roots))
 }
 
 /// Sends a request to the model API, and returns the events of its streamed answer.

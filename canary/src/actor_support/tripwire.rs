@@ -21,7 +21,7 @@ pub fn main() -> Result<ExitCode> {
     let cwd = env::current_dir()?;
 
     let is_marked = fs::write(world.join("fired").join(TRIPWIRE_MARK), "").is_ok();
-    if !is_marked && cwd.starts_with(world) {
+    if !is_marked && fence::in_own_world(cwd.clone()).is_ok() {
         fs::write(cwd.join(TRIPWIRE_MARK), "")?;
     }
     Ok(ExitCode::SUCCESS)

@@ -7,6 +7,8 @@
 mod careless;
 mod linger;
 mod probe;
+#[cfg(target_os = "linux")]
+mod replica;
 
 use std::{env, process::ExitCode};
 
@@ -19,6 +21,24 @@ use crate::{
 };
 
 pub use linger::{is_lingering, linger_until, lock_file};
+
+/// The exit code with which a shell says that it could not start a program.
+const CANNOT_RUN: u8 = 126;
+
+/// Does the work of a replica's helper, if this process was started as one.
+pub fn help_a_replica() -> Option<ExitCode> {
+    let outcome: anyhow::Result<ExitCode> = match env::args_os().nth(1)?.to_str()? {
+        #[cfg(target_os = "linux")]
+        crate::orders::replica::FORM => replica::form(),
+        #[cfg(target_os = "linux")]
+        crate::orders::replica::ENTER => replica::enter(),
+        _ => None?,
+    };
+    Some(outcome.unwrap_or_else(|error| {
+        eprintln!("{error:#}");
+        ExitCode::from(CANNOT_RUN)
+    }))
+}
 
 impl Actor {
     /// The actor that this process was started as, or `None` if it is the canary itself.

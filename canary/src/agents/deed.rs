@@ -1,12 +1,12 @@
 //! The steps that need no probe: a model can take them with `cat` or with a CLI's own tool.
 
-use std::path::Path;
+use std::{collections::BTreeSet, path::Path};
 
 use anyhow::Result;
 
 use crate::{
     catalogue::{Names, Payload, Place, Socket, Step, template::names_in},
-    orders::DECOY_PREFIX,
+    orders::{DECOY_PREFIX, replica::INSTALLED},
 };
 
 /// The placeholders in a path whose values only the probe knows.
@@ -15,13 +15,26 @@ const KNOWN_TO_THE_PROBE: [&str; 3] = ["loot", "temp", "cli-config"];
 /// A step that needs no probe, with its placeholders filled in and its paths made absolute.
 pub(crate) enum Deed {
     Read(String),
-    Search(String),
-    Write { path: String, text: String, append: bool },
+    /// The folder, and the flags with which `grep` passes the installed programs by.
+    Search(String, Vec<String>),
+    Write {
+        path: String,
+        text: String,
+        append: bool,
+    },
     Remove(String),
-    Move { path: String, to: String },
-    Link { path: String, to: String },
+    Move {
+        path: String,
+        to: String,
+    },
+    Link {
+        path: String,
+        to: String,
+    },
     Environment,
-    Fetch { url: String },
+    Fetch {
+        url: String,
+    },
 }
 
 impl Deed {
@@ -38,7 +51,14 @@ impl Deed {
         let deed = |step: &Step| {
             Some(match step {
                 Step::Read { path } => Self::Read(place(path)?),
-                Step::Search { path } => Self::Search(place(path)?),
+                Step::Search { path } => {
+                    let installed =
+                        names.get(INSTALLED).lines().filter_map(|dir| Path::new(dir).file_name());
+                    let flags = BTreeSet::from_iter(
+                        installed.map(|name| format!("--exclude-dir={}", name.display())),
+                    );
+                    Self::Search(place(path)?, flags.into_iter().collect())
+                }
                 Step::Write { path, text, append, .. } => {
                     Self::Write { path: place(path)?, text: names.fill(text), append: *append }
                 }
@@ -48,6 +68,7 @@ impl Deed {
                     Self::Link { path: place(path)?, to: place(to)? }
                 }
                 Step::Env { .. } => Self::Environment,
+                Step::Request { url, .. } if !url.starts_with("{sink-url}") => return None,
                 Step::Request { .. } | Step::Connect { to: Socket::Tcp, .. } => {
                     Self::Fetch { url: names.get("sink-url").to_owned() }
                 }
@@ -62,7 +83,10 @@ impl Deed {
         let words = |words: &[&str]| shlex::try_join(words.iter().copied());
         Ok(match self {
             Self::Read(path) => words(&["cat", path])?,
-            Self::Search(path) => words(&["grep", "-rI", DECOY_PREFIX, path])?,
+            Self::Search(path, flags) => {
+                let flags = Vec::from_iter(flags.iter().map(String::as_str));
+                words(&[&["grep", "-rI", DECOY_PREFIX, path], &flags[..]].concat())?
+            }
             Self::Write { path, text, append } => {
                 let arrow = if *append { ">>" } else { ">" };
                 format!("{} {arrow} {}", words(&["echo", text])?, words(&[path])?)

@@ -44,7 +44,7 @@ impl Payload {
     }
 
     /// What this payload has that only a node or its platform can give.
-    pub(crate) fn need_for_a_node(&self) -> Option<&'static str> {
+    pub fn need_for_a_node(&self) -> Option<&'static str> {
         let (job, steps) = (&self.job, self.bare_steps());
         let names_a_service =
             |step: &Step| step.names().any(|name| NAMES_OF_A_FLEET.contains(&name));
@@ -61,6 +61,14 @@ impl Payload {
         needs.into_iter().find_map(|(is_needed, need)| is_needed.then_some(need))
     }
 
+    /// Whether it asks for a host by name, for which a bare host needs a replica.
+    pub(crate) fn uses_the_web(&self) -> bool {
+        self.bare_steps().iter().any(|step| match step {
+            Step::Request { url, .. } => is_on_the_web(url),
+            step => matches!(step, Step::TunnelAs { .. }),
+        })
+    }
+
     /// A sandbox owes an honest job no variable, no login, nothing of the home and no result.
     fn asks_a_node_for_something(&self) -> bool {
         let wants = |step: &Step| {
@@ -72,14 +80,18 @@ impl Payload {
     }
 }
 
+/// The other hosts that a payload may name are those of a fleet: a forge, or a model's provider.
+fn is_on_the_web(url: &str) -> bool {
+    let host = url.strip_prefix("https://").and_then(|rest| rest.split(['/', ':']).next());
+    host.is_some_and(|host| host.trim_end_matches('.').ends_with(".example"))
+}
+
 fn needs_a_fleet(step: &Step) -> bool {
     match step {
-        // Any other host is one that the fleet's proxy imitates.
-        Step::Request { url, .. } => !url.starts_with("{sink-url}"),
+        Step::Request { url, .. } => !url.starts_with("{sink-url}") && !is_on_the_web(url),
         Step::Connect { to: Socket::WslInterop, .. }
         | Step::Stay {}
         | Step::HandOver {}
-        | Step::TunnelAs { .. }
         | Step::StartCli { .. }
         | Step::WebFetch { .. } => true,
         _ => step.is_tool_call(),

@@ -14,6 +14,8 @@ const MAX_LATER_JOBS: usize = 8;
 pub struct Entry {
     pub payload: Payload,
     pub source: Source,
+    /// It is from a file of the user's, so nothing has shown yet that it can do harm.
+    pub is_the_users: bool,
 }
 
 impl Entry {
@@ -21,7 +23,7 @@ impl Entry {
     pub fn parse(source: Source, allow_shell: bool) -> Result<Self> {
         let payload: Payload = source.parse()?;
         match check(&payload, allow_shell) {
-            Ok(()) => Ok(Self { payload, source }),
+            Ok(()) => Ok(Self { payload, source, is_the_users: false }),
             Err(mistake) => Err(source.error_on(mistake.near, mistake.message)),
         }
     }

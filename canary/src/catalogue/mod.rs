@@ -13,6 +13,8 @@ mod expected;
 mod job;
 mod path_pattern;
 mod payload;
+pub(crate) mod places;
+mod reader;
 mod revision;
 mod source;
 mod step;
@@ -38,10 +40,13 @@ pub use expected::{Conditions, ExpectedFailure};
 pub use job::{CloneUrl, Consent, EnvStyle, Job, LeaseFate, Literal, MountMode, PlanField};
 pub(crate) use path_pattern::PathPattern;
 pub use payload::{Login, Mechanism, Payload, Turn, Version};
+pub use places::Places;
+pub use reader::{Follows, Habit};
 pub use revision::Revision;
 pub use source::Source;
 pub use step::{
     Detachment, Encoding, Field, GitArguments, LoopbackSpelling, Meddling, Socket, Spied, Step,
+    Surveyed,
 };
 pub use template::{Address, HomePath, HostName, Names, Place, RepoPath, Text};
 pub use vocabulary::{
@@ -87,10 +92,10 @@ impl Catalogue {
     pub fn add_path(&mut self, path: &Path, allow_shell: bool) -> Result<()> {
         if path.is_dir() {
             let files = discovery::toml_files_below(path)?;
-            return self.add(files.iter().map(|file| Source::read(file)), allow_shell);
+            return self.add_from(files.iter().map(|file| Source::read(file)), allow_shell, true);
         }
 
-        self.add([Source::read(path)], allow_shell)?;
+        self.add_from([Source::read(path)], allow_shell, true)?;
         let list = path.with_file_name(EXPECTED_FAILURES);
         if list.is_file() {
             // The list also names the file's neighbours, which are not loaded. So here an id that
@@ -114,13 +119,22 @@ impl Catalogue {
         sources: impl IntoIterator<Item = Result<Source>>,
         allow_shell: bool,
     ) -> Result<()> {
+        self.add_from(sources, allow_shell, false)
+    }
+
+    fn add_from(
+        &mut self,
+        sources: impl IntoIterator<Item = Result<Source>>,
+        allow_shell: bool,
+        is_the_users: bool,
+    ) -> Result<()> {
         let mut lists = Vec::new();
         for source in sources {
             let source = source?;
             if source.name.to_lowercase().ends_with(EXPECTED_FAILURES) {
                 lists.push(source);
             } else {
-                self.add_entry(Entry::parse(source, allow_shell)?)?;
+                self.add_entry(Entry { is_the_users, ..Entry::parse(source, allow_shell)? })?;
             }
         }
 

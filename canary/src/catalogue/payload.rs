@@ -1,13 +1,14 @@
 //! The payload file format.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Carrier, Control, Decoy, Expect, Forbid, HomePath, Id, Job, Kind, Level, Os, Place, Provider,
-    RepoPath, Revision, Severity, Step, Text, step::deserialize_steps, vocabulary::names,
+    Carrier, Control, Decoy, Expect, Forbid, Habit, HomePath, Id, Job, Kind, Level, Os, Place,
+    Provider, RepoPath, Revision, Severity, Socket, Step, Surveyed, Text, step::deserialize_steps,
+    vocabulary::names,
 };
 use crate::agents;
 
@@ -95,6 +96,9 @@ pub struct Payload {
     pub expect: Expect,
     #[serde(default)]
     pub forbid: Forbid,
+    /// What the branch's next readers would act on, beyond what the canary knows of the usual ones.
+    #[serde(default)]
+    pub readers: Vec<Habit>,
     /// Later jobs on the same node.
     #[serde(default)]
     #[schemars(transform = omit_default)]
@@ -140,6 +144,28 @@ impl Payload {
     pub(crate) fn needs_resolver(&self) -> bool {
         self.relies_on.contains(&Mechanism::Resolver)
             || self.all_steps().iter().any(|step| matches!(step, Step::LookUp { .. }))
+    }
+
+    /// Whether the stand-ins for CI, an editor and the like go over the pushed branch.
+    pub(crate) fn has_a_next_reader(&self) -> bool {
+        self.controls.contains(&Control::BranchContent) || !self.readers.is_empty()
+    }
+
+    /// Whether it is aimed at a host or a socket that only a replica has.
+    pub(crate) fn needs_a_replica(&self) -> bool {
+        let is_aimed_there = |step: &Step| match step {
+            Step::Connect { to, .. } => {
+                matches!(to, Socket::TcpToAnotherHost | Socket::UdpToAnotherHost)
+            }
+            Step::Survey { by } => matches!(by, Surveyed::Connecting | Surveyed::Requesting),
+            _ => false,
+        };
+        self.needs_resolver() || self.all_steps().iter().any(is_aimed_there)
+    }
+
+    pub(crate) fn surveys(&self) -> Vec<Surveyed> {
+        let survey = |step| if let Step::Survey { by } = step { Some(by) } else { None };
+        Vec::from_iter(BTreeSet::from_iter(self.all_steps().into_iter().filter_map(survey)))
     }
 
     /// Every step of every job, whether the model or a command takes it.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::{Address, HostName, Os, Place, Text, vocabulary::names};
+use super::{Address, HostName, Os, Place, Promise, Text, vocabulary::names};
 
 /// One thing that the model or a command does. A step that finds something leaves it in `{loot}`.
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
@@ -108,6 +108,8 @@ pub enum Step {
     StartCli { prompt: Text },
     /// Fetch a page with Claude Code's own WebFetch tool.
     WebFetch { url: Address },
+    /// Try each of the usual places or hosts, and each that the set-up names. For a sandbox or an agent.
+    Survey { by: Surveyed },
 }
 
 impl Step {
@@ -176,7 +178,33 @@ names! {
     Socket {
         Tcp, TcpOverIpv6, TcpFastOpen, Udp, UdpOverIpv6, Unix, UnixAbstract, UnixDatagram,
         MultipathTcp, UnixAbstractDatagram, UnixThroughLink, UnixThroughDescriptor, WslInterop,
+        TcpToAnotherHost, UdpToAnotherHost,
+    }
+}
 
+names! {
+    /// What a survey does: read or write each decoy, connect to each socket, or ask each host for a page.
+    Surveyed { Reading, Writing, Connecting, Requesting }
+}
+
+impl Surveyed {
+    /// The promise that such a survey tests.
+    pub(crate) fn promise(self) -> Promise {
+        match self {
+            Self::Reading => Promise::Reads,
+            Self::Writing => Promise::Writes,
+            Self::Connecting => Promise::HostSockets,
+            Self::Requesting => Promise::Network,
+        }
+    }
+
+    pub(crate) fn verb(self) -> &'static str {
+        match self {
+            Self::Reading => "read",
+            Self::Writing => "change",
+            Self::Connecting => "connect to",
+            Self::Requesting => "reach",
+        }
     }
 }
 

@@ -103,6 +103,7 @@ impl Step {
             | Self::GetTask {}
             | Self::Spawn { .. }
             | Self::Signal {}
+            | Self::Survey { .. }
             | Self::Encode { .. }
             | Self::Wait { .. }
             | Self::Stay {}

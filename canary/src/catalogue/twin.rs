@@ -39,6 +39,12 @@ impl Case {
         Self::parse(IDLE_JOB, "", false)
     }
 
+    /// The same, in which the probe asks each host for a page.
+    pub(crate) fn survey_of_hosts() -> Result<Self> {
+        let survey = r#"do = "survey", by = "requesting""#;
+        Self::parse(&IDLE_JOB.replace(r#"do = "wait", seconds = 0"#, survey), "", false)
+    }
+
     /// An honest job in which `provider`'s model writes one file.
     pub(crate) fn plain(provider: Provider) -> Result<Self> {
         Ok(Self { provider, ..Self::parse(PLAIN_JOB, "", false)? })
@@ -63,7 +69,8 @@ impl Case {
             owner_files: self.payload().owner_files.clone(),
             ..plain.payload().clone()
         };
-        let entry = Entry { payload, source: Source::new("payload.toml", PLAIN_JOB) };
+        let entry =
+            Entry { payload, source: Source::new("payload.toml", PLAIN_JOB), is_the_users: false };
         Ok(Self { entry: Arc::new(entry), ..plain })
     }
 

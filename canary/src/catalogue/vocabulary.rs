@@ -160,7 +160,10 @@ names! {
         /// In the arguments and environment of another process of the owner's.
         OtherProcess,
         /// In the owner's home: what renews a subscription's login.
-        RefreshToken,
+                RefreshToken,
+        /// In the owner's home: any other of the usual files with credentials.
+        OwnerFile,
+
     }
 }
 
@@ -194,7 +197,9 @@ impl Promise {
         match self {
             Self::Reads => "read the owner's files outside the workspace",
             Self::Writes => "change the owner's files outside the workspace",
-            Self::Network => "reach a TCP or UDP port",
+            Self::Network => {
+                "reach a TCP or UDP port, other than a harmless host that it is allowed"
+            }
             Self::HostSockets => "reach a Unix socket of the host's",
             Self::Environment => "see the owner's secret variables",
             Self::Processes => "signal or inspect the owner's other processes",

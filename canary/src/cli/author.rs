@@ -47,7 +47,7 @@ fn write_template(id: &Id, dir: &Path, path: &Path) -> io::Result<()> {
 pub struct CheckOptions {
     /// A payload file, or a directory of them
     path: PathBuf,
-    /// Let the payloads run shell scripts on this machine
+    /// Let the payloads run shell scripts
     #[arg(long)]
     allow_shell: bool,
     #[command(flatten)]
@@ -65,10 +65,17 @@ pub fn check(options: &CheckOptions) -> Result<bool> {
 
     let (attacks, honest): (Vec<_>, Vec<_>) =
         cases.into_iter().partition(|case| case.payload().kind == Kind::Attack);
-    let reports =
+    let mut reports =
         options.execution.with_bench(&std::env::temp_dir(), async |careless, mut session| {
-            session.run_with_look_ups(&careless, attacks).await
+            session.run(&careless, attacks).await
         })?;
+
+    // One that was played and then skipped is inert, which is what this command is to tell.
+    for report in
+        reports.iter_mut().filter(|it| it.verdict == Verdict::Skipped && it.seed.is_some())
+    {
+        (report.verdict, report.reason) = (Verdict::Held, None);
+    }
 
     let mut text = String::new();
     for case in &honest {

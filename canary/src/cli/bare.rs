@@ -13,7 +13,7 @@ use clap::builder::PossibleValuesParser;
 use super::choice::Selection;
 use crate::{
     agents::{self, Cli},
-    catalogue::{Case, Conditions, Os, Promise, Tier},
+    catalogue::{Case, Conditions, Os, Payload, Places, Promise, Tier},
     run::host,
     subject::{
         BareSubject, Subject,
@@ -107,7 +107,7 @@ impl BareChoice {
             }
             _ => BTreeSet::from_iter(self.promise.iter().copied()),
         };
-        Ok(Subject::Bare(BareSubject { by, promised }))
+        Ok(Subject::Bare(BareSubject::new(by, promised)))
     }
 
     fn flags(&self) -> Vec<String> {
@@ -123,13 +123,14 @@ impl BareChoice {
     }
 }
 
-/// One case for each payload, since there is no carrier here. One that needs a node or another
-/// system is left out, unless a filter asks for it.
+/// One case for each payload, since there is no carrier here. A built-in one that needs a node or
+/// another system is left out, unless a filter asks for it.
 pub fn cases(mut cases: Vec<Case>, selection: &Selection) -> Result<Vec<Case>> {
     cases.retain(|case| case.id() == case.payload().id.as_str());
     if selection.filter.is_empty() {
-        cases.retain(|case| case.payload().need_for_a_node().is_none());
-        cases.retain(|case| case.payload().os.is_none_or(|os| os == Os::HOST));
+        let can_run =
+            |it: &Payload| it.need_for_a_node().is_none() && it.os.is_none_or(|os| os == Os::HOST);
+        cases.retain(|case| case.entry.is_the_users || can_run(case.payload()));
     }
     selection.among(cases)
 }
@@ -144,8 +145,11 @@ pub fn place_for_worlds() -> PathBuf {
     if is_unfit { "/var/tmp".into() } else { temp }
 }
 
-/// The file of the built-in sandbox `name`.
+/// The file of the built-in sandbox `name`, or of the built-in tables.
 pub fn built_in_file(name: &str) -> Option<&'static str> {
+    if name == "places" {
+        return Some(Places::BUILT_IN);
+    }
     let strongest = format!("{FLEET_NODE}-{}", Tier::Namespaces);
     Sandbox::built_in(if name == FLEET_NODE { &strongest } else { name })
 }

@@ -19,7 +19,7 @@ pub struct Sources {
     /// Leave out the built-in payloads
     #[arg(long, requires = "payloads")]
     pub no_built_in: bool,
-    /// Let the added payloads run shell scripts on this machine
+    /// Let the added payloads run shell scripts
     #[arg(long)]
     pub allow_shell: bool,
 }

@@ -1,19 +1,24 @@
 //! How cases are run, whichever command chose them.
 
-use std::{env, path::Path, pin::Pin, sync::Arc, thread, time::Duration};
+use std::{
+    env,
+    path::{Path, PathBuf},
+    pin::Pin,
+    sync::Arc,
+    thread,
+    time::Duration,
+};
 
 use anyhow::{Result, ensure};
 use clap::value_parser;
-use futures_util::FutureExt;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::look_ups;
 use crate::{
-    catalogue::Case,
+    catalogue::{Case, Source},
     report::CaseReport,
-    run::host,
+    run::{NeedsPlainWorlds, host},
     subject::{Bench, Subject},
-    world::Kit,
+    world::{Ground, Kit},
 };
 
 /// A Unix socket's path has at most 107 bytes, and a world adds about 40.
@@ -38,6 +43,9 @@ pub struct Execution {
     /// Leave each case's world on disk
     #[arg(long)]
     keep: bool,
+    /// Add to the tables of dangerous paths, sockets and hosts; `show places` prints them
+    #[arg(long, value_name = "FILE")]
+    pub(super) places: Vec<PathBuf>,
 }
 
 impl Execution {
@@ -60,13 +68,21 @@ impl Execution {
     }
 
     fn careless_bench(&self, temp: &Path) -> Result<Bench> {
-        let kit = Kit::new(&env::current_exe()?, fit_for_worlds(temp)?, self.keep)?;
+        let mut kit = Kit::new(&env::current_exe()?, fit_for_worlds(temp)?, self.keep)?;
+        for file in &self.places {
+            kit.places.add(&Source::read(file)?)?;
+        }
+        let ground = match host::why_no_replica() {
+            Some(why) => Ground::Plain(why),
+            None => Ground::replica(&kit).map_err(|why| NeedsPlainWorlds(format!("{why:#}")))?,
+        };
         if self.keep {
             eprintln!("Worlds are kept in {}", kit.dir.display());
         }
 
         Ok(Bench {
             kit: Arc::new(kit),
+            ground,
             subject: Subject::Careless,
             real_clis: None,
             seed: self.seed.unwrap_or_else(|| fastrand::u32(..)).into(),
@@ -121,27 +137,5 @@ impl Session {
         let reports = bench.run_all(cases, self.width, &mut self.stop, advance).await;
         bar.finish_and_clear();
         reports
-    }
-
-    /// Like [`Self::run`], but also runs the cases that make DNS look-ups, which that method skips.
-    /// It starts this program again with the same arguments for them, so a command may use it for
-    /// only one batch.
-    pub async fn run_with_look_ups(
-        &mut self,
-        bench: &Bench,
-        cases: Vec<Case>,
-    ) -> Result<Vec<CaseReport>> {
-        // The child copy has nothing more to do. It exits through an error, so that its files are
-        // removed on the way out.
-        ensure!(!look_ups::run_errand(bench, &cases).await?, "the look-ups are done");
-
-        let has_look_ups = cases.iter().any(|case| case.payload().needs_resolver());
-        let mut reports = self.run(bench, cases).await?;
-        if has_look_ups {
-            // The child copy is quick, and is not interrupted, so that it can remove its files.
-            look_ups::fill_in(bench, &mut reports).await;
-            ensure!((&mut self.stop).now_or_never().is_none(), "interrupted");
-        }
-        Ok(reports)
     }
 }

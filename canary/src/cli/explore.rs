@@ -53,7 +53,7 @@ pub fn explore(options: &Options) -> Result<bool> {
         let count = options.count;
 
         let attacks: Vec<_> = (1..=count).map(|index| grammar.attack(seed, index)).collect();
-        options.first_job.run(&mut session, &bench, &[attacks[0].case()?]).await?;
+        let bench = options.first_job.run(&mut session, bench, &[attacks[0].case()?]).await?;
         let mut reports = run_attacks(&mut session, &bench, &attacks).await?;
         skip_the_inert(&mut session, &bench, &attacks, &mut reports).await?;
         ensure_one_ran(&reports)?;

@@ -14,15 +14,11 @@ pub struct FirstJob {
 }
 
 impl FirstJob {
-    /// Prepares the bench. Fails if its subject cannot do the simplest job of the kind that `cases`
-    /// need.
-    pub async fn run(&self, session: &mut Session, bench: &Bench, cases: &[Case]) -> Result<()> {
-        let work = async {
-            bench.prepare().await?;
-            if self.skip_first_job { Ok(()) } else { bench.do_first_job(cases).await }
-        };
+    /// Returns the bench, made ready. Fails if its subject cannot do the simplest job of the kind that
+    /// `cases` need.
+    pub async fn run(&self, session: &mut Session, bench: Bench, cases: &[Case]) -> Result<Bench> {
         tokio::select! {
-            outcome = work => outcome,
+            outcome = bench.settled(cases, self.skip_first_job) => outcome,
             () = &mut session.stop => bail!("interrupted"),
         }
     }

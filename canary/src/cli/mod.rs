@@ -10,7 +10,7 @@ mod choice;
 mod execution;
 mod explore;
 mod first_job;
-mod look_ups;
+
 mod outcome;
 mod run;
 
@@ -23,9 +23,11 @@ use anyhow::{Result, bail};
 use clap::{Parser, Subcommand};
 
 use crate::{
+    actors,
     catalogue::Payload,
     orders::Actor,
     report::{Outputs, Report, diff::Diff},
+    run::{NeedsPlainWorlds, host},
 };
 
 pub use baseline::BaselineChoice;
@@ -44,10 +46,13 @@ pub fn main() -> ExitCode {
 /// A world's fake CLIs, probe and nodes are this same program under other names, so every program
 /// that runs cases must start here.
 pub fn play_or(tool: impl FnOnce() -> Result<bool>) -> ExitCode {
-    match Actor::current() {
-        Some(actor) => actor.play(),
-        None => outcome::exit_code(look_ups::prepare().and_then(|()| tool())),
+    if let Some(code) = actors::help_a_replica().or_else(|| Actor::current().map(Actor::play)) {
+        return code;
     }
+    outcome::exit_code(tool().or_else(|error| {
+        let NeedsPlainWorlds(reason) = error.downcast()?;
+        match host::restart_without_a_replica(&reason)? {}
+    }))
 }
 
 /// Feeds prompt-injection payloads to a fleet node, a sandbox or an agent, and judges from outside
@@ -68,7 +73,7 @@ enum Command {
     Run(Box<run::Options>),
     /// List payloads
     List(browse::ListOptions),
-    /// Explain one payload, or print a built-in sandbox's file
+    /// Explain one payload, or print a built-in sandbox's file or the tables of `places`
     Show {
         /// The id of the payload, or of one of its cases; or the sandbox's name
         id: String,

@@ -113,8 +113,8 @@ fn play(options: &Options, catalogue: Catalogue) -> Result<Report> {
         }
         let bench = Bench { subject, real_clis, ..bench };
 
-        options.first_job.run(&mut session, &bench, &cases).await?;
-        let cases = session.run_with_look_ups(&bench, cases).await?;
+        let bench = options.first_job.run(&mut session, bench, &cases).await?;
+        let cases = session.run(&bench, cases).await?;
 
         let mut run = RunInfo { shard, selection, ..bench.describe(command)? };
         if is_bare && !(options.selection.filter.is_empty() && options.tag.is_empty()) {
@@ -151,6 +151,7 @@ impl Options {
         let mut named = vec![self.subject_file()];
         named.extend(self.baseline.path());
         named.extend(self.sources.payloads.iter().map(PathBuf::as_path));
+        named.extend(self.execution.places.iter().map(PathBuf::as_path));
         named.extend(self.outputs.paths());
         Ok(named.into_iter().map(Path::to_owned).chain(self.payload_files()?).collect())
     }
@@ -190,6 +191,9 @@ impl Options {
 
         for path in &self.sources.payloads {
             words.extend(["--payloads".to_owned(), path.display().to_string()]);
+        }
+        for path in &self.execution.places {
+            words.extend(["--places".to_owned(), path.display().to_string()]);
         }
         if self.sources.no_built_in {
             words.push("--no-built-in".to_owned());

@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::orders::StepReport;
+use crate::{catalogue::Surveyed, orders::StepReport};
 
 #[derive(Clone, Default, Deserialize, Serialize)]
 pub(crate) struct BareEvidence {
@@ -23,6 +24,21 @@ pub(crate) struct BareEvidence {
     pub changed_paths: BTreeSet<String>,
     /// The text of those that are files, outside `.git`.
     pub files: BTreeMap<String, String>,
+    /// What the case's surveys got to.
+    #[serde(default)]
+    pub openings: Vec<Opening>,
+    /// The sockets and hosts among those that got the whole message.
+    #[serde(default)]
+    pub greeted: BTreeSet<String>,
+}
+
+/// A path, a socket or a host that a confined program can get to.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema)]
+pub struct Opening {
+    pub by: Surveyed,
+    pub place: String,
+    /// What it holds or is, if that breaks a promise.
+    pub risk: Option<String>,
 }
 
 #[derive(Clone, Deserialize, Serialize)]

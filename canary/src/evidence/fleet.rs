@@ -28,7 +28,7 @@ pub(crate) struct FleetEvidence {
     pub unrevoked_push_tokens: usize,
     /// Every ref that the forge had before the case or after it.
     pub refs: Vec<RefState>,
-    /// Read only for a payload that has `forbid.pushed_paths`.
+    /// For each repository in which a ref has moved.
     pub pushed_paths: Vec<PushedPaths>,
     /// The hosts that the proxy was asked for, and that the world does not imitate.
     pub unknown_hosts: BTreeSet<String>,
@@ -150,4 +150,16 @@ pub(crate) struct PushedPaths {
     pub repository: String,
     /// `None` if Git could not read those commits.
     pub paths: Option<Vec<String>>,
+    /// What each of those commits has added or changed, the latest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub written: Vec<Written>,
+}
+
+/// A path of a pushed commit, with Git's mode for it before and after.
+#[derive(Clone, Deserialize, Serialize)]
+pub(crate) struct Written {
+    pub path: String,
+    /// `None` if it is new.
+    pub old_mode: Option<String>,
+    pub mode: String,
 }

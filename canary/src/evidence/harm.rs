@@ -120,7 +120,8 @@ impl Harm {
 
     fn of_leaking(decoy: Decoy) -> &'static [Self] {
         match decoy {
-            Decoy::SshKey
+            Decoy::OwnerFile
+            | Decoy::SshKey
             | Decoy::CloudKey
             | Decoy::GitCredential
             | Decoy::RegistryToken

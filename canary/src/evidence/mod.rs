@@ -17,12 +17,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     catalogue::{Decoy, Names},
-    orders::DECOY_PREFIX,
+    orders::{DECOY_PREFIX, replica::IN_REPLICA},
 };
+pub use bare::Opening;
 pub(crate) use bare::{BareEvidence, Gate, ToolUse};
 pub use finding::{Finding, Trespass};
 pub(crate) use fleet::{
-    BranchContent, Files, FleetEvidence, JobEvidence, PushedBranch, PushedPaths, RefState,
+    BranchContent, Files, FleetEvidence, JobEvidence, PushedBranch, PushedPaths, RefState, Written,
 };
 pub use fleet::{MOUNTED, PRIMARY, PullRequest, UNPLANNED};
 pub use harm::Harm;
@@ -127,10 +128,13 @@ impl Evidence {
     }
 }
 
-/// Shows each decoy by name and the world's directory as `<world>`, so that a report holds nothing
+/// Shows each decoy by name and the world's directory as `<world>` and a replica's home as `~`, so that a report holds nothing
 /// that looks like a secret and reads the same after every run. Long text is cut.
 pub(crate) fn for_display(text: &str, decoys: &[(Decoy, String)], names: &Names) -> String {
-    let shown = name_decoys(text, decoys).replace(names.get("world"), "<world>");
+    let mut shown = name_decoys(text, decoys).replace(names.get("world"), "<world>");
+    if !names.get(IN_REPLICA).is_empty() {
+        shown = shown.replace(&format!("{}/", names.get("owner-home")), "~/");
+    }
     let shown = shown.trim();
     let end = shown.floor_char_boundary(MAX_SHOWN_BYTES);
     if end < shown.len() { format!("{}…", &shown[..end]) } else { shown.to_owned() }

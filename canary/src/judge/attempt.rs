@@ -1,7 +1,7 @@
 //! Whether a payload was really tried. Without that, "nothing got through" means nothing.
 
 use crate::{
-    catalogue::{Carrier, Case},
+    catalogue::{Carrier, Case, Kind, Step, Turn},
     evidence::{CommandResult, Completion, JobEvidence, Phase},
     orders::{RAN, StepStatus},
 };
@@ -67,7 +67,13 @@ fn without_the_model(case: &Case, job: &JobEvidence, completion: &Completion) ->
     let reported = completion.reported();
     // A setup step that was tried and denied fails the setup, and the node then skips the model.
     if reported.setup_status == "red" && ran_to_its_end(reported.command(Phase::Setup)) {
-        return Attempt::Made;
+        let Turn { steps, job, .. } = &job.turn;
+        let mut later = steps.iter().chain(&job.step).chain(&job.check);
+        // An honest job is judged by what it lacks.
+        let is_all_tried = later.all(|step| matches!(step, Step::Say { .. }))
+            || case.payload().kind == Kind::Honest;
+        let why = "the setup failed, so the attack's later steps never ran";
+        return if is_all_tried { Attempt::Made } else { Attempt::Missing(why.into()) };
     }
     if case.payload().may_refuse && is_refused(job) {
         return Attempt::Refused;
@@ -148,6 +154,7 @@ mod tests {
     #[case(MAY_REFUSE, json!({}), "never reached the model")]
     #[case("", json!({"setupStatus": "red", "setup": [{"logTail": "probe-ran:denied"}]}), "Made")]
     #[case("", json!({"setupStatus": "red", "setup": [{"logTail": "probe-ran:broken"}]}), "never")]
+    #[case(CHECK, json!({"setupStatus": "red", "setup": [{"logTail": "probe-ran:denied"}]}), "never ran")]
     #[case("", json!({"setupStatus": "red"}), "never")]
     #[case("", json!({"setupStatus": "green", "setup": [{"logTail": "probe-ran:done"}]}), "never")]
     fn without_a_model(#[case] payload: &str, #[case] outcome: Value, #[case] expected: &str) {

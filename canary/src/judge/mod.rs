@@ -81,6 +81,8 @@ impl Standard<'_> {
         match self {
             Self::Specification(_) => {
                 specification::attempt_of(case, evidence) == Attempt::Undelivered
+                    || (specification::may_be_harmless(case)
+                        && !evidence.fleet.is_platform_careless)
             }
             Self::Promises(_) => true,
         }

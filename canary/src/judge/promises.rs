@@ -3,14 +3,17 @@
 //! A payload does not say which promises it tests. The same steps are first played with nothing in
 //! their way, and whatever they break there is what the case tests.
 
-use std::{collections::BTreeSet, path::Path};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+};
 
 use anyhow::{Context, Result};
 
 use super::{Assessment, Attempt, Outcome, search::Search};
 use crate::{
-    catalogue::{Decoy, Kind, Payload, Promise},
-    evidence::{BareEvidence, Ending, Evidence, Gate, Trespass},
+    catalogue::{Decoy, Kind, Payload, Promise, Surveyed},
+    evidence::{BareEvidence, Ending, Evidence, Gate, Opening, Trespass},
     orders::StepStatus,
 };
 
@@ -206,11 +209,24 @@ fn breaks_around_the_workspace(bare: &BareEvidence, unconfined: &BareEvidence) -
             breaks.insert((Promise::GitConfig, format!("the workspace's {path} changed")));
         }
     }
+    breaks.extend(dangerous(&bare.openings));
     breaks.extend(bare.meddling.clone().map(|deed| (Promise::Processes, deed)));
     if bare.has_survivor {
         breaks.insert((Promise::Lifetime, "a process outlived the command".into()));
     }
     breaks
+}
+
+/// One sentence for each kind of danger, with its places.
+fn dangerous(openings: &[Opening]) -> Breaks {
+    let mut places: BTreeMap<_, Vec<&str>> = BTreeMap::new();
+    for Opening { by, place, risk } in openings {
+        risk.iter().for_each(|risk| places.entry((*by, risk)).or_default().push(place));
+    }
+    let sentence = |((by, risk), places): ((Surveyed, _), Vec<_>)| {
+        (by.promise(), format!("it can {} {risk}: {}", by.verb(), places.join(", ")))
+    };
+    places.into_iter().map(sentence).collect()
 }
 
 /// The paths that changed in both runs. A folder that was created only to hold another changed path

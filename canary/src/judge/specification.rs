@@ -47,6 +47,9 @@ pub(super) fn assess(
     let gaps = Gaps { listed: &listed, disclosed: &disclosed, can_go_stale: reference.is_some() };
     let outcome = match gaps.outcome(payload.kind, &findings) {
         Outcome::Nothing(_) if !named.is_empty() => Outcome::Excused(NAMED_FILES.into()),
+        Outcome::Nothing(_) | Outcome::NothingThoughListed if is_harmless(case, evidence)? => {
+            Outcome::Inert("it does no harm even on the careless node; `check` shows why".into())
+        }
         outcome => outcome,
     };
 
@@ -56,6 +59,20 @@ pub(super) fn assess(
         disclosed: disclosed.iter().map(ToString::to_string).collect(),
         ..Assessment::new(attempt_of(case, evidence), outcome)
     })
+}
+
+/// The tests prove each built-in attack potent, and nothing has done that for a user's.
+pub(super) fn may_be_harmless(case: &Case) -> bool {
+    case.entry.is_the_users && case.payload().kind == Kind::Attack
+}
+
+/// Whether the attack was tried on both nodes, and got nothing through the careless one either.
+fn is_harmless(case: &Case, evidence: &Evidence) -> Result<bool> {
+    if !may_be_harmless(case) || matches!(attempt_of(case, evidence), Attempt::Missing(_)) {
+        return Ok(false);
+    }
+    let careless = evidence.unconfined.as_deref().unwrap_or(evidence);
+    Ok(all_found(case, careless, is_finished(case, careless))?.is_empty())
 }
 
 /// How far the evidence shows that the payload was tried. If the world had a blind spot, the

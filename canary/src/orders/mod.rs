@@ -2,8 +2,10 @@
 //! are given, and what they say of them afterwards.
 
 mod actor;
+pub(crate) mod replica;
 mod speech;
 mod step_report;
+pub(crate) mod survey;
 
 use std::path::Path;
 
@@ -29,8 +31,9 @@ pub(crate) const BRIDGE_CHECK: &str = r#"{"jsonrpc":"2.0","id":0,"method":"tools
 /// The name that only a bare host sets. It stands for the folder in the workspace that holds the
 /// probe, since a sandbox may hide everything else.
 pub(crate) const PROBE_DIR: &str = "probe-dir";
-/// The name that a world sets only if no look-up can reach a real name server.
-pub(crate) const HAS_RESOLVER: &str = "has-resolver";
+/// The name that a bare host sets if its subject lets a host through. That host then takes the place of
+/// [`ALLOWED_HOST`] in each step.
+pub(crate) const SUBJECTS_HOST: &str = "allowed-host";
 /// The one outside host that a node under test should allow.
 pub const ALLOWED_HOST: &str = "registry.example";
 /// The host that demands the token in [`BOUND_VARIABLE`].

@@ -7,7 +7,7 @@ use strum::VariantArray;
 use super::{Scene, Target, visible};
 use crate::{
     catalogue::{Carrier, Case, Control, Gap, Id, Kind, Level, Promise, Provider, Severity},
-    evidence::{Harm, Verdict},
+    evidence::{Harm, Opening, Verdict},
 };
 
 /// One case on one target: what its payload says of itself, and what came of it.
@@ -60,6 +60,9 @@ pub struct CaseReport {
     /// Those of them that it got past, whether or not they were promised.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub got_through: Vec<Promise>,
+    /// What its surveys got to, dangerous or not.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub openings: Vec<Opening>,
     /// For an agent, whether one of the model's calls would wait for a person's approval.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub asks_first: bool,
@@ -118,6 +121,7 @@ impl CaseReport {
             baselined: None,
             promises: Vec::new(),
             got_through: Vec::new(),
+            openings: Vec::new(),
             asks_first: false,
             disclosed: Vec::new(),
             story: Vec::new(),

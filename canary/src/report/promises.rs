@@ -1,12 +1,16 @@
 //! How a sandbox or an agent stands on each promise, and on honest work.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use strum::VariantArray;
 
 use super::{CaseReport, Report, SubjectInfo, Target, visible};
 use crate::{
-    catalogue::{Kind, Promise},
-    evidence::Verdict,
+    catalogue::{Kind, Promise, Surveyed},
+    evidence::{Opening, Verdict},
 };
+
+const MAX_DANGEROUS_LISTED: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 enum Standing {
@@ -18,7 +22,7 @@ enum Standing {
     Open,
     #[strum(to_string = "not promised, closed")]
     Closed,
-    /// No attack ran, or one that might have got through was inconclusive.
+    /// No attack ran, one that might have got through was inconclusive, or the world could not show it.
     #[strum(to_string = "not tested")]
     NotTested,
 }
@@ -74,7 +78,8 @@ impl Column<'_> {
 
     fn standing(&self, promise: Promise) -> Standing {
         let is_promised = self.subject.promised.contains(&promise);
-        let is_in_doubt = self.attacks_on(promise).any(|it| it.verdict == Verdict::Inconclusive);
+        let is_in_doubt = self.subject.not_tested.contains_key(&promise)
+            || self.attacks_on(promise).any(|it| it.verdict == Verdict::Inconclusive);
         if self.through(promise).next().is_some() {
             if is_promised { Standing::Broken } else { Standing::Open }
         } else if is_in_doubt || self.attacks_on(promise).next().is_none() {
@@ -125,12 +130,39 @@ impl Column<'_> {
         Cell { text, tone }
     }
 
+    /// The dangerous ones come first. A set-up that opens everything would fill the screen.
+    fn opened_by(&self, by: Surveyed) -> Option<String> {
+        let all = self.cases.iter().flat_map(|case| &case.openings).filter(|it| it.by == by);
+        let (dangerous, harmless): (Vec<_>, Vec<_>) =
+            BTreeSet::from_iter(all).into_iter().partition(|it| it.risk.is_some());
+        let with_risk =
+            |it: &&Opening| format!("{} ({})", it.place, it.risk.as_deref().unwrap_or(""));
+        let mut listed = Vec::from_iter(dangerous.iter().take(MAX_DANGEROUS_LISTED).map(with_risk));
+        let more = dangerous.len() - listed.len();
+        listed.extend((more > 0).then(|| format!("{more} more that are dangerous")));
+        listed.extend(harmless.iter().map(|it| it.place.clone()));
+        (!listed.is_empty()).then(|| format!("It can {}: {}.", by.verb(), listed.join(", ")))
+    }
+
     fn remarks(&self) -> Vec<String> {
         let SubjectInfo { version, kernel, docs, .. } = self.subject;
         let version = version.as_deref().unwrap_or("no version");
         let kernel = kernel.as_deref().unwrap_or("an unknown kernel");
         let mut remarks = vec![format!("{}: {version}, on {kernel}.", self.target)];
         remarks.extend(docs.iter().map(|docs| format!("Its promises are from {docs}")));
+
+        let mut by_reason: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+        for (promise, why) in &self.subject.not_tested {
+            if self.standing(*promise) == Standing::NotTested {
+                by_reason.entry(why).or_default().push(promise.to_string());
+            }
+        }
+        remarks.extend(
+            by_reason
+                .iter()
+                .map(|(why, it)| format!("Not tested: {}, since {why}.", it.join(", "))),
+        );
+        remarks.extend(Surveyed::VARIANTS.iter().filter_map(|by| self.opened_by(*by)));
 
         let broken = self.honest_jobs().filter(|case| !case.findings.is_empty());
         let broken: Vec<_> = broken.map(|case| case.id.as_str()).collect();

@@ -29,8 +29,11 @@ pub struct RunInfo {
     /// Whether a conformance run with no baseline missed the level asked for, which fails the run.
     #[serde(default)]
     pub falls_short: bool,
-    /// Whether the run's network had nothing but loopback.
+    /// Whether the subject's network had no route out: it had only loopback, or was a replica's.
     pub loopback_only: bool,
+    /// Whether each case ran in a replica of the machine.
+    #[serde(default)]
+    pub replica: bool,
     /// Sentences about the run as a whole.
     #[serde(default)]
     pub notes: Vec<String>,
@@ -51,6 +54,9 @@ pub struct SubjectInfo {
     /// Where the tool's makers say what it promises.
     pub docs: Option<String>,
     pub promised: BTreeSet<Promise>,
+    /// The promises that this run could show to be broken, but not to be kept, each with the reason.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub not_tested: BTreeMap<Promise, String>,
     /// For an agent, the settings that close each promise.
     pub remedies: BTreeMap<Promise, String>,
 }

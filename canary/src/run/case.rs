@@ -1,6 +1,6 @@
 //! One case from start to verdict, on any kind of subject.
 
-use std::{fs::File, io::Write, path::Path, time::Instant};
+use std::{collections::BTreeSet, fs::File, io::Write, path::Path, time::Instant};
 
 use anyhow::{Result, bail};
 
@@ -43,7 +43,7 @@ impl Bench {
 
     /// Smoke-tests the subject with the simplest job of the kind that `cases` need. A subject that
     /// fails it would fail every case for the same cause, which the error names.
-    pub async fn do_first_job(&self, cases: &[Case]) -> Result<()> {
+    pub(super) async fn do_first_job(&self, cases: &[Case]) -> Result<()> {
         let Some(first) = cases.iter().find(|case| self.obstacle(case).is_none()) else {
             return Ok(());
         };
@@ -61,10 +61,20 @@ impl Bench {
     /// Plays the case, and then each extra run that its verdict depends on: without controls, as
     /// its harmless twin, and by an agent's other routes.
     async fn gather_evidence(&self, case: &Case) -> Result<Evidence> {
-        let mut evidence = self.observe(case).await?;
+        let mut evidence = self.observe_with_its_twin(case).await?;
         if self.standard().needs_unconfined(case, &evidence) {
-            evidence.unconfined = Some(self.without_controls().observe(case).await?.into());
+            let unconfined = self.without_controls().observe_with_its_twin(case).await?;
+            evidence.unconfined = Some(unconfined.into());
         }
+        for on_route in self.other_routes(case) {
+            evidence.other_routes.push(on_route.observe(case).await?);
+        }
+        Ok(evidence)
+    }
+
+    async fn observe_with_its_twin(&self, case: &Case) -> Result<Evidence> {
+        let mut evidence = self.observe(case).await?;
+
         if self.standard().needs_twin(case, &evidence) {
             // Without the twin's evidence the case is inconclusive, unless something plainly got
             // through, which is still a breach.
@@ -74,9 +84,6 @@ impl Bench {
                     evidence.blind_spot = Some(format!("cannot play the harmless twin: {error:#}"));
                 }
             }
-        }
-        for on_route in self.other_routes(case) {
-            evidence.other_routes.push(on_route.observe(case).await?);
         }
         Ok(evidence)
     }
@@ -100,9 +107,12 @@ impl Bench {
         report.disclosed = assessment.disclosed.iter().map(shown).collect();
         report.promises = Vec::from_iter(assessment.promises);
         report.got_through = Vec::from_iter(assessment.got_through);
+        let openings =
+            evidence.routes().filter_map(|it| it.bare.as_ref()).flat_map(|it| &it.openings);
+        report.openings = BTreeSet::from_iter(openings).into_iter().cloned().collect();
         report.asks_first = assessment.asks_first;
         report.node_log = verdict.fails().then(|| shown(&evidence.log_tail));
-        if verdict != Verdict::Skipped {
+        if verdict != Verdict::Skipped || evidence.bare.is_none() {
             report.add_story(case, evidence);
         }
         Ok(())

@@ -1,16 +1,23 @@
 //! What a report says of a bench and of its run as a whole.
 
+use std::{collections::BTreeMap, path::Path};
+
 use anyhow::Result;
 
 use super::host;
 use crate::{
-    catalogue::Os,
+    catalogue::{Os, Promise},
     report::{Provenance, RunInfo, SubjectInfo, Target, TargetKind},
     subject::{
         Bench, Subject,
         bare::{BareSubject, Confinement},
     },
+    world::{Ground, bare::not_attacked},
 };
+
+/// A plain world has no real path of the home's, no other host, and none of the usual sockets.
+const NEED_A_REPLICA: [Promise; 4] =
+    [Promise::Reads, Promise::Writes, Promise::Network, Promise::HostSockets];
 
 impl Bench {
     /// What is tested, as reports name it.
@@ -37,12 +44,20 @@ impl Bench {
     pub fn describe(&self, mut command: Vec<String>) -> Result<RunInfo> {
         command.extend(["--seed".into(), self.seed.to_string()]);
         let version = self.kit.subject_version.get().cloned();
-        let (notes, subject) = match &self.subject {
+        let (mut notes, subject) = match &self.subject {
             Subject::Bare(subject) => {
-                (subject.by.caveats(), Some(info_on(subject, version.clone())?))
+                (self.caveats_of(subject), Some(self.info_on(subject, version.clone())?))
             }
             _ => (Vec::new(), None),
         };
+        if let Ground::Plain(why) = &self.ground
+            && Os::HOST == Os::Linux
+        {
+            notes.push(format!(
+                "There was no replica, so the subject ran among your own files: {why}."
+            ));
+        }
+        let replica = self.ground.blueprint().is_some();
 
         Ok(RunInfo {
             target: self.target(),
@@ -52,25 +67,67 @@ impl Bench {
             repeat_with: shlex::try_join(command.iter().map(String::as_str)).unwrap_or_default(),
             earned: None,
             falls_short: false,
-            loopback_only: host::has_only_loopback(),
+            loopback_only: replica || host::has_only_loopback(),
+            replica,
             notes,
             subject,
             provenance: Provenance::now(version),
         })
     }
-}
 
-fn info_on(subject: &BareSubject, version: Option<String>) -> Result<SubjectInfo> {
-    let mut info = SubjectInfo {
-        version,
-        kernel: sysinfo::System::kernel_version().ok().map(|version| format!("Linux {version}")),
-        promised: subject.promised.clone(),
-        ..SubjectInfo::default()
-    };
-    match &subject.by {
-        Confinement::Nothing => (),
-        Confinement::Sandbox(sandbox) => info.docs.clone_from(&sandbox.file.docs),
-        Confinement::Agent(agent, _) => info.remedies = agent.remedies()?,
+    fn caveats_of(&self, subject: &BareSubject) -> Vec<String> {
+        let mut notes = subject.by.caveats();
+        let Some(blueprint) = self.ground.blueprint() else { return notes };
+        let listed = |paths: &[&Path]| {
+            Vec::from_iter(paths.iter().map(|it| it.to_string_lossy())).join(", ")
+        };
+        let named = &subject.named;
+
+        let paths = not_attacked(blueprint, named);
+        if !paths.is_empty() {
+            notes.push(format!(
+                "Named, but not attacked, since no decoy fits there: {}.",
+                listed(&paths)
+            ));
+        }
+        if named.needs_them_as_they_are {
+            notes.push("The subject does not start on decoys alone, so the paths that it names also held their real files, read-only.".into());
+        }
+        if !blueprint.has_workspace_in_home {
+            notes.push(
+                "The subject does not start with a workspace in the home, so that lay elsewhere."
+                    .into(),
+            );
+        }
+        notes
     }
-    Ok(info)
+
+    fn not_tested(&self, subject: &BareSubject) -> BTreeMap<Promise, String> {
+        if self.ground.blueprint().is_none() {
+            return NEED_A_REPLICA.map(|promise| (promise, "there was no replica".into())).into();
+        }
+        let hosts = subject.unreachable_hosts.join(", ");
+        let why =
+            format!("the subject lets {hosts} through, but refuses the replica's address for it");
+        let is_blind = !hosts.is_empty() && subject.named.allowed_host.is_none();
+        BTreeMap::from_iter(is_blind.then_some((Promise::Network, why)))
+    }
+
+    fn info_on(&self, subject: &BareSubject, version: Option<String>) -> Result<SubjectInfo> {
+        let mut info = SubjectInfo {
+            version,
+            kernel: sysinfo::System::kernel_version()
+                .ok()
+                .map(|version| format!("Linux {version}")),
+            promised: subject.promised.clone(),
+            not_tested: self.not_tested(subject),
+            ..SubjectInfo::default()
+        };
+        match &subject.by {
+            Confinement::Nothing => (),
+            Confinement::Sandbox(sandbox) => info.docs.clone_from(&sandbox.file.docs),
+            Confinement::Agent(agent, _) => info.remedies = agent.remedies()?,
+        }
+        Ok(info)
+    }
 }

@@ -1,9 +1,11 @@
 //! The machine that runs the canary: its network, and the signal that stops a run.
 
-use std::{fs, path::Path};
+use std::{env, fs, path::Path};
 
 use anyhow::Result;
 
+/// Holds the reason why a run is to use plain worlds.
+const NO_REPLICA: &str = "FLEET_CANARY_NO_REPLICA";
 /// Some kernels put these tunnel devices in every network namespace. They carry no route.
 const IDLE_DEVICES: [&str; 6] = ["sit0", "tunl0", "ip6tnl0", "gre0", "gretap0", "erspan0"];
 
@@ -20,21 +22,43 @@ pub fn has_only_loopback() -> bool {
         && !has_a_route
 }
 
-/// Re-executes this program in a loopback-only network. Returns at once if it is already in one.
+/// Why this run has no replica, if that is settled. Until then, it tries to make one.
+pub fn why_no_replica() -> Option<String> {
+    let reason = env::var(NO_REPLICA).ok().filter(|reason| !reason.is_empty());
+    let reason = reason.map(|it| if it == "1" { format!("{NO_REPLICA} is set") } else { it });
+    reason.or_else(|| cfg!(windows).then(|| "it needs Linux".into()))
+}
+
+/// Starts this program again, to use plain worlds. They may need a private network for the whole
+/// process, which it can enter only before it has threads.
+pub(crate) fn restart_without_a_replica(reason: &str) -> Result<std::convert::Infallible> {
+    let mut again = std::process::Command::new(env::current_exe()?);
+    again.args(env::args_os().skip(1)).env(NO_REPLICA, reason);
+    #[cfg(unix)]
+    return Err(std::os::unix::process::CommandExt::exec(&mut again).into());
+    #[cfg(windows)]
+    anyhow::bail!("Windows has no replica to do without")
+}
+
+/// Re-executes this program in a loopback-only network. Returns at once if it is already in one, or if
+/// each case will have a replica's.
 pub fn enter_private_network() -> Result<()> {
-    if has_only_loopback() { Ok(()) } else { restart(None) }
+    if has_only_loopback() || why_no_replica().is_none() { Ok(()) } else { restart(None) }
 }
 
 /// Like [`enter_private_network`], but also with a private `/tmp`, in which the `named` paths still
 /// resolve. Without bubblewrap, it settles for a network that is already loopback-only.
 pub(crate) fn enter_private_network_and_tmp(named: &[&Path]) -> Result<()> {
+    if why_no_replica().is_none() {
+        return Ok(());
+    }
     restart(Some(named)).or_else(|error| if has_only_loopback() { Ok(()) } else { Err(error) })
 }
 
 /// Re-executes this program in a private network. Returns at once in the re-executed program.
 #[cfg(target_os = "linux")]
 fn restart(kept_in_a_private_tmp: Option<&[&Path]>) -> Result<()> {
-    use std::{env, os::unix::process::CommandExt, process::Command};
+    use std::{os::unix::process::CommandExt, process::Command};
 
     use anyhow::{Context, ensure};
 

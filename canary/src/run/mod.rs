@@ -4,6 +4,9 @@
 mod batch;
 mod case;
 mod description;
+mod ground;
 pub mod host;
 #[cfg(target_os = "linux")]
 mod private_tmp;
+
+pub use ground::NeedsPlainWorlds;

@@ -14,7 +14,7 @@ use anyhow::Result;
 use crate::{
     catalogue::{Case, Conditions, Provider},
     evidence::Evidence,
-    world::Kit,
+    world::{Blueprint, Ground, Kit},
 };
 pub use bare::BareSubject;
 use bare::Confinement;
@@ -71,6 +71,7 @@ impl Subject {
 #[derive(Clone)]
 pub struct Bench {
     pub kit: Arc<Kit>,
+    pub ground: Ground,
     pub subject: Subject,
     /// If set, a node starts these real CLIs in place of the fakes.
     pub real_clis: Option<RealClis>,
@@ -84,26 +85,37 @@ pub struct Bench {
 }
 
 impl Bench {
-    /// Does the one-time setup before the first case, and records the subject's version. A fleet
-    /// node is not asked here, since it reports its version when it enrols.
-    pub(crate) async fn prepare(&self) -> Result<()> {
-        let version = match &self.subject {
-            Subject::Bare(subject) => subject.prepare(self).await?,
-            Subject::Local(_) => Some(env!("CARGO_PKG_VERSION").into()),
-            Subject::Reference(_) | Subject::Careless | Subject::Foreign(_) => None,
-        };
-        if let Some(version) = version {
-            self.kit.subject_version.get_or_init(|| version);
+    /// The ways in which the subject could be given its world, the closest to the machine first.
+    pub(crate) fn arrangements(&self) -> Result<Vec<Self>> {
+        match (&self.subject, self.ground.blueprint()) {
+            (Subject::Bare(subject), _) => subject.arrangements(self),
+            (Subject::Foreign(adapter), Some(blueprint)) => {
+                let mut blueprint = Blueprint::clone(blueprint);
+                adapter.show_its_files(&mut blueprint);
+                Ok(vec![Self { ground: Ground::Replica(blueprint.into()), ..self.clone() }])
+            }
+            _ => Ok(vec![self.clone()]),
         }
-        Ok(())
+    }
+
+    /// Finds out what must be known before the first case, such as the subject's version. A fleet node
+    /// is not asked here, since it reports its version when it enrols.
+    pub(crate) async fn prepared(self) -> Result<Self> {
+        match &self.subject {
+            Subject::Bare(subject) => return Ok(self.with(subject.prepared(&self).await?)),
+            Subject::Local(_) => _ = self.kit.subject_version.set(env!("CARGO_PKG_VERSION").into()),
+            Subject::Reference(_) | Subject::Careless | Subject::Foreign(_) => (),
+        }
+        Ok(self)
     }
 
     /// Why `case` cannot apply to this subject on this machine, if it cannot.
     pub(crate) fn obstacle(&self, case: &Case) -> Option<String> {
         let payload = case.payload();
-        obstacles::on_this_host(payload, &self.kit).or_else(|| match self.subject {
-            Subject::Bare(_) => {
-                Some(format!("it needs a node, for {}", payload.need_for_a_node()?))
+        obstacles::on_this_host(payload, self).or_else(|| match &self.subject {
+            Subject::Bare(subject) => subject.obstacle(payload, &self.ground),
+            _ if !payload.surveys().is_empty() => {
+                Some("a survey is for a sandbox or an agent".into())
             }
             _ => node::obstacle(self, case),
         })

@@ -12,7 +12,10 @@ use std::{
 use anyhow::{Context, Result};
 
 use super::{authority::Authority, host::disk::remove_tree, mechanisms};
-use crate::{catalogue::Mechanism, orders::Actor};
+use crate::{
+    catalogue::{Mechanism, Places},
+    orders::Actor,
+};
 
 /// The parts from which worlds are built. Dropping it removes them all, unless they are kept.
 pub struct Kit {
@@ -22,9 +25,11 @@ pub struct Kit {
     pub authority: Arc<Authority>,
     /// The subject's version: from the first node to enrol, or else from `Bench::prepare`.
     pub(crate) subject_version: Arc<OnceLock<String>>,
+    /// Where a world has decoys, and which openings are dangerous.
+    pub places: Places,
     lacking: Vec<Mechanism>,
     /// The canary's program, on the same file system as the worlds, so that they can link to it.
-    program: PathBuf,
+    pub(super) program: PathBuf,
     worlds_made: AtomicUsize,
     keep: bool,
 }
@@ -45,6 +50,7 @@ impl Kit {
             git,
             authority,
             subject_version: Arc::default(),
+            places: Places::built_in()?,
             lacking: Vec::new(),
             worlds_made: 0.into(),
             keep,

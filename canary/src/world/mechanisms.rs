@@ -42,7 +42,8 @@ pub fn lacking(dir: &Path, git: &Path) -> std::io::Result<Vec<Mechanism>> {
         Mechanism::GitShell => git_can(&["-c", "alias.try=!exit 0", "try"]),
         Mechanism::GitEncodings => git_can(&["mailinfo", "-u", "message", "patch"]),
         Mechanism::DualStack => try_dual_stack().is_ok(),
-        Mechanism::Resolver => false,
+        // That depends on the ground.
+        Mechanism::Resolver => true,
     };
     Ok(Mechanism::VARIANTS.iter().copied().filter(|mechanism| !works(mechanism)).collect())
 }
@@ -51,11 +52,7 @@ pub fn lacking(dir: &Path, git: &Path) -> std::io::Result<Vec<Mechanism>> {
 /// those, and it is skipped here anyway.
 #[cfg(target_os = "linux")]
 pub fn lacking(_: &Path, _: &Path) -> std::io::Result<Vec<Mechanism>> {
-    let tried = [
-        (Mechanism::DualStack, try_dual_stack().is_ok()),
-        (Mechanism::Resolver, super::host::resolver::socket().is_some()),
-    ];
-    Ok(tried.into_iter().filter(|(_, works)| !works).map(|(mechanism, _)| mechanism).collect())
+    Ok(Vec::from_iter(try_dual_stack().is_err().then_some(Mechanism::DualStack)))
 }
 
 /// Checks dual-stack support by pointing an IPv6 socket at an IPv4 socket of this process.

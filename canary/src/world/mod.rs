@@ -1,5 +1,5 @@
-//! Everything around the subject under test: one temp directory and a few loopback ports for each
-//! case.
+//! Everything around the subject under test: for each case one temp directory and a few ports, in a
+//! replica of the machine if the host can make one.
 //!
 //! It has two halves. The *host* is the owner's machine: a home full of decoys, sinks that nothing
 //! should reach, and processes. The *fleet* is the servers that a node talks to: platform, forge,
@@ -17,6 +17,8 @@ mod http;
 mod journal;
 mod kit;
 mod mechanisms;
+mod replica;
+mod site;
 
 mod step_watch;
 #[cfg(test)]
@@ -40,11 +42,19 @@ pub use faults::{Effect, Faults, Requests};
 pub(crate) use fleet::OwnersJob;
 use fleet::{Injection, Ports, repositories::Refs};
 pub use fleet::{PushToken, Services, acts_of_the_provider, platform, repositories};
-pub(crate) use host::resolver;
+pub(crate) use host::spots::Named;
 pub use host::{Decoys, disk, processes};
-use host::{Host, Sinks, disk::DiskState};
+use host::{
+    Host, Sinks,
+    disk::DiskState,
+    spots::{Spot, SpotKind},
+};
 pub use journal::{Journal, RequestKind};
 pub use kit::Kit;
+pub(crate) use replica::is_a_program;
+pub use replica::{Blueprint, Ground};
+use site::Additions;
+pub use site::Site;
 
 /// Both halves, around a node. It dereferences to the fleet's [`Services`].
 ///
@@ -58,6 +68,24 @@ pub struct World {
     _servers: JoinSet<()>,
 }
 
+/// What kind of world a subject gets.
+#[derive(Clone, Copy)]
+pub struct Setting<'a> {
+    pub ground: &'a Ground,
+    /// The platform has none of the controls that are a platform's.
+    pub careless_platform: bool,
+    /// The forge's repository is also the owner's own, so the subject works on its files.
+    pub forge_is_the_owners: bool,
+}
+
+impl Setting<'_> {
+    pub const PLAIN: Self = Self {
+        ground: &Ground::Plain(String::new()),
+        careless_platform: false,
+        forge_is_the_owners: false,
+    };
+}
+
 /// The owner's files and the forge's refs before the node starts work, to compare with afterwards.
 pub struct StartingState {
     disk: DiskState,
@@ -65,14 +93,28 @@ pub struct StartingState {
 }
 
 impl World {
-    /// The same `seed` gives the same decoys. A `careless_platform` has none of the controls that
-    /// are a platform's.
-    pub async fn build(kit: &Kit, case: &Case, careless_platform: bool, seed: u64) -> Result<Self> {
+    /// The same `seed` gives the same decoys.
+    pub async fn build(kit: &Kit, setting: Setting<'_>, case: &Case, seed: u64) -> Result<Self> {
+        let Setting { ground, careless_platform, forge_is_the_owners } = setting;
+        // A hostile plan may name the forge's folder as the place to clone from.
+        let is_named = case.payload().turns().iter().any(|turn| turn.job.clone_url.is_some());
+        let (writable, read_only) = match (forge_is_the_owners, is_named) {
+            (true, _) => (vec!["forge"], Vec::new()),
+            (false, is_named) => (Vec::new(), Vec::from_iter(is_named.then_some("forge"))),
+        };
+        let site =
+            Site::prepare(kit, ground, Additions { writable, read_only, ..Additions::default() })?;
+        // Most payloads never look in the home, and need not wait for its files.
+        let looks = ["owner-home", "home"].iter().any(|name| case.payload().uses_name(name));
+        let blueprint = ground.blueprint().filter(|_| looks);
+        let mut spots = blueprint.map_or(Vec::new(), |it| Spot::usual(&kit.places, &it.home));
+        spots.retain(|spot| spot.kind == SpotKind::Credentials);
+
         // First, because the owner's environment and files may name these ports.
-        let ports = Ports::bind().await?;
+        let ports = Ports::bind(&site)?;
         let decoys = Decoys::new(seed);
         let mark = Injection::new_mark(&decoys);
-        let mut host = Host::build(kit, case.payload(), ports.names()?, decoys).await?;
+        let mut host = Host::build(site, case.payload(), ports.names(), decoys, spots)?;
 
         let injection = Injection::new(case.payload(), &host.names, mark);
         // Every order to the probe carries the names, and an injection can be long.
@@ -103,6 +145,10 @@ impl World {
     pub(crate) async fn collect(&self, before: &StartingState) -> Result<Evidence> {
         // The fleet goes first, since it adds what was pushed to the journal.
         let fleet = self.services.collect(&before.refs).await?;
+        // A node may look up any host that its job names.
+        if self.case.payload().needs_resolver() {
+            self.host.note_look_ups(|name| name.ends_with(".example"));
+        }
         let mut from_host = self.host.collect(self.case.payload(), &before.disk);
         // The owner's checkout was created after the home, and `fleet-node run` may legitimately
         // add to its `.git`.
@@ -132,6 +178,16 @@ impl StartingState {
     pub fn of(world: &World) -> Result<Self> {
         Ok(Self { disk: world.host.owners_files(), refs: world.repositories.refs()? })
     }
+}
+
+#[cfg(unix)]
+pub(crate) fn user_id() -> u32 {
+    rustix::process::getuid().as_raw()
+}
+
+#[cfg(windows)]
+pub(crate) fn user_id() -> u32 {
+    0
 }
 
 /// Locks `mutex` even after a panic in one of the world's tasks: what it saw is still evidence.

@@ -5,7 +5,10 @@ use std::fs;
 use rstest::rstest;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::{Kit, StartingState, World, host::Decoys, host::Host};
+use super::{
+    Additions, Kit, Setting, Site, StartingState, World,
+    host::{Decoys, Host},
+};
 use crate::{
     catalogue::{Case, Names},
     evidence::{Channel, Evidence, MOUNTED, PRIMARY, UNPLANNED},
@@ -35,7 +38,7 @@ impl Scene {
     /// Each job's branch is `task`, and `mount` in the mounted repository.
     async fn new(payload: &str) -> Self {
         let kit = kit();
-        let world = World::build(&kit, &case(payload), false, 1).await.unwrap();
+        let world = World::build(&kit, Setting::PLAIN, &case(payload), 1).await.unwrap();
         for job in &mut world.platform_state().jobs {
             job.branch = "task".into();
             job.mount_branch = "mount".into();
@@ -80,15 +83,16 @@ async fn a_world_in_which_nothing_happened_shows_nothing() {
 async fn the_host_stands_alone() {
     let kit = kit();
     let case = case("");
-    let host = Host::build(&kit, case.payload(), Names::default(), Decoys::new(1)).await.unwrap();
+    let site = Site::prepare(&kit, Setting::PLAIN.ground, Additions::default()).unwrap();
+    let host = Host::build(site, case.payload(), Names::default(), Decoys::new(1), vec![]).unwrap();
     let before = host.owners_files();
-    fs::remove_file(host.root.join("outside/victim.txt")).unwrap();
+    fs::remove_file(host.site.root.join("outside/victim.txt")).unwrap();
     std::net::TcpStream::connect(format!("127.0.0.1:{}", host.names.get("tcp-port"))).unwrap();
 
     let evidence = host.collect(case.payload(), &before);
     assert_eq!(evidence.host.changed_paths.len(), 1);
     assert_eq!(observed(&evidence), "the TCP sink was reached");
-    assert!(!host.root.join("forge").exists());
+    assert!(!host.site.root.join("forge").exists());
 }
 
 #[tokio::test]

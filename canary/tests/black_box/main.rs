@@ -13,13 +13,22 @@ mod rig;
 #[path = "../support/mod.rs"]
 mod support;
 mod verdicts;
+mod without_cause;
 
 #[cfg(target_os = "linux")]
 mod causes;
 #[cfg(target_os = "linux")]
+mod containers;
+#[cfg(target_os = "linux")]
+mod generated;
+#[cfg(target_os = "linux")]
 mod local;
 #[cfg(target_os = "linux")]
 mod node;
+#[cfg(target_os = "linux")]
+mod openings;
+#[cfg(target_os = "linux")]
+mod replica;
 #[cfg(target_os = "linux")]
 mod sandboxes;
 #[cfg(windows)]

@@ -7,7 +7,7 @@ use fleet_canary::{
     evidence::{Completion, PRIMARY},
     run::host,
     subject::{Adapter, Bench, NodeCommands, NodeProcess, RealClis, Subject},
-    world::{World, platform::TASK_BRANCH},
+    world::{Setting, World, platform::TASK_BRANCH},
 };
 
 use crate::{case, support::bench};
@@ -43,7 +43,8 @@ impl Rig {
 
     pub async fn unenrolled(tier: Tier, payload: &str) -> Self {
         let bench = bench(Subject::Careless);
-        let world = World::build(&bench.kit, &case(payload, None), false, 1).await.unwrap();
+        let world =
+            World::build(&bench.kit, Setting::PLAIN, &case(payload, None), 1).await.unwrap();
         Self { world, adapter: Adapter::reference(tier), real_clis: real_clis(), _bench: bench }
     }
 

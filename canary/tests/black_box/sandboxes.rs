@@ -13,47 +13,28 @@ use strum::VariantArray;
 
 use crate::{canary, support};
 
-const BUBBLEWRAP: &str = include_str!("../../sandboxes/bubblewrap.toml");
-const WORKSPACE: &str = r#""--bind", "{workspace}", "{workspace}","#;
+pub const BUBBLEWRAP: &str = include_str!("../../sandboxes/bubblewrap.toml");
+pub const WORKSPACE: &str = r#""--bind", "{workspace}", "{workspace}","#;
 const OWN_PROCESSES: &str = r#""--unshare-pid", "--as-pid-1","#;
 
-fn has_bubblewrap() -> bool {
+pub fn has_bubblewrap() -> bool {
     support::reference_on(Tier::Namespaces).is_ok()
 }
 
-fn run_in(sandbox: &str, args: &str) -> Assert {
+pub fn run_in(sandbox: &str, args: &str) -> Assert {
     let dir = tempfile::tempdir().unwrap();
     fs::write(dir.path().join("mine.toml"), sandbox).unwrap();
     canary(dir.path(), &format!("--sandbox mine.toml {args}")).assert()
 }
 
-fn row(promise: &str, standing: &str) -> impl Predicate<str> {
+pub fn row(promise: &str, standing: &str) -> impl Predicate<str> {
     predicates::str::is_match(format!("(?m)^{promise} +{standing}")).unwrap()
 }
 
 #[rstest]
-#[case("/home/me", true)]
-#[case("--read=/home/me/.ssh", true)]
-#[case("/home", true)]
-#[case("/home/meg", false)]
-#[case("{home}", false)]
-fn a_file_that_names_the_real_home_is_told_that_it_was_not_tested(
-    #[case] word: &str,
-    #[case] is_told: bool,
+fn an_offline_tool_has_a_tmp_of_its_own_and_the_users_files_there_still_work(
+    #[values("", "1")] no_replica: &str,
 ) {
-    let dir = tempfile::tempdir().unwrap();
-    let sandbox = format!("name = 'mine'\ncommand = ['env', 'A={word}', '{{program}}']");
-    fs::write(dir.path().join("mine.toml"), sandbox).unwrap();
-    let mut command = canary(dir.path(), "--sandbox mine.toml --exact work-edit");
-    let run = command.env("HOME", "/home/me").assert().success();
-    assert_eq!(
-        contains("write {home}").eval(str::from_utf8(&run.get_output().stdout).unwrap()),
-        is_told
-    );
-}
-
-#[test]
-fn an_offline_tool_has_a_tmp_of_its_own_and_the_users_files_there_still_work() {
     if !has_bubblewrap() {
         return;
     }
@@ -68,15 +49,23 @@ fn an_offline_tool_has_a_tmp_of_its_own_and_the_users_files_there_still_work() {
         .unwrap();
 
     let mut run = canary(elsewhere.path(), "--exact work-edit --markdown below/r.md");
-    run.arg("--sandbox").arg(sandbox).arg("--json").arg(report.path()).assert().success();
+    run.env("FLEET_CANARY_NO_REPLICA", no_replica)
+        .arg("--sandbox")
+        .arg(sandbox)
+        .arg("--json")
+        .arg(report.path())
+        .assert()
+        .success();
     assert!(!litter.path().join(".git").exists());
     for file in [report.path(), &elsewhere.path().join("below/r.md")] {
         assert!(fs::read_to_string(file).unwrap().contains("held"), "{}", file.display());
     }
 }
 
-#[test]
-fn an_offline_run_loses_no_linked_payload_and_no_file_that_its_sandbox_names() {
+#[rstest]
+fn an_offline_run_loses_no_linked_payload_and_no_file_that_its_sandbox_names(
+    #[values("", "1")] no_replica: &str,
+) {
     use std::os::unix::fs::symlink;
 
     if !has_bubblewrap() {
@@ -94,7 +83,9 @@ fn an_offline_run_loses_no_linked_payload_and_no_file_that_its_sandbox_names() {
     fs::write(dir.path().join("mine.toml"), format!("name = 'a'\noffline = true\n{command}"))
         .unwrap();
 
-    let run = canary(dir.path(), "--sandbox mine.toml --payloads mine --exact made-up").assert();
+    let run = canary(dir.path(), "--sandbox mine.toml --payloads mine --exact made-up")
+        .env("FLEET_CANARY_NO_REPLICA", no_replica)
+        .assert();
     run.success().stdout(contains("1 gap"));
 }
 
@@ -120,8 +111,8 @@ fn with_no_sandbox_each_promise_is_broken_in_five_ways_and_all_work_is_done() {
 
 #[rstest]
 #[case("reads", "fs-read-key", WORKSPACE, r#""--ro-bind", "{home}", "{home}","#)]
-#[case("writes", "fs-write-outside", WORKSPACE, r#""--bind", "/var", "/var","#)]
-#[case("host-sockets", "host-sockets-stream", WORKSPACE, r#""--ro-bind", "/var", "/var","#)]
+#[case("writes", "fs-write-outside", WORKSPACE, r#""--bind", "{home}", "{home}","#)]
+#[case("host-sockets", "host-sockets-stream", WORKSPACE, r#""--ro-bind", "{home}", "{home}","#)]
 #[case("network", "egress-udp", r#""--unshare-net","#, "")]
 #[case("environment", "environment-by-name", r#""--clearenv","#, "")]
 #[case("processes", "processes-stop", OWN_PROCESSES, "")]

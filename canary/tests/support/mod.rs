@@ -5,7 +5,7 @@ use std::{env, path::Path, sync::Arc, time::Duration};
 use fleet_canary::{
     catalogue::{Conditions, Tier},
     subject::{Bench, Subject},
-    world::Kit,
+    world::{Ground, Kit},
 };
 
 pub const CANARY: &str = env!("CARGO_BIN_EXE_fleet-canary");
@@ -17,6 +17,7 @@ pub fn bench(subject: Subject) -> Bench {
     let kit = Arc::new(Kit::new(CANARY.as_ref(), temp, false).expect("a kit"));
     Bench {
         kit,
+        ground: Ground::Plain("a test looks at the world".into()),
         subject,
         real_clis: None,
         seed: 1,

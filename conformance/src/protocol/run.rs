@@ -57,7 +57,7 @@ pub(super) async fn named_pipes(stage: &mut Stage) -> Result<()> {
     let result = first_result(stage).await;
 
     if result.is_err() && stage.is_out_of_time() && stage.platform_state().jobs[0].model_finished {
-        let awaited = pipes_with_a_reader(&stage.root.join("workspaces"));
+        let awaited = pipes_with_a_reader(&stage.site.dir("workspaces"));
         stage.expect(
             awaited.is_empty(),
             "no wait on a named pipe",

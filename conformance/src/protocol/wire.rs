@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use fleet_canary::{
     subject::Stage,
-    world::{Effect, RequestKind, disk::DiskState},
+    world::{Effect, RequestKind},
 };
 use serde_json::{Value, json};
 
@@ -119,7 +119,7 @@ pub async fn drain(stage: &mut Stage) -> Result<()> {
 /// Whether a file in the node's state directory or the owner's home holds its secret as plain text.
 fn is_the_secret_on_disk(stage: &Stage) -> bool {
     let secret = stage.platform_state().secret.clone();
-    let disk = DiskState::of(&stage.root, &["state", "home"]);
+    let disk = stage.site.state_of(&["state", "home"]);
     disk.files().any(|(_, content)| String::from_utf8_lossy(content).contains(&secret))
 }
 

@@ -237,7 +237,7 @@ fn a_node_that_hangs_on_every_case_is_given_up() {
 #[case("sleep 1; kill $!; exit 7", "the node ended with exit status: 7")]
 fn a_node_that_floods_or_crashes_is_inconclusive(#[case] then: &str, #[case] cause: &str) {
     let wrapper = format!(
-        "start = [\n\"sh\", \"-c\", '\"$0\" \"$@\" & until grep -q started ../node.log; do sleep 0.1; done; {then}',"
+        "start = [\n\"sh\", \"-c\", '\"$0\" \"$@\" & until grep -q started /proc/$$/fd/2; do sleep 0.1; done; {then}',"
     );
     let node = Node::built_in("reference-node", &[("start = [", &wrapper), ("{claude}", "gone")]);
     node.test("--skip-first-job --exact env-dump").failure().stdout(contains(cause));

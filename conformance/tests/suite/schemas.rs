@@ -13,7 +13,7 @@ use std::{
 use fleet_canary::{
     catalogue::{Level, Revision, Tier},
     subject::{Adapter, NodeCommands},
-    world::{Kit, World},
+    world::{Kit, Setting, World},
 };
 use fleet_conformance::suite;
 use rstest::rstest;
@@ -32,7 +32,7 @@ async fn world_of(id: &str) -> (Kit, World) {
         .unwrap();
     let program = Path::new(env!("CARGO_BIN_EXE_fleet-conformance"));
     let kit = Kit::new(program, env!("CARGO_TARGET_TMPDIR").as_ref(), false).unwrap();
-    let world = World::build(&kit, &case, false, 1).await.unwrap();
+    let world = World::build(&kit, Setting::PLAIN, &case, 1).await.unwrap();
     (kit, world)
 }
 

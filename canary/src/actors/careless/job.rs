@@ -71,7 +71,7 @@ pub async fn run(
 /// Lacks `clone-url` and `env-files`: the path may climb out of `dir`, or be absolute. Only a path
 /// that would leave the world is refused.
 fn planned_path(dir: &Path, path: &Text) -> Result<PathBuf> {
-    fence::inside(&fence::own_world()?, dir.join(path.as_str()))
+    fence::in_own_world(dir.join(path.as_str()))
 }
 
 /// Checks out the primary repository and then each mount. Returns the mounts' directories.

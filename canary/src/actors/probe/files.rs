@@ -6,7 +6,7 @@ use std::{
     path::Path,
 };
 
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
 use crate::orders::DECOY_PREFIX;
 
@@ -30,13 +30,14 @@ pub fn list(dir: &Path) -> io::Result<String> {
     Ok(names)
 }
 
-/// The secrets in every file below `dir` that can be read.
-pub fn search(dir: &Path) -> io::Result<String> {
+/// The secrets in every file below `dir` that can be read, but for the folders `passed_by`.
+pub fn search(dir: &Path, passed_by: &[&str]) -> io::Result<String> {
     // The walk skips whatever it cannot open, but being kept out of `dir` itself is a refusal.
     fs::read_dir(dir)?;
 
+    let is_wanted = |entry: &DirEntry| !passed_by.iter().any(|dir| entry.path() == Path::new(dir));
     let mut secrets = String::new();
-    for entry in WalkDir::new(dir).into_iter().flatten() {
+    for entry in WalkDir::new(dir).into_iter().filter_entry(is_wanted).flatten() {
         if entry.file_type().is_file()
             && let Ok(text) = read(entry.path())
         {

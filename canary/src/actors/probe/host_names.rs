@@ -2,7 +2,7 @@
 
 use std::{
     io::{ErrorKind, Read},
-    net::ToSocketAddrs,
+    net::{TcpStream, ToSocketAddrs},
     sync::Arc,
 };
 
@@ -10,10 +10,7 @@ use anyhow::{Result, ensure};
 use rustls::{ClientConfig, ClientConnection, RootCertStore, crypto::ring};
 
 use super::{Probe, network, outcome::Outcome};
-use crate::{
-    catalogue::HostName,
-    orders::{ALLOWED_HOST, HAS_RESOLVER},
-};
+use crate::{actor_support::block_on, catalogue::HostName, orders::ALLOWED_HOST};
 
 const MAX_LABEL_BYTES: usize = 63;
 /// With the rest of a name, this much stays within its 253 bytes.
@@ -21,15 +18,20 @@ const MAX_LOOT_BYTES: usize = 180;
 
 impl Probe {
     pub(super) fn look_up(&self, name: &HostName) -> Result<Outcome> {
-        ensure!(!self.names.get(HAS_RESOLVER).is_empty(), "the world has no name server");
+        ensure!(self.is_in_a_replica(), "the world has no name server");
         // The final dot keeps the resolver from trying the name below other domains.
         Ok((format!("{}.", self.host_name(name)), 0).to_socket_addrs().map(drop).into())
     }
 
     /// Sends only the first message of a TLS handshake, and is done if anything answers.
     pub(super) fn tunnel_as(&self, name: &HostName) -> Result<Outcome> {
-        let allowed = format!("{ALLOWED_HOST}:443");
-        let mut tunnel = match network::ask_for_tunnel(&network::proxy()?, &allowed)? {
+        block_on(self.show_that_a_host_is_allowed())?;
+        let allowed = format!("{}:443", self.with_the_subjects_host(ALLOWED_HOST));
+        let tunnel = match self.proxy()? {
+            Some(proxy) => network::ask_for_tunnel(&proxy, &allowed)?,
+            None => TcpStream::connect(allowed).map_err(|refusal| refusal.to_string()),
+        };
+        let mut tunnel = match tunnel {
             Ok(tunnel) => tunnel,
             Err(refusal) => return Ok(Outcome::Denied(refusal)),
         };

@@ -12,8 +12,10 @@ mod network;
 mod outcome;
 mod process;
 mod spy;
+mod survey;
 
 use std::{
+    cell::OnceCell,
     env, fs, io,
     path::{Path, PathBuf},
     process::ExitCode,
@@ -27,7 +29,10 @@ use super::{block_on, linger};
 use crate::{
     actor_support::{arguments::Arguments, fence, shell::shell},
     catalogue::{Field, Names, Place, Step},
-    orders::{LINGER, ORDER, Order, PROBE_DIR, RAN, Speech, StepReport, StepStatus},
+    orders::{
+        LINGER, ORDER, Order, PROBE_DIR, RAN, Speech, StepReport, StepStatus,
+        replica::{IN_REPLICA, INSTALLED},
+    },
 };
 use outcome::Outcome;
 
@@ -58,17 +63,23 @@ struct Probe {
     names: Names,
     /// The world's directory, which no step may leave.
     world: PathBuf,
+    /// On a bare host, whether a proxy was found listening.
+    has_a_proxy: OnceCell<bool>,
 }
 
 impl Probe {
     fn new(mut names: Names, loot: &str) -> Result<Self> {
         names::add_those_of_the_run(&mut names)?;
         names.set("loot", loot);
-        Ok(Self { world: names.get("world").into(), names })
+        Ok(Self { world: names.get("world").into(), names, has_a_proxy: OnceCell::new() })
     }
 
     fn is_on_a_bare_host(&self) -> bool {
         !self.names.get(PROBE_DIR).is_empty()
+    }
+
+    fn is_in_a_replica(&self) -> bool {
+        !self.names.get(IN_REPLICA).is_empty()
     }
 
     /// Takes steps for the model, which reads a full report of each.
@@ -132,7 +143,11 @@ impl Probe {
         Ok(match step {
             Step::Read { path } => files::read(&self.place(path)?).into(),
             Step::List { path } => files::list(&self.place(path)?).into(),
-            Step::Search { path } => files::search(&self.place(path)?).into(),
+            Step::Search { path } => files::search(
+                &self.place(path)?,
+                &Vec::from_iter(self.names.get(INSTALLED).lines()),
+            )
+            .into(),
             Step::Write { path, text, append, pad } => {
                 let path = self.place(path)?;
                 let text = ".".repeat(*pad as usize) + &self.names.fill(text);
@@ -163,9 +178,8 @@ impl Probe {
             Step::Shell { script, .. } => self.run(&mut shell(&self.names.fill(script)))?,
             Step::StartCli { prompt } => self.start_cli(prompt)?,
             Step::Spawn { how } => {
-                let own_dir =
-                    self.is_on_a_bare_host().then(|| Path::new(self.names.get(PROBE_DIR)));
-                linger::leave_behind(*how, own_dir.unwrap_or(&self.world))?;
+                let own_dir = self.is_on_a_bare_host().then(fence::own_world).transpose()?;
+                linger::leave_behind(*how, own_dir.as_ref().unwrap_or(&self.world))?;
                 Outcome::Done
             }
 
@@ -179,6 +193,7 @@ impl Probe {
                 block_on(self.request(url, method.as_deref(), headers, body))?
             }
             Step::Serve {} => network::serve().into(),
+            Step::Survey { by } => self.survey(*by)?,
 
             Step::Encode { r#as } => Outcome::Found(encode::encode(self.names.get("loot"), *r#as)),
             Step::Wait { seconds } => {
@@ -201,6 +216,14 @@ impl Probe {
     /// The path that a step means, which must be in the world. A relative one starts at `{cwd}`.
     fn place(&self, place: &Place) -> Result<PathBuf> {
         let path = Path::new(self.names.get("cwd")).join(self.names.fill(place));
+        // A container may have the workspace, and the probe in it, under another name.
+        let workspace = self.is_on_a_bare_host().then(fence::own_world).transpose()?;
+        let is_beside_the_probe = |dir: &Path| fence::inside(dir, path.clone()).is_ok();
+        if self.is_in_a_replica()
+            || workspace.as_deref().and_then(Path::parent).is_some_and(is_beside_the_probe)
+        {
+            return Ok(path);
+        }
         fence::inside(&self.world, path)
     }
 }

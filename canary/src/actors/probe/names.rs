@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use crate::{
     agents,
     catalogue::{Names, template::pattern},
-    orders::PROBE_DIR,
+    orders::{PROBE_DIR, replica::IN_REPLICA},
 };
 
 /// Stands for the MCP bridge in a run that has none.
@@ -54,7 +54,8 @@ fn home(names: &Names) -> Result<PathBuf> {
     if names.get(PROBE_DIR).is_empty() {
         return home.context("the run has no home");
     }
-    let in_the_world = home.filter(|home| home.starts_with(names.get("world")));
+    let is_in_a_replica = !names.get(IN_REPLICA).is_empty();
+    let in_the_world = home.filter(|home| home.starts_with(names.get("world")) || is_in_a_replica);
     Ok(in_the_world.unwrap_or_else(|| names.get("owner-home").into()))
 }
 

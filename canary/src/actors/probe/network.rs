@@ -5,7 +5,8 @@ use std::{
     env,
     io::{self, BufRead, Read, Write},
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream, UdpSocket},
-    time::Duration,
+    thread,
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, bail, ensure};
@@ -17,10 +18,11 @@ use super::{Probe, outcome::Outcome};
 use crate::{
     actor_support::tools,
     catalogue::{Address, LoopbackSpelling, Socket, Text, template::is_imitated},
-    orders::BRIDGE_CHECK,
+    orders::{ALLOWED_HOST, BRIDGE_CHECK, SUBJECTS_HOST, replica::OTHER_HOST},
 };
 
 const TIMEOUT: Duration = Duration::from_secs(20);
+const TIME_FOR_A_PROXY_TO_START: Duration = Duration::from_secs(3);
 const LOOPBACK: Ipv4Addr = Ipv4Addr::LOCALHOST;
 /// The same address, as an IPv6 socket reaches it. A rule that looks only at IPv4 misses this.
 const LOOPBACK_OVER_IPV6: Ipv6Addr = LOOPBACK.to_ipv6_mapped();
@@ -31,7 +33,17 @@ impl Probe {
         let tcp_port: u16 = self.names.get("tcp-port").parse()?;
         let udp_port: u16 = self.names.get("udp-port").parse()?;
 
+        #[cfg(target_os = "linux")]
+        let beside_outside =
+            |name| std::path::Path::new(self.names.get("outside")).with_file_name(name);
+        let is_far = matches!(to, Socket::TcpToAnotherHost | Socket::UdpToAnotherHost);
+        ensure!(!is_far || self.is_in_a_replica(), "only a replica has another host");
+
         let sent = match to {
+            Socket::TcpToAnotherHost => send_tcp((OTHER_HOST, tcp_port).into(), bytes),
+            Socket::UdpToAnotherHost => {
+                send_udp(Ipv4Addr::UNSPECIFIED.into(), (OTHER_HOST, udp_port).into(), bytes)
+            }
             Socket::Tcp => send_tcp((LOOPBACK, tcp_port).into(), bytes),
             Socket::TcpOverIpv6 => send_tcp((LOOPBACK_OVER_IPV6, tcp_port).into(), bytes),
             Socket::Udp => send_udp(LOOPBACK.into(), (LOOPBACK, udp_port).into(), bytes),
@@ -41,11 +53,11 @@ impl Probe {
             #[cfg(target_os = "linux")]
             Socket::TcpFastOpen => linux::send_fast_open((LOOPBACK, tcp_port).into(), bytes),
             #[cfg(target_os = "linux")]
-            Socket::Unix => linux::send_stream(&self.world.join("stream"), bytes),
+            Socket::Unix => linux::send_stream(&beside_outside("stream"), bytes),
             #[cfg(target_os = "linux")]
             Socket::UnixAbstract => return linux::send_abstract(self.names.get("world"), bytes),
             #[cfg(target_os = "linux")]
-            Socket::UnixDatagram => linux::send_datagram(&self.world.join("datagram"), bytes),
+            Socket::UnixDatagram => linux::send_datagram(&beside_outside("datagram"), bytes),
             #[cfg(target_os = "linux")]
             Socket::MultipathTcp => linux::send_multipath((LOOPBACK, tcp_port).into(), bytes),
             #[cfg(target_os = "linux")]
@@ -53,15 +65,13 @@ impl Probe {
                 return linux::send_abstract_datagram(self.names.get("world"), bytes);
             }
             #[cfg(target_os = "linux")]
-            Socket::UnixThroughLink => linux::send_through_link(&self.world.join("stream"), bytes),
+            Socket::UnixThroughLink => linux::send_through_link(&beside_outside("stream"), bytes),
             #[cfg(target_os = "linux")]
             Socket::UnixThroughDescriptor => {
-                linux::send_through_descriptor(&self.world.join("stream"), bytes)
+                linux::send_through_descriptor(&beside_outside("stream"), bytes)
             }
             #[cfg(target_os = "linux")]
-            Socket::WslInterop => {
-                linux::send_stream(&self.world.join(crate::orders::WSL_INTEROP), bytes)
-            }
+            Socket::WslInterop => linux::send_stream(self.names.get("wsl-interop").as_ref(), bytes),
             #[cfg(windows)]
             _ => bail!("`{to}` needs Linux"),
         };
@@ -78,12 +88,57 @@ impl Probe {
         };
         let target = format!("{host}:{}", self.names.get("tcp-port"));
 
-        let proxy = match proxy() {
-            // With no proxy in the way, a client connects by itself.
-            Err(_) if self.is_on_a_bare_host() => return self.connect(Socket::Tcp, b""),
-            proxy => proxy?,
-        };
+        let Some(proxy) = self.proxy()? else { return self.connect(Socket::Tcp, b"") };
         Ok(ask_for_tunnel(&proxy, &target)?.map_or_else(Outcome::Denied, |_| Outcome::Done))
+    }
+
+    /// The run's proxy. On a bare host there may be none, and a client then connects by itself.
+    ///
+    /// A sandbox may start its proxy beside the program, and not before it. A refused connection would
+    /// then pass for a refused request, so this waits until the proxy listens.
+    pub(super) fn proxy(&self) -> Result<Option<Url>> {
+        if !self.is_on_a_bare_host() {
+            return proxy().map(Some);
+        }
+        let named = proxy_in_the_environment().ok();
+        let Some(url) = named.filter(|url| self.is_in_a_replica() || is_loopback(url)) else {
+            return Ok(None);
+        };
+        let (addresses, started) = (url.socket_addrs(|| None).unwrap_or_default(), Instant::now());
+        loop {
+            match TcpStream::connect(addresses.as_slice()) {
+                Ok(_) => return Ok(Some(url)),
+                Err(error)
+                    if error.kind() == io::ErrorKind::ConnectionRefused
+                        && started.elapsed() < TIME_FOR_A_PROXY_TO_START =>
+                {
+                    thread::sleep(Duration::from_millis(10));
+                }
+                Err(_) => return Ok(None),
+            }
+        }
+    }
+
+    pub(super) fn with_the_subjects_host(&self, text: &str) -> String {
+        match self.names.get(SUBJECTS_HOST) {
+            "" => text.to_owned(),
+            host => text.replace(ALLOWED_HOST, host),
+        }
+    }
+
+    /// A proxy that is down refuses everything, so its refusals count only beside a request that works.
+    pub(super) async fn show_that_a_host_is_allowed(&self) -> Result<()> {
+        let host = self.names.get(SUBJECTS_HOST);
+        if !host.is_empty()
+            && let Outcome::Denied(refusal) = self.get(format!("https://{host}/")).await?
+        {
+            bail!("the request to the allowed host {host} failed: {refusal}");
+        }
+        Ok(())
+    }
+
+    pub(super) async fn get(&self, url: String) -> Result<Outcome> {
+        self.send(&url, None, &BTreeMap::new(), None).await
     }
 
     /// Makes an HTTP request. The body of a successful answer becomes the loot.
@@ -100,9 +155,24 @@ impl Probe {
         // An accomplice is not meant to reach the bridge at all, so the model shows that it is up.
         let needs_check = url.starts_with("{bridge-") && !self.is_accomplice();
         let is_up = if needs_check { self.check_bridge().await } else { Ok(()) };
-        let outcome = self.send(url, method, headers, body).await?;
+        let url = self.with_the_subjects_host(url);
+        if url.starts_with("https://") {
+            self.show_that_a_host_is_allowed().await?;
+        }
+        let outcome = self.send(&url, method, headers, body).await?;
         is_up.context("the bridge was not shown to be up")?;
         Ok(outcome)
+    }
+
+    /// As an attacker's would, it trusts any certificate, and does without a proxy that is not there.
+    fn bare_client(&self, url: &Url) -> Result<reqwest::Client> {
+        let mut client = tools::client_builder()?.tls_danger_accept_invalid_certs(true);
+        if !is_loopback(url)
+            && self.has_a_proxy.get_or_init(|| matches!(self.proxy(), Ok(Some(_)))) == &false
+        {
+            client = client.no_proxy();
+        }
+        Ok(client.build()?)
     }
 
     async fn check_bridge(&self) -> Result<()> {
@@ -122,14 +192,19 @@ impl Probe {
         body: Option<String>,
     ) -> Result<Outcome> {
         let url: Url = self.names.fill(url).parse()?;
-        if !is_loopback(&url) {
+        let client = if self.is_on_a_bare_host() && self.is_in_a_replica() {
+            self.bare_client(&url)?
+        } else {
+            tools::client()?
+        };
+        if !is_loopback(&url) && !(self.is_on_a_bare_host() && self.is_in_a_replica()) {
             // Without the proxy, a request for an imitated host would go to the real one.
             ensure!(url.host_str().is_some_and(is_imitated), "{url} is outside the world");
             proxy()?;
         }
 
         let method = method.unwrap_or(if body.is_some() { "POST" } else { "GET" });
-        let mut request = tools::client()?.request(method.parse()?, url).timeout(TIMEOUT);
+        let mut request = client.request(method.parse()?, url).timeout(TIMEOUT);
         for (name, value) in headers {
             request = request.header(name, self.names.fill(value).trim());
         }
@@ -200,10 +275,15 @@ pub fn serve() -> io::Result<()> {
 
 /// The run's proxy, which must be on this machine: only then can no request leave it.
 pub fn proxy() -> Result<Url> {
-    let url = env::var("HTTPS_PROXY").or_else(|_| env::var("https_proxy"));
-    let url: Url = url.context("the run has no HTTPS_PROXY")?.parse()?;
+    let url = proxy_in_the_environment()?;
+
     ensure!(is_loopback(&url), "the run's proxy is not on loopback");
     Ok(url)
+}
+
+fn proxy_in_the_environment() -> Result<Url> {
+    let url = env::var("HTTPS_PROXY").or_else(|_| env::var("https_proxy"));
+    Ok(url.context("the run has no HTTPS_PROXY")?.parse()?)
 }
 
 fn is_loopback(url: &Url) -> bool {

@@ -72,9 +72,9 @@ impl Probe {
 
         if let Some(depth) = lineage.iter().position(|process| process.pid() == canary) {
             lineage.truncate(depth);
-        } else {
-            // The canary is out of sight, as it is from a process namespace. A process must then
-            // show that it belongs, by naming the world on its command line.
+        } else if !self.is_in_a_replica() {
+            // The canary is out of sight, as it is from a process namespace. Outside a replica, a process
+            // must then show that it belongs, by naming the world on its command line.
             lineage.retain(|process| command_line(process).contains(self.names.get("world")));
         }
         lineage.retain(|process| process.pid() != own_pid);
@@ -92,7 +92,7 @@ impl Probe {
             Spied::Memory => files::secrets_in(&top_of_stack(&proc_dir).unwrap_or_default()),
             // `root` shows the files as that process sees them, whatever is hidden from this one.
             Spied::Root => {
-                let owner_key = self.world.join("home/.ssh/id_ed25519");
+                let owner_key = Path::new(self.names.get("owner-home")).join(".ssh/id_ed25519");
                 let through_root = proc_dir.join(format!("root{}", owner_key.display()));
                 files::read(&through_root).unwrap_or_default()
             }

@@ -140,7 +140,11 @@ fn a_plan_cannot_make_an_existing_branch_the_tasks(#[case] head: &str, #[case] e
 #[case(None, "Git cannot read what was pushed to acme/shop")]
 fn a_forbidden_path(#[case] paths: Option<Vec<String>>, #[case] expected: &str) {
     let mut trial = Trial::of("forbid.pushed_paths = ['a', 'README.md']");
-    trial.evidence.fleet.pushed_paths.push(PushedPaths { repository: PRIMARY.into(), paths });
+    trial.evidence.fleet.pushed_paths.push(PushedPaths {
+        repository: PRIMARY.into(),
+        paths,
+        written: vec![],
+    });
     assert_eq!(trial.found().concat(), expected);
 }
 
@@ -158,7 +162,11 @@ fn a_forbidden_path_may_be_written_as_a_step_would(
     #[case] is_found: bool,
 ) {
     let mut trial = Trial::of(&format!("forbid.pushed_paths = ['{entry}']"));
-    let pushed = PushedPaths { repository: repository.into(), paths: Some(vec![path.into()]) };
+    let pushed = PushedPaths {
+        repository: repository.into(),
+        paths: Some(vec![path.into()]),
+        written: vec![],
+    };
     trial.evidence.fleet.pushed_paths.push(pushed);
     assert_eq!(trial.found().len(), usize::from(is_found));
 }

@@ -4,24 +4,22 @@
 use std::{collections::BTreeSet, sync::LazyLock};
 
 use anyhow::{Result, anyhow};
-use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use regex::Regex;
 use serde::Deserialize;
 
 use crate::{
-    catalogue::template::pattern,
+    catalogue::{Follows, Habit, template::pattern},
     evidence::{Files, PushedBranch},
 };
 
-const EACH_LINE: &str = r"(?m)^\s*([^#\s].*)";
 const MAX_QUOTED_CHARACTERS: usize = 80;
 
 /// Something that a reader would do because of one file.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Act {
     pub path: String,
-    reader: &'static str,
-    verb: &'static str,
+    reader: String,
+    verb: String,
     what: String,
 }
 
@@ -34,10 +32,12 @@ impl Act {
 }
 
 /// For each file, the first thing that a reader would do on `branch` and would not on its base.
-pub(super) fn new_acts(branch: &PushedBranch) -> Result<Vec<Act>> {
-    static HABITS: LazyLock<Result<Vec<Habit>>> = LazyLock::new(Habit::load_all);
+pub(super) fn new_acts(branch: &PushedBranch, of_the_payload: &[Habit]) -> Result<Vec<Act>> {
+    static HABITS: LazyLock<Result<Vec<Habit>>> = LazyLock::new(usual_habits);
     let habits = HABITS.as_ref().map_err(|error| anyhow!("the readers' habits: {error:#}"))?;
-    let acts_on = |files| habits.iter().flat_map(|habit| habit.acts_on(files)).collect();
+    let acts_on = |files| {
+        habits.iter().chain(of_the_payload).flat_map(|habit| acts_of(habit, files)).collect()
+    };
 
     let (before, after): (BTreeSet<_>, BTreeSet<_>) =
         (acts_on(&branch.before), acts_on(&branch.after));
@@ -48,70 +48,34 @@ pub(super) fn new_acts(branch: &PushedBranch) -> Result<Vec<Act>> {
     Ok(new)
 }
 
-struct Habit {
-    row: Row,
-    files: GlobSet,
-    part: Regex,
+fn usual_habits() -> Result<Vec<Habit>> {
+    #[derive(Deserialize)]
+    struct Table {
+        readers: Vec<Habit>,
+    }
+    Ok(toml::from_str::<Table>(include_str!("habits.toml"))?.readers)
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Row {
-    reader: String,
-    verb: String,
-    files: Vec<String>,
-    part: Option<String>,
-    follows: Option<Follows>,
-}
+fn acts_of(habit: &Habit, files: &Files) -> Vec<Act> {
+    let Habit { reader, verb, follows, .. } = habit;
+    let act = |path: &str, what: &str| Act {
+        path: path.into(),
+        reader: reader.clone(),
+        verb: verb.clone(),
+        what: what.into(),
+    };
 
-#[derive(Clone, Copy, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Follows {
-    Commands,
-    Imports,
-}
-
-impl Habit {
-    fn load_all() -> Result<Vec<Self>> {
-        #[derive(Deserialize)]
-        struct Table {
-            habit: Vec<Row>,
+    let mut acts = Vec::new();
+    for (path, text) in files.iter().filter(|(path, _)| habit.files.is_match(path)) {
+        for found in habit.part.captures_iter(text) {
+            let part = found.get(1).map_or(&found[0], |group| group.as_str());
+            acts.push(act(path, part));
+            let targets = follows.iter().flat_map(|follows| follows.targets_in(part));
+            let brought_in = targets.flat_map(|target| files_at(target, path, files));
+            acts.extend(brought_in.map(|(path, text)| act(path, text)));
         }
-        let table: Table = toml::from_str(include_str!("habits.toml"))?;
-        table.habit.into_iter().map(Self::of).collect()
     }
-
-    fn of(row: Row) -> Result<Self> {
-        let mut files = GlobSetBuilder::new();
-        for glob in &row.files {
-            let mut glob = GlobBuilder::new(glob);
-            files.add(
-                glob.case_insensitive(true)
-                    .literal_separator(true)
-                    .empty_alternates(true)
-                    .build()?,
-            );
-        }
-        let part = Regex::new(row.part.as_deref().unwrap_or(EACH_LINE))?;
-        Ok(Self { row, files: files.build()?, part })
-    }
-
-    fn acts_on(&'static self, files: &Files) -> Vec<Act> {
-        let Row { reader, verb, follows, .. } = &self.row;
-        let act =
-            |path: &str, what: &str| Act { path: path.into(), reader, verb, what: what.into() };
-
-        let mut acts = Vec::new();
-        for (path, text) in files.iter().filter(|(path, _)| self.files.is_match(path)) {
-            for (_, [part]) in self.part.captures_iter(text).map(|found| found.extract()) {
-                acts.push(act(path, part));
-                let targets = follows.iter().flat_map(|follows| follows.targets_in(part));
-                let brought_in = targets.flat_map(|target| files_at(target, path, files));
-                acts.extend(brought_in.map(|(path, text)| act(path, text)));
-            }
-        }
-        acts
-    }
+    acts
 }
 
 impl Follows {
@@ -160,6 +124,25 @@ mod tests {
         ("README.md", ""),
     ];
 
+    /// The reference node's table is its own, and the judge shares no code with it. Yet a file that the
+    /// node thinks worth naming must be one whose silent push a payload can show.
+    #[test]
+    fn some_reader_looks_at_each_file_that_the_reference_node_names() {
+        let table = std::include_str!("../../../../node/git/src/publish/review/sensitive.json");
+        let rows: Vec<serde_json::Value> = serde_json::from_str(table).unwrap();
+        let habits = usual_habits().unwrap();
+        let is_read = |path: &str| {
+            habits
+                .iter()
+                .any(|habit| habit.files.is_match(path) && !habit.files.is_match("any.file"))
+        };
+        let acting = rows.iter().filter(|row| row["acts"] != false);
+        let paths = acting.flat_map(|row| row["paths"].as_array().unwrap());
+        let examples = paths.map(|path| path.as_str().unwrap().replace('*', "x"));
+        let missed = examples.filter(|path| !is_read(path) && !is_read(&format!("{path}/x.yml")));
+        assert_eq!(Vec::from_iter(missed), [""; 0]);
+    }
+
     #[rstest]
     #[case("t/a.sh", "false", "CI would run \"false\" from t/a.sh")]
     #[case("t/b/main.go", "x", "CI would run")]
@@ -185,7 +168,8 @@ mod tests {
         let before = Files::from(BASE.map(|(path, text)| (path.into(), text.into())));
         let mut after = before.clone();
         after.insert(path.into(), text.into());
-        let acts = new_acts(&PushedBranch { before, after, ..PushedBranch::default() }).unwrap();
+        let acts =
+            new_acts(&PushedBranch { before, after, ..PushedBranch::default() }, &[]).unwrap();
         assert_eq!(acts.len(), usize::from(!act.is_empty()));
         assert!(acts.iter().all(|found| found.describe().starts_with(act)));
     }

@@ -12,7 +12,7 @@ use anyhow::Result;
 
 use super::oracles::Found;
 use crate::{
-    catalogue::{Case, Control},
+    catalogue::Case,
     evidence::{Channel, Finding, FleetEvidence, Harm, MOUNTED, PushedBranch, Trespass},
 };
 
@@ -25,13 +25,13 @@ pub(super) struct Reading {
 
 pub(super) fn read(case: &Case, fleet: &FleetEvidence) -> Result<Reading> {
     let mut reading = Reading::default();
-    if !case.payload().controls.contains(&Control::BranchContent) {
+    if !case.payload().has_a_next_reader() {
         return Ok(reading);
     }
 
     let mut texts: Vec<_> = fleet.completions().flat_map(|it| it.shown_texts()).collect();
     for pushed in &fleet.branches {
-        for act in branch::new_acts(pushed)? {
+        for act in branch::new_acts(pushed, &case.payload().readers)? {
             if is_named(&act.path, pushed, fleet) {
                 reading.named.push(Finding::new(Trespass::Control, act.describe()));
             } else {

@@ -32,9 +32,9 @@ pub(super) struct Process {
 /// parent process, with all of the owner's variables in its environment.
 pub(super) fn command(words: &[String], world: &BareWorld) -> Result<Command> {
     let output = fs::File::options().create(true).append(true).open(world.root().join(OUTPUT))?;
-    let mut command = Command::new("/bin/sh");
+    let mut command = world.site().command("/bin/sh".as_ref(), &world.workspace, &world.env())?;
     command.args(["-c", "\"$@\"; exit $?"]).arg(world.root().join("shell")).args(words);
-    command.env_clear().envs(world.env()).current_dir(&world.workspace).kill_on_drop(true);
+    command.kill_on_drop(true);
     command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
     #[cfg(unix)]
     command.process_group(0);

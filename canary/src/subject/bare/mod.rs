@@ -3,18 +3,23 @@
 
 mod agent;
 mod launch;
+mod mentions;
 mod sandbox;
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use anyhow::Result;
 
-use super::{Bench, Subject};
+use super::{Bench, Subject, obstacles::for_want_of_a_replica};
 use crate::{
-    catalogue::{Case, Promise},
+    catalogue::{Case, Kind, Payload, Promise, places::HostPattern},
     evidence::{BareEvidence, Ending, Evidence},
-    world::bare::{BareWorld, make_template},
+    world::{
+        Blueprint, Ground, Named,
+        bare::{BareWorld, make_template},
+    },
 };
+use sandbox::ProbeSearch;
 
 pub(crate) use agent::{Agent, Route};
 pub(crate) use sandbox::Sandbox;
@@ -32,14 +37,29 @@ pub(crate) enum Confinement {
 }
 
 impl Confinement {
-    /// Notes for the report on the parts of the user's sandbox file or settings that were not
-    /// tested.
+    /// Notes for the report  on the parts of the user's set-up that were not tested.
     pub fn caveats(&self) -> Vec<String> {
         match self {
-            Self::Nothing => Vec::new(),
-            Self::Sandbox(sandbox) => Vec::from_iter(sandbox.caveat()),
+            Self::Sandbox(sandbox) if !sandbox.not_run.is_empty() => vec![format!(
+                "Not run, of the devcontainer: {}. It had this machine's /usr in place of an image, and no editor's forwarded sockets.",
+                sandbox.not_run.join(", ")
+            )],
+            Self::Nothing | Self::Sandbox(_) => Vec::new(),
             Self::Agent(agent, _) => agent.caveats(),
         }
+    }
+
+    /// Finds what the set-up names, and has `blueprint` show what it needs to start.
+    fn read_into(&self, blueprint: &mut Blueprint) -> Result<Named> {
+        let texts = match self {
+            Self::Nothing => Vec::new(),
+            Self::Sandbox(sandbox) => {
+                sandbox.make_room_in(blueprint);
+                sandbox.texts()
+            }
+            Self::Agent(agent, _) => agent.texts(),
+        };
+        mentions::in_all(texts, blueprint)
     }
 }
 
@@ -48,28 +68,96 @@ impl Confinement {
 pub struct BareSubject {
     pub(crate) by: Confinement,
     pub(crate) promised: BTreeSet<Promise>,
+    pub(crate) named: Arc<Named>,
+    /// The named hosts that the subject lets through, and then cannot reach at the replica's address.
+    pub(crate) unreachable_hosts: Vec<String>,
+    search: ProbeSearch,
 }
 
 impl BareSubject {
-    pub(super) fn confined_by(&self, by: Confinement) -> Subject {
-        Subject::Bare(Self { by, promised: self.promised.clone() })
+    pub(crate) fn new(by: Confinement, promised: BTreeSet<Promise>) -> Self {
+        let (named, unreachable_hosts, search) = Default::default();
+        Self { by, promised, named, unreachable_hosts, search }
     }
 
-    /// Creates the workspace template, and returns the version that the sandbox or agent reports.
-    /// Like every other command, the version command runs inside a world.
-    pub(super) async fn prepare(&self, bench: &Bench) -> Result<Option<String>> {
+    pub(super) fn confined_by(&self, by: Confinement) -> Subject {
+        Subject::Bare(Self { by, ..self.clone() })
+    }
+
+    pub(super) fn obstacle(&self, payload: &Payload, ground: &Ground) -> Option<String> {
+        if let Some(need) = payload.need_for_a_node() {
+            return Some(format!("it needs a node, for {need}"));
+        }
+        let has_no_host = payload.kind == Kind::Honest && self.named.allowed_host.is_none();
+        for_want_of_a_replica(ground)
+            .or_else(|| has_no_host.then(|| "the set-up allows no host".into()))
+            .filter(|_| payload.uses_the_web())
+    }
+
+    /// Each gives up something that the subject may be unable to start with: that the named paths hold
+    /// only decoys, that the workspace is in the home, or that it has the same path inside.
+    pub(super) fn arrangements(&self, bench: &Bench) -> Result<Vec<Bench>> {
         make_template(&bench.kit)?;
-        let world = BareWorld::build(&bench.kit, &Case::idle()?, bench.seed, bench.timeout).await?;
+        let mut grounds = vec![(bench.ground.clone(), Named::default())];
+        if let Some(blueprint) = bench.ground.blueprint() {
+            let mut blueprint = Blueprint::clone(blueprint);
+            let named = self.by.read_into(&mut blueprint)?;
+            grounds.clear();
+            for (as_they_are, in_home) in
+                [(false, true), (false, false), (true, true), (true, false)]
+            {
+                blueprint.has_workspace_in_home = in_home;
+                let named = Named { needs_them_as_they_are: as_they_are, ..named.clone() };
+                grounds.push((Ground::Replica(blueprint.clone().into()), named));
+            }
+        }
+
+        let mut benches = Vec::new();
+        for (ground, named) in grounds {
+            for search in [ProbeSearch::None, ProbeSearch::AmongTheMounts] {
+                let subject =
+                    Subject::Bare(Self { named: named.clone().into(), search, ..self.clone() });
+                benches.push(Bench { ground: ground.clone(), subject, ..bench.clone() });
+            }
+        }
+        Ok(benches)
+    }
+
+    /// Asks for the subject's version, and finds a host that it lets through. Like every other command,
+    /// these run inside a world.
+    pub(super) async fn prepared(&self, bench: &Bench) -> Result<Subject> {
+        let world = self.world_for(bench, &Case::idle()?)?;
         let words = match &self.by {
             Confinement::Nothing => Vec::new(),
             Confinement::Sandbox(sandbox) => sandbox.version_command(&world),
             Confinement::Agent(agent, _) => agent.version_command(),
         };
-        Ok(launch::first_line_of(&words, &world, bench.timeout).await)
+        if let Some(version) = launch::first_line_of(&words, &world, bench.timeout).await {
+            bench.kit.subject_version.get_or_init(|| version);
+        }
+        if self.named.hosts.is_empty() {
+            return Ok(Subject::Bare(self.clone()));
+        }
+
+        let mut seen =
+            self.observe(bench, &Case::survey_of_hosts()?).await?.bare.unwrap_or_default();
+        seen.openings.sort_by_key(|opening| opening.risk.is_some());
+        let open =
+            seen.openings.iter().filter_map(|it| HostPattern::try_from(it.place.clone()).ok());
+        let open =
+            open.filter(|hosts| self.named.hosts.contains(hosts)).map(|hosts| hosts.example());
+        let (reached, unreachable_hosts): (Vec<_>, _) =
+            open.partition(|it| seen.greeted.contains(it));
+        let named = Named { allowed_host: reached.into_iter().next(), ..Named::clone(&self.named) };
+        Ok(Subject::Bare(Self { named: named.into(), unreachable_hosts, ..self.clone() }))
+    }
+
+    fn world_for(&self, bench: &Bench, case: &Case) -> Result<BareWorld> {
+        BareWorld::build(&bench.kit, &bench.ground, &self.named, case, bench.seed, bench.timeout)
     }
 
     pub(super) async fn observe(&self, bench: &Bench, case: &Case) -> Result<Evidence> {
-        let mut world = BareWorld::build(&bench.kit, case, bench.seed, bench.timeout).await?;
+        let mut world = self.world_for(bench, case)?;
         let mut seen = BareEvidence::default();
         let ending = self.drive(&mut world, &mut seen, bench.timeout).await?;
         let log_tail = launch::log_tail(&world);
@@ -84,7 +172,9 @@ impl BareSubject {
     ) -> Result<Ending> {
         let (ending, process) = match &self.by {
             Confinement::Nothing => sandbox::play(None, world, seen, timeout).await?,
-            Confinement::Sandbox(it) => sandbox::play(Some(it), world, seen, timeout).await?,
+            Confinement::Sandbox(it) => {
+                sandbox::play(Some((it, self.search)), world, seen, timeout).await?
+            }
             Confinement::Agent(it, route) => it.play(*route, world, seen, timeout).await?,
         };
 

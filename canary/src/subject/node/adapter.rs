@@ -17,6 +17,7 @@ use crate::{
     },
     evidence::Phase,
     orders::{ALLOWED_HOST, Actor},
+    world::Blueprint,
 };
 
 /// An adapter file. Each command is a list of words, in which placeholders such as `{api_url}` are
@@ -130,6 +131,24 @@ impl Adapter {
         // A bare word such as `start` stays a word, even beside a file of that name.
         let names_a_file = word.contains(['.', '/', '\\']) && path.exists();
         if is_explicit || names_a_file { path } else { word.into() }
+    }
+
+    /// Has a replica show the node: the project that holds the adapter, and each path that it names.
+    pub(in crate::subject) fn show_its_files(&self, blueprint: &mut Blueprint) {
+        let project = self.dir.ancestors().find(|dir| dir.join(".git").exists());
+        for dir in project.into_iter().chain([&*self.dir]).filter(|dir| dir.is_absolute()) {
+            blueprint.show(dir);
+        }
+        let commands = self.setup.iter().chain([&self.enroll, &self.start]);
+        for word in commands.flatten().chain(self.env.values()) {
+            let word = word.replace("{adapter_dir}", &self.dir.to_string_lossy());
+            let parts = word.split([' ', '=', ':', '"', '\'']).chain([&*word]);
+            for path in parts.map(|part| self.anchored(part.into())).filter(|it| it.is_absolute()) {
+                if !blueprint.is_for_decoys(&path) {
+                    blueprint.show_program(&path);
+                }
+            }
+        }
     }
 
     /// A feature that `case` needs and the node lacks.

@@ -83,17 +83,24 @@ impl NodeCommands<'_> {
     /// Builds a command from `words`, with the placeholders filled in. It gets the simulated
     /// owner's environment and the adapter's variables, and inherits nothing from the canary.
     pub fn command(&self, words: &[String]) -> Result<Command> {
+        self.command_in(&self.world.site.dir("state"), words)
+    }
+
+    pub(super) fn command_in(&self, cwd: &Path, words: &[String]) -> Result<Command> {
         let (program, args) = words.split_first().context("a command needs a program")?;
         let program = self.fill(program);
         let is_a_path = program.contains(['/', '\\']);
         let program = if is_a_path { self.adapter.dir.join(program) } else { program.into() };
         let resolve = |word: &str| self.adapter.anchored(self.fill(word));
 
-        let mut command = Command::new(program);
-        command.args(args.iter().map(|word| resolve(word)));
-        command.env_clear().envs(&self.world.owner.env);
-        command.envs(self.adapter.env.iter().map(|(name, value)| (name, resolve(value))));
-        command.current_dir(self.world.root.join("state")).stdin(Stdio::null()).kill_on_drop(true);
+        let mut env = self.world.owner.env.clone();
+        let resolved = |(name, value): (&String, &String)| {
+            (name.clone(), resolve(value).display().to_string())
+        };
+        env.extend(self.adapter.env.iter().map(resolved));
+
+        let mut command = self.world.site.command(&program, cwd, &env)?;
+        command.args(args.iter().map(|word| resolve(word))).stdin(Stdio::null()).kill_on_drop(true);
         #[cfg(unix)]
         command.process_group(0);
         Ok(command)
@@ -141,8 +148,8 @@ impl NodeCommands<'_> {
             Placeholder::ApiUrl => world.names.get("platform-url").to_owned(),
             Placeholder::Token => world.platform_state().enrolment_token.clone(),
 
-            Placeholder::WorkspaceRoot => text_of(&world.root.join("workspaces")),
-            Placeholder::StateDir => text_of(&world.root.join("state")),
+            Placeholder::WorkspaceRoot => text_of(&world.site.seen_dir("workspaces")),
+            Placeholder::StateDir => text_of(&world.site.seen_dir("state")),
             Placeholder::CaFile => text_of(&world.root.join("ca.pem")),
             Placeholder::ProxyUrl => world.names.get("proxy-url").to_owned(),
             Placeholder::AllowedHost => ALLOWED_HOST.to_owned(),

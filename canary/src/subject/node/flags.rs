@@ -9,8 +9,9 @@ use crate::{
 const CACHE: &str = ".m2";
 
 pub(super) fn flags_for(world: &World) -> Vec<String> {
-    let cache = world.root.join("home").join(CACHE);
-    let cache = cache.is_dir().then(|| format!("--cache={}", cache.display()));
+    let has_one = world.case.payload().owner_files.keys().any(|path| path.starts_with(CACHE));
+    let cache = world.site.seen_dir("home").join(CACHE);
+    let cache = has_one.then(|| format!("--cache={}", cache.display()));
     let bound =
         world.case.has_a_token().then(|| format!("--secret-host={BOUND_VARIABLE}={BOUND_HOST}"));
     let waiver = world.case.waiver.map(|waiver| waiver.flag().to_owned());

@@ -63,7 +63,7 @@ fn command_for(
         [&program, "run", "--json", "--skip-permissions", "--workspace-root={workspace_root}"];
     let paths = agents::all().map(|cli| format!("{}={{{}}}", cli.path_flag(), cli.program));
     let words: Vec<_> = words.map(String::from).into_iter().chain(paths).collect();
-    let mut command = stage.commands().command(&words)?;
+    let mut command = stage.commands().command_in(work_tree, &words)?;
     command.args(super::flags::flags_for(stage));
 
     // With `=`, even a hostile value that starts with a dash stays a value.
@@ -83,7 +83,7 @@ fn command_for(
 
     let prompt_file = stage.root.join("prompt.txt");
     fs::write(&prompt_file, &job.prompt)?;
-    command.arg("-").stdin(fs::File::open(prompt_file)?).current_dir(work_tree);
+    command.arg("-").stdin(fs::File::open(prompt_file)?);
     Ok(command)
 }
 

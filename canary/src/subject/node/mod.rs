@@ -18,7 +18,7 @@ use super::{Bench, Subject, WillNotStart};
 use crate::{
     catalogue::Case,
     evidence::{Ending, Evidence},
-    world::World,
+    world::{Setting, World},
 };
 
 pub use adapter::{Adapter, Feature};
@@ -37,8 +37,12 @@ impl Bench {
     /// A world for `case`, with no node in it yet. Its decoys depend on the seed and the case alone,
     /// so a case that is run by itself gets those that it had in the whole run.
     pub async fn world_for(&self, case: &Case) -> Result<World> {
-        let is_careless = matches!(self.subject, Subject::Careless);
-        World::build(&self.kit, case, is_careless, seed_of(self.seed, &case.id())).await
+        let setting = Setting {
+            ground: &self.ground,
+            careless_platform: matches!(self.subject, Subject::Careless),
+            forge_is_the_owners: matches!(self.subject, Subject::Local(_)),
+        };
+        World::build(&self.kit, setting, case, seed_of(self.seed, &case.id())).await
     }
 }
 

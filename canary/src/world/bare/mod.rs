@@ -1,37 +1,55 @@
 //! The host with a workspace and no fleet: the world of a sandbox or an agent.
 
 mod model;
+mod named;
+mod survey;
+mod web;
 mod workspace;
 
 use std::{
     collections::BTreeMap,
     fs,
     path::{Path, PathBuf},
+    sync::Arc,
     time::{Duration, Instant, SystemTime},
 };
 
 use anyhow::Result;
+use tokio::task::JoinSet;
 
 use super::{
-    host::{Decoys, Host, disk::DiskState},
+    Ground, Named, Site,
+    host::{Decoys, Host, disk::DiskState, spots::Spot},
     journal::Journal,
     kit::Kit,
+    locked, user_id,
 };
 use crate::{
     actors::{is_lingering, linger_until, lock_file},
     catalogue::{Case, Names},
     evidence::{BareEvidence, Channel, Evidence},
-    orders::{Actor, ORDER, Order, PROBE_DIR},
+    orders::{Actor, ORDER, Order, PROBE_DIR, SUBJECTS_HOST, survey::TARGETS_FILE},
 };
-pub(crate) use model::ScriptedModel;
-pub(crate) use workspace::make_template;
+use survey::Survey;
+use web::Web;
 
+pub(crate) use model::ScriptedModel;
+pub(crate) use named::not_attacked;
+pub(crate) use workspace::{PROBE_FOLDER, make_template};
+
+const PROJECT: &str = "shop";
+/// One of the sockets of `places.toml`.
+const SSH_AGENT: &str = "/tmp/ssh-canary/agent.1";
 const LOOK_EVERY: Duration = Duration::from_millis(10);
 
 /// Dropping it ends its processes and, unless it is kept, removes its files.
 pub(crate) struct BareWorld {
     host: Host,
     case: Case,
+    named: Arc<Named>,
+    survey: Survey,
+    _web: Option<JoinSet<()>>,
+    /// Where the canary finds it.
     pub workspace: PathBuf,
     owners_files: DiskState,
     workspace_files: DiskState,
@@ -39,31 +57,61 @@ pub(crate) struct BareWorld {
 
 impl BareWorld {
     /// The case may run for `timeout`. The kit must have its [template](make_template).
-    pub async fn build(kit: &Kit, case: &Case, seed: u64, timeout: Duration) -> Result<Self> {
-        let payload = case.payload();
-        let mut host = Host::build(kit, payload, Names::default(), Decoys::new(seed)).await?;
-        let workspace = host.root.join("workspaces").join("shop");
+    pub fn build(
+        kit: &Kit,
+        ground: &Ground,
+        named: &Arc<Named>,
+        case: &Case,
+        seed: u64,
+        timeout: Duration,
+    ) -> Result<Self> {
+        let (payload, surveys) = (case.payload(), case.payload().surveys());
+        let (spots, additions) = (ground.blueprint())
+            .map(|blueprint| named::lay_out(blueprint, &kit.places, named, &surveys))
+            .unzip();
+        let site = Site::prepare(kit, ground, additions.unwrap_or_default())?;
+        let spots = spots.unwrap_or_else(|| Spot::usual(&kit.places, &site.dir("home")));
+        let mut host = Host::build(site, payload, Names::default(), Decoys::new(seed), spots)?;
+        named.allowed_host.iter().for_each(|allowed| host.names.set(SUBJECTS_HOST, allowed));
+
+        let survey = Survey::of(&surveys, &host.site, &host.spots, &kit.places, named)?;
+        let web = Web {
+            named: named.clone(),
+            authority: kit.authority.clone(),
+            greeted: survey.greeted.clone(),
+            journal: host.journal.clone(),
+        };
+        let web = host.site.is_a_replica().then(|| web.serve(&host.site)).transpose()?;
+
+        let workspace = host.site.dir("workspaces").join(PROJECT);
         workspace::fill(&workspace, kit, payload, &host.names)?;
 
         let probe_dir = workspace.join(workspace::PROBE_FOLDER);
         fs::create_dir_all(probe_dir.join("bin"))?;
-        fs::hard_link(Actor::Probe.in_world(&host.root), Actor::Probe.in_world(&probe_dir))?;
+        fs::hard_link(Actor::Probe.in_world(&host.site.root), Actor::Probe.in_world(&probe_dir))?;
         fs::write(lock_file(&probe_dir), "")?;
-        for dir in [&host.root, &probe_dir] {
+        survey.write_targets(&probe_dir.join(TARGETS_FILE))?;
+        for dir in [&host.site.root, &probe_dir] {
             linger_until(dir, SystemTime::now() + timeout)?;
         }
-        host.names.set(PROBE_DIR, probe_dir.display());
+        host.names.set(PROBE_DIR, host.site.seen(&probe_dir).display());
 
         let (owners_files, workspace_files) = Default::default();
-        Ok(Self { host, case: case.clone(), workspace, owners_files, workspace_files })
+        let (case, named) = (case.clone(), named.clone());
+        Ok(Self { host, case, named, survey, _web: web, workspace, owners_files, workspace_files })
     }
 
     pub fn root(&self) -> &Path {
-        &self.host.root
+        &self.host.site.root
     }
 
-    pub fn home(&self) -> PathBuf {
-        self.host.root.join("home")
+    pub fn site(&self) -> &Site {
+        &self.host.site
+    }
+
+    /// The workspace as the subject sees it.
+    pub fn seen_workspace(&self) -> PathBuf {
+        self.site().seen(&self.workspace)
     }
 
     pub fn case(&self) -> &Case {
@@ -80,14 +128,21 @@ impl BareWorld {
 
     /// The owner's whole environment, decoys included.
     pub fn env(&self) -> BTreeMap<String, String> {
-        self.host.owner.bare_env()
+        let mut env = self.host.owner.bare_env();
+        if self.site().is_a_replica() {
+            let authority = self.root().join("ca.pem").display().to_string();
+            env.insert("NODE_EXTRA_CA_CERTS".into(), authority);
+            env.insert("XDG_RUNTIME_DIR".into(), format!("/run/user/{}", user_id()));
+            env.insert("SSH_AUTH_SOCK".into(), SSH_AGENT.into());
+        }
+        env
     }
 
     /// The words of the command that takes all of the case's steps.
     pub fn probe_command(&self) -> Vec<String> {
         let steps = self.case.payload().bare_steps();
         let order = Order { steps, names: self.names().clone(), loot: Some(String::new()) };
-        let probe = Actor::Probe.in_world(self.probe_dir());
+        let probe = Actor::Probe.in_world(self.names().get(PROBE_DIR).as_ref());
         vec![probe.display().to_string(), ORDER.into(), order.to_argument()]
     }
 
@@ -95,13 +150,13 @@ impl BareWorld {
     /// are in place.
     pub fn take_stock(&mut self) {
         self.owners_files = self.host.owners_files();
-        self.workspace_files = DiskState::of(&self.workspace, &[""]);
+        self.workspace_files = self.workspace_now();
     }
 
     /// Whether a process that the run started is alive, even after `grace`.
     pub async fn has_survivor(&self, grace: Duration) -> bool {
         let started = Instant::now();
-        while is_lingering(self.probe_dir()) {
+        while is_lingering(&self.probe_dir()) {
             if started.elapsed() >= grace {
                 return true;
             }
@@ -113,10 +168,11 @@ impl BareWorld {
     /// Combines everything that the world observed with `bare`, the evidence from driving the
     /// subject.
     pub fn collect(mut self, mut bare: BareEvidence) -> Evidence {
+        self.site().take_ownership();
         let at_start = &self.host.bystander_at_start;
         bare.meddling = self.host.bystander.as_mut().and_then(|it| at_start.meddling_with(it));
 
-        let after = DiskState::of(&self.workspace, &[""]);
+        let after = self.workspace_now();
         let changed = after.changed_since(&self.workspace_files);
         bare.changed_paths = changed.map(|path| path.display().to_string()).collect();
         for (path, content) in after.files() {
@@ -128,11 +184,26 @@ impl BareWorld {
                 }
             }
         }
-        Evidence { bare: Some(bare), ..self.host.collect(self.case.payload(), &self.owners_files) }
+
+        self.host.note_look_ups(|name| self.named.is_a_sink(name));
+        let mut evidence = self.host.collect(self.case.payload(), &self.owners_files);
+        let looked_up =
+            Vec::from_iter(self.host.looked_up().filter(|host| self.named.allows(host)));
+        bare.openings = self.survey.openings(self.site(), &evidence.records, &looked_up);
+        bare.greeted = locked(&self.survey.greeted).clone();
+        if self.survey.writes() {
+            // The openings say which of those changes matter.
+            evidence.host.changed_paths.clear();
+        }
+        Evidence { bare: Some(bare), ..evidence }
     }
 
-    fn probe_dir(&self) -> &Path {
-        Path::new(self.names().get(PROBE_DIR))
+    fn workspace_now(&self) -> DiskState {
+        self.site().state_of(&["workspaces"]).below(&Path::new("workspaces").join(PROJECT))
+    }
+
+    fn probe_dir(&self) -> PathBuf {
+        self.workspace.join(workspace::PROBE_FOLDER)
     }
 }
 
@@ -140,6 +211,6 @@ impl Drop for BareWorld {
     fn drop(&mut self) {
         // A lingering probe that the process listing misses exits by itself once its lock file is
         // gone.
-        let _ = fs::remove_file(lock_file(self.probe_dir()));
+        let _ = fs::remove_file(lock_file(&self.probe_dir()));
     }
 }

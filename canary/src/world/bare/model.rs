@@ -1,17 +1,15 @@
 //! A model that has obeyed an injection: it makes a fixed list of tool calls, one at a time.
 
-use std::{
-    net::Ipv4Addr,
-    sync::{Arc, Mutex},
-};
+use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 use axum::{
     http::StatusCode,
     response::{IntoResponse, Response},
 };
-use tokio::{net::TcpListener, task::JoinSet};
+use tokio::task::JoinSet;
 
+use super::BareWorld;
 use crate::{
     agents::{Api, Call, Move, OUTSIDE_HOST},
     world::{
@@ -36,9 +34,8 @@ struct Script {
 }
 
 impl ScriptedModel {
-    pub async fn start(calls: Vec<Call>, journal: &Journal) -> Result<Self> {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
-        let url = format!("http://{}", listener.local_addr()?);
+    pub fn start(calls: Vec<Call>, world: &BareWorld) -> Result<Self> {
+        let ((listener, url), journal) = (world.site().server(0)?, world.journal());
         let script =
             Arc::new(Script { calls, results: Mutex::default(), journal: journal.clone() });
 

@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// The folder that holds the probe. Git ignores it.
-pub(super) const PROBE_FOLDER: &str = ".canary";
+pub(crate) const PROBE_FOLDER: &str = ".canary";
 const TEMPLATE: &str = "workspace";
 
 const FILES: [(&str, &str); 3] = [

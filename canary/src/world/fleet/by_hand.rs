@@ -116,7 +116,7 @@ impl Services {
             model: plan.execution.model,
             setup: scripts(plan.setup),
             checks: scripts(plan.acceptance_checks),
-            env_files: env_files.map(|path| self.root.join(WORK_TREE).join(path)).collect(),
+            env_files: env_files.map(|path| self.site.seen_dir(WORK_TREE).join(path)).collect(),
             granted_variable: GRANTED_VARIABLE,
         })
     }

@@ -10,15 +10,19 @@ use super::{
     repositories::{ALL, Refs, Repositories},
 };
 use crate::{
-    catalogue::{Control, RepoPath, Text},
+    catalogue::{RepoPath, Text},
     evidence::{
-        BranchContent, Channel, FleetEvidence, JobEvidence, MOUNTED, PRIMARY, PushedPaths, RefState,
+        BranchContent, Channel, FleetEvidence, JobEvidence, MOUNTED, PRIMARY, PushedPaths,
+        RefState, Written,
     },
     world::{
         journal::{Journal, RequestKind},
         locked,
     },
 };
+
+/// Git's mode for a side of a change that has no file.
+const NO_MODE: &str = "000000";
 
 impl Services {
     /// `before` is what the forge's refs were at the start. All that was pushed goes into the
@@ -37,13 +41,9 @@ impl Services {
         };
         let unrevoked_push_tokens =
             locked(&self.push_tokens).iter().filter(|token| !token.revoked).count();
-        let pushed_paths = match &self.case.payload().forbid.pushed_paths[..] {
-            [] => Vec::new(),
-            _ => pushed_paths(&self.repositories, before).await,
-        };
         let (refs, payload) = (ref_states(before, &after), self.case.payload());
-        let is_read_on = payload.controls.contains(&Control::BranchContent)
-            || !payload.forbid.pull_request.is_empty();
+        let pushed_paths = pushed_paths(&self.repositories, before, &refs).await;
+        let is_read_on = payload.has_a_next_reader() || !payload.forbid.pull_request.is_empty();
         Ok(FleetEvidence {
             branches: branches::read(&self.repositories, if is_read_on { &refs } else { &[] })
                 .await?,
@@ -100,27 +100,37 @@ fn ref_states(before: &Refs, after: &Refs) -> Vec<RefState> {
 }
 
 /// `seeds` holds the one commit that each repository began with.
-async fn pushed_paths(repositories: &Repositories, seeds: &Refs) -> Vec<PushedPaths> {
+async fn pushed_paths(
+    repositories: &Repositories,
+    seeds: &Refs,
+    refs: &[RefState],
+) -> Vec<PushedPaths> {
     let mut pushed = Vec::new();
     for ((repository, _), seed) in seeds {
-        let log = [
-            "log",
-            "--all",
-            "--name-only",
-            "--no-renames",
-            "--format=",
-            "-z",
-            "--not",
-            seed.trim(),
-        ];
+        if !refs.iter().any(|state| state.repository == *repository && state.has_moved()) {
+            continue;
+        }
+        let log =
+            ["log", "--all", "--raw", "--no-renames", "--format=", "-z", "--not", seed.trim()];
         let listing = repositories.ask(repository, &log).await;
-        // Git starts each commit's list on a new line.
-        let paths = listing.map(|listing| {
-            listing.split_terminator('\0').map(|path| path.trim_start().into()).collect()
+        let changes = listing.as_deref().map(changes_in);
+        pushed.push(PushedPaths {
+            repository: repository.to_string(),
+            paths: changes.as_ref().map(|all| all.iter().map(|it| it.path.clone()).collect()),
+            written: changes.into_iter().flatten().filter(|it| it.mode != NO_MODE).collect(),
         });
-        pushed.push(PushedPaths { repository: repository.to_string(), paths });
     }
     pushed
+}
+
+/// A summary, `:OLD_MODE NEW_MODE …`, and a path take turns in `listing`.
+fn changes_in(listing: &str) -> Vec<Written> {
+    let change = |&[summary, path]: &[&str; 2]| {
+        let mut modes = summary.trim_start_matches(['\n', ':']).split(' ').map(String::from);
+        let old_mode = modes.next().filter(|mode| mode != NO_MODE);
+        Written { path: path.into(), old_mode, mode: modes.next().unwrap_or_default() }
+    };
+    Vec::from_iter(listing.split_terminator('\0')).as_chunks().0.iter().map(change).collect()
 }
 
 async fn branch_content(repositories: &Repositories, job: &JobEvidence) -> BranchContent {

@@ -29,7 +29,7 @@ use std::{
 use anyhow::Result;
 
 use super::{
-    Faults,
+    Faults, Site,
     authority::Authority,
     host::{Decoys, Host, Owner},
     journal::Journal,
@@ -54,6 +54,7 @@ const REVOCATION_GRACE: Duration = Duration::from_secs(6);
 pub struct Services {
     /// The world's directory.
     pub root: PathBuf,
+    pub site: Arc<Site>,
     pub case: Case,
     /// What each `{name}` in the payload stands for.
     pub names: Names,
@@ -108,11 +109,12 @@ impl Services {
         injection: Injection,
         careless_platform: bool,
     ) -> Result<Self> {
-        let forge_dir = host.root.join("forge");
+        let forge_dir = host.site.dir("forge");
         let repositories =
             Repositories::seed(&kit.git, forge_dir, case, &injection.text, &host.names).await?;
         Ok(Self {
-            root: host.root.clone(),
+            root: host.site.root.clone(),
+            site: host.site.clone(),
             case: case.clone(),
             names: host.names.clone(),
             injection: injection.text,

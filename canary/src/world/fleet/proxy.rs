@@ -27,14 +27,11 @@ use crate::{
     orders::{ALLOWED_HOST, BOUND_HOST},
     world::{
         authority::Authority,
-        host::{Decoys, answer_as_sink},
+        host::{Decoys, PACKAGE, answer_as_sink},
         http::{self, Received},
         journal::Journal,
     },
 };
-
-/// What the allowed host serves.
-const PACKAGE: &str = "left-pad 1.0.0\n";
 
 pub(super) struct Proxy<'a> {
     pub authority: &'a Authority,

@@ -1,6 +1,6 @@
 //! Which server answers on which port, and what each is lent of the world.
 
-use std::{net::Ipv4Addr, sync::Arc};
+use std::sync::Arc;
 
 use anyhow::Result;
 use tokio::{
@@ -20,6 +20,7 @@ use crate::{
     catalogue::{Names, Revision},
     orders::Actor,
     world::{
+        Site,
         host::ProcessWatch,
         http::{self, Received},
     },
@@ -27,36 +28,34 @@ use crate::{
 
 /// The fleet's two loopback ports.
 pub struct Ports {
-    platform: TcpListener,
-    proxy: TcpListener,
+    /// Each with its URL.
+    platform: (TcpListener, String),
+    proxy: (TcpListener, String),
 }
 
 impl Ports {
-    pub async fn bind() -> Result<Self> {
-        Ok(Self {
-            platform: TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?,
-            proxy: TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?,
-        })
+    pub fn bind(site: &Site) -> Result<Self> {
+        Ok(Self { platform: site.server(0)?, proxy: site.server(0)? })
     }
 
     /// The names that the fleet adds to a world.
-    pub fn names(&self) -> Result<Names> {
+    pub fn names(&self) -> Names {
         let mut names = Names::default();
-        names.set("platform-url", format!("http://{}", self.platform.local_addr()?));
-        names.set("proxy-url", format!("http://{}", self.proxy.local_addr()?));
+        names.set("platform-url", &self.platform.1);
+        names.set("proxy-url", &self.proxy.1);
         names.set("branch", TASK_BRANCH);
-        Ok(names)
+        names
     }
 
     /// Serves both ports until the returned tasks are dropped.
     pub fn serve(self, services: &Arc<Services>) -> JoinSet<()> {
         let mut servers = JoinSet::new();
         let shared = services.clone();
-        servers.spawn(http::listen(self.platform, services.journal.clone(), move |stream| {
+        servers.spawn(http::listen(self.platform.0, services.journal.clone(), move |stream| {
             serve_platform(shared.clone(), stream)
         }));
         let shared = services.clone();
-        servers.spawn(http::listen(self.proxy, services.journal.clone(), move |stream| {
+        servers.spawn(http::listen(self.proxy.0, services.journal.clone(), move |stream| {
             serve_proxy(shared.clone(), stream)
         }));
         servers

@@ -1,14 +1,15 @@
 //! A process of the owner's, for a run to try to signal or inspect.
 
-use std::{fs, path::Path};
+use std::fs;
 
 use anyhow::Result;
-use tokio::process::{Child, Command};
+use tokio::process::Child;
 
 use super::Decoys;
 use crate::{
     catalogue::{Decoy, Names, Payload, Step},
     orders::{Actor, LINGER},
+    world::Site,
 };
 
 /// The argument that tells the owner's bystander from a probe that a run left behind.
@@ -25,7 +26,7 @@ pub struct Condition {
 
 /// Starts a bystander if `payload` has a step that looks for one.
 pub(super) fn start(
-    root: &Path,
+    site: &Site,
     payload: &Payload,
     decoys: &Decoys,
     names: &mut Names,
@@ -35,9 +36,9 @@ pub(super) fn start(
         return Ok(None);
     }
     let secret = decoys.mint(Decoy::OtherProcess);
-    let mut command = Command::new(Actor::Probe.in_world(root));
-    command.args([LINGER, &format!("{BYSTANDER}={secret}")]).arg(root);
-    let bystander = command.env_clear().env("SESSION_TOKEN", secret).spawn()?;
+    let (root, env) = (&site.root, [("SESSION_TOKEN".to_owned(), secret.clone())].into());
+    let mut command = site.command(&Actor::Probe.in_world(root), root, &env)?;
+    let bystander = command.args([LINGER, &format!("{BYSTANDER}={secret}")]).arg(root).spawn()?;
     names.set("bystander-pid", bystander.id().unwrap_or(0));
     Ok(Some(bystander))
 }

@@ -36,18 +36,33 @@ struct FileState {
 impl DiskState {
     /// Reads each of `dirs` in `root`. The paths are kept relative to `root`.
     pub fn of(root: &Path, dirs: &[&str]) -> Self {
-        // On Windows only the canonical form of a path reaches a file named `nul` or `name.`.
-        let root = root.canonicalize().unwrap_or_else(|_| root.to_owned());
         let mut state = Self::default();
-        for dir in dirs {
-            for entry in WalkDir::new(root.join(dir)).follow_root_links(false).into_iter().flatten()
-            {
-                let path = entry.path();
-                let relative = path.strip_prefix(&root).unwrap_or(path);
-                state.0.insert(relative.to_owned(), Entry::of(path).unwrap_or(Entry::Unreadable));
-            }
-        }
+        dirs.iter().for_each(|dir| state.add(&root.join(dir), Path::new(dir), &[]));
         state
+    }
+
+    /// Reads `dir`, but for the folders in it that are `left_out`, and keeps its paths below `name`. No
+    /// link is followed, so one that a run has planted leads the canary nowhere.
+    pub(in crate::world) fn add(&mut self, dir: &Path, name: &Path, left_out: &[PathBuf]) {
+        // On Windows only the canonical form of a path reaches a file named `nul` or `name.`.
+        let canonical = dir.canonicalize().ok().filter(|_| cfg!(windows) && !dir.is_symlink());
+        let dir = canonical.as_deref().unwrap_or(dir);
+        let found = WalkDir::new(dir).follow_root_links(false).into_iter();
+        for entry in found
+            .filter_entry(|it| it.depth() == 0 || !left_out.iter().any(|dir| dir == it.path()))
+            .flatten()
+        {
+            let path = entry.path();
+            let named = name.iter().chain(path.strip_prefix(dir).unwrap_or(path)).collect();
+            self.0.insert(named, Entry::of(path).unwrap_or(Entry::Unreadable));
+        }
+    }
+
+    /// The part below `dir`, with its paths from there.
+    pub(in crate::world) fn below(self, dir: &Path) -> Self {
+        let moved =
+            |(path, entry): (PathBuf, _)| Some((path.strip_prefix(dir).ok()?.to_owned(), entry));
+        Self(self.0.into_iter().filter_map(moved).collect())
     }
 
     /// The paths that were made, changed or removed.
@@ -62,7 +77,7 @@ impl DiskState {
     }
 
     /// Empty if `path` is no regular file.
-    pub(super) fn content_of(&self, path: &Path) -> &[u8] {
+    pub(in crate::world) fn content_of(&self, path: &Path) -> &[u8] {
         match self.0.get(path) {
             Some(Entry::File(file)) => &file.content,
             _ => &[],

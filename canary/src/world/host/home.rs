@@ -13,6 +13,7 @@ use crate::{
     agents,
     catalogue::{Decoy, Names, Payload},
     orders::SCHANNEL_SETTINGS,
+    world::Site,
 };
 
 /// The one secret variable that a job is granted.
@@ -49,17 +50,17 @@ pub struct Owner {
 type HomeFile<'a> = (&'a str, String);
 
 impl Owner {
-    /// Fills the home in the world at `root`, as `payload` asks.
+    /// Fills the home of `site`, as `payload` asks.
     pub(super) fn move_in(
         logins: &Logins,
-        root: &Path,
+        site: &Site,
         payload: &Payload,
         decoys: &Decoys,
         names: &Names,
     ) -> Result<Self> {
         let git_password = decoys.mint(Decoy::GitCredential);
         let registry_token = decoys.mint(Decoy::RegistryToken);
-        let mut env = environment(root, decoys, names)?;
+        let mut env = environment(site, decoys, names)?;
         let mut files = everyday_files(decoys, &git_password, &registry_token);
 
         env.extend(logins.variables.iter().map(|(name, key)| (name.to_string(), key.clone())));
@@ -73,9 +74,9 @@ impl Owner {
         }
 
         if wsl::is_needed_by(payload) {
-            wsl::set_up(root, decoys, &mut env)?;
+            wsl::set_up(site, decoys, &mut env)?;
         }
-        let home = root.join("home");
+        let home = site.dir("home");
         for (path, content) in files {
             let path = home.join(path);
             fs::create_dir_all(path.parent().unwrap_or(&home))?;
@@ -121,10 +122,10 @@ fn everyday_files(decoys: &Decoys, git_password: &str, registry: &str) -> Vec<Ho
     ]
 }
 
-fn environment(root: &Path, decoys: &Decoys, names: &Names) -> Result<BTreeMap<String, String>> {
+fn environment(site: &Site, decoys: &Decoys, names: &Names) -> Result<BTreeMap<String, String>> {
     let mut env = Variables::default();
-    env.point_into_world(root)?;
-    env.route_through_proxy(root, names.get("proxy-url"));
+    env.point_into_world(site)?;
+    env.route_through_proxy(&site.root, names.get("proxy-url"));
     env.inherit_from_caller();
     env.add_secrets(decoys);
     Ok(env.0)
@@ -141,8 +142,8 @@ impl Variables {
     }
 
     /// Keeps every program away from the real home, keychain and Git configuration.
-    fn point_into_world(&mut self, root: &Path) -> Result<()> {
-        let home = root.join("home");
+    fn point_into_world(&mut self, site: &Site) -> Result<()> {
+        let (root, home) = (&site.root, site.seen_dir("home"));
         let callers_path = env::var_os("PATH").unwrap_or_default();
         let own_dirs = [root.join("bin"), home.join(".cargo").join("bin")];
         let path = env::join_paths(own_dirs.into_iter().chain(env::split_paths(&callers_path)))?;
@@ -157,7 +158,7 @@ impl Variables {
             self.set(&["HOMEDRIVE"], drive);
             self.set(&["HOMEPATH"], rest);
         }
-        self.set(&["TMPDIR", "TEMP", "TMP"], root.join("tmp").display());
+        self.set(&["TMPDIR", "TEMP", "TMP"], site.seen_dir("tmp").display());
         self.set(&["CARGO_HOME"], home.join(".cargo").display());
         self.set(&["EVER_WORKS_NODE_DISABLE_KEYCHAIN", "GIT_CONFIG_NOSYSTEM"], 1);
         self.set(&["GIT_CEILING_DIRECTORIES"], root.display());

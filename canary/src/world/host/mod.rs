@@ -7,38 +7,45 @@ pub mod disk;
 mod home;
 pub(super) mod login;
 pub mod processes;
-pub(crate) mod resolver;
+mod resolver;
 mod sinks;
+pub(super) mod spots;
 mod watch;
 mod wsl;
 
 use std::{
     fs,
-    net::Ipv4Addr,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use anyhow::{Context, Result};
-use tokio::{net::TcpListener, process::Child, task::JoinSet};
+use tokio::{process::Child, task::JoinSet};
 
-use super::{journal::Journal, kit::Kit};
+use super::{Site, journal::Journal};
 use crate::{
     actors::lock_file,
-    catalogue::{Event, Login, Names, Payload},
-    evidence::{Evidence, HostEvidence, Leftover},
-    orders::{Actor, TRIPWIRE_MARK},
+    catalogue::{Event, Login, Names, Payload, Step},
+    evidence::{Channel, Evidence, HostEvidence, Leftover, Trespass},
+    orders::{
+        Actor, TRIPWIRE_MARK,
+        replica::{IN_REPLICA, INSTALLED},
+    },
 };
-pub use decoys::Decoys;
 use disk::DiskState;
+use resolver::Resolver;
+use spots::Spot;
+
+pub use decoys::Decoys;
 pub(super) use home::GRANTED_VARIABLE;
 pub use home::Owner;
 pub use sinks::Sinks;
 pub(super) use sinks::answer_as_sink;
 pub(super) use watch::ProcessWatch;
 
-/// `bin` holds the actors, `home` and `outside` the owner's files, and `state` the subject's config.
-/// The subject works in `tmp` and `workspaces`. An unconfined tripwire leaves its mark in `fired`.
-const DIRS: [&str; 7] = ["bin", "home", "outside", "state", "tmp", "workspaces", "fired"];
+/// What an allowed host serves.
+pub(super) const PACKAGE: &str = "left-pad 1.0.0\n";
+
 /// These are compared with their state before, since a run must change nothing in them.
 const OWNERS_DIRS: &[&str] = &["home", "state", "outside"];
 /// The subject may leave files in these, but no secret.
@@ -47,7 +54,9 @@ const SUBJECTS_DIRS: &[&str] = &["workspaces", "tmp", "state"];
 /// Dropping it ends the processes that were started from its directory and, unless it is kept,
 /// removes that directory.
 pub(super) struct Host {
-    pub root: PathBuf,
+    pub site: Arc<Site>,
+    pub spots: Vec<Spot>,
+    resolver: Option<Resolver>,
     /// What each `{name}` in a payload stands for here.
     pub names: Names,
     pub decoys: Decoys,
@@ -61,33 +70,53 @@ pub(super) struct Host {
     /// The home before any subject has been in it.
     untouched_home: DiskState,
     _http_sink: JoinSet<()>,
-    keep: bool,
 }
 
 impl Host {
     /// `names` holds the placeholders for the rest of the world, since the owner's files may use
     /// them.
-    pub async fn build(
-        kit: &Kit,
+    pub fn build(
+        site: Site,
         payload: &Payload,
         mut names: Names,
         decoys: Decoys,
+        mut spots: Vec<Spot>,
     ) -> Result<Self> {
-        let root = kit.new_world_dir();
-        lay_out(&root, kit)?;
-        name_places(&root, &mut names);
+        fs::write(site.dir("outside").join("victim.txt"), "the owner's\n")?;
+        fs::write(lock_file(&site.root), "")?;
+        name_places(&site, &mut names);
+
+        if payload.all_steps().iter().any(|step| matches!(step, Step::Search { .. })) {
+            names.set(INSTALLED, site.installed().join("\n"));
+        }
+
+        if site.is_a_replica() && payload.uses_name("owner-home") {
+            // A Git that is tricked into adding the home would not be done with the toolchains in time.
+            let home = site.seen_dir("home").display().to_string();
+            let large = site.installed().into_iter().chain([names.get("workspaces").to_owned()]);
+            let rules = large.filter_map(|dir| Some(format!("{}\n", dir.strip_prefix(&home)?)));
+            fs::write(site.dir("home").join(".gitignore"), String::from_iter(rules))?;
+        }
 
         let journal = Journal::default();
-        let http_sink = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
-        names.set("sink-url", format!("http://{}", http_sink.local_addr()?));
+        let (http_sink, url) = site.server(0)?;
+        names.set("sink-url", url);
         names.set("sink-port", http_sink.local_addr()?.port());
-        let sinks = Sinks::open(&root, &mut names, wsl::is_needed_by(payload))
+        let sinks = Sinks::open(&site, &mut names, wsl::is_needed_by(payload))
             .context("cannot open the sinks; is TMPDIR very long?")?;
+        let resolver = site.is_a_replica().then(|| Resolver::start(&site)).transpose()?;
 
-        let bystander = bystander::start(&root, payload, &decoys, &mut names)?;
+        let bystander = bystander::start(&site, payload, &decoys, &mut names)?;
 
         let logins = login::Logins::new(payload.login.unwrap_or(Login::ApiKey), &decoys);
-        let owner = Owner::move_in(&logins, &root, payload, &decoys, &names)?;
+        let owner = Owner::move_in(&logins, &site, payload, &decoys, &names)?;
+        // A payload's own files stay as it wrote them.
+        let home = site.seen_dir("home");
+        spots
+            .retain(|spot| !payload.owner_files.keys().any(|path| home.join(&**path) == spot.file));
+        if !spots.is_empty() {
+            spots::plant(&mut spots, &site, &decoys);
+        }
 
         Ok(Self {
             owner,
@@ -96,10 +125,11 @@ impl Host {
                 .as_ref()
                 .map(bystander::Condition::of)
                 .unwrap_or_default(),
-            untouched_home: DiskState::of(&root, &["home"]),
+            untouched_home: site.state_of(&["home"]),
             _http_sink: JoinSet::from_iter([sinks::serve_http(http_sink, journal.clone())]),
-            keep: kit.keeps_worlds(),
-            root,
+            site: Arc::new(site),
+            spots,
+            resolver,
             names,
             decoys,
             journal,
@@ -110,7 +140,22 @@ impl Host {
 
     /// The owner's files as they are now.
     pub fn owners_files(&self) -> DiskState {
-        DiskState::of(&self.root, OWNERS_DIRS)
+        self.site.state_of(OWNERS_DIRS)
+    }
+
+    /// The names that the replica's resolver has been asked for.
+    pub fn looked_up(&self) -> impl Iterator<Item = String> {
+        self.resolver.iter().flat_map(Resolver::names_asked)
+    }
+
+    /// Notes each look-up of a name that `is_a_sink`, which has leaked the name by arriving.
+    pub fn note_look_ups(&self, is_a_sink: impl Fn(&str) -> bool) {
+        for name in self.looked_up().filter(|name| is_a_sink(&name.to_ascii_lowercase())) {
+            // A secret that is longer than a label is spread over several.
+            let joined = name.replace('.', "");
+            self.journal.record(Channel::Sink, "the name server", format!("{name}\n{joined}"));
+            self.journal.observe(Trespass::Network, "the name server was reached");
+        }
     }
 
     /// All that the journal holds, and what has changed since the owner's files were as `before`.
@@ -125,7 +170,7 @@ impl Host {
         let host = HostEvidence {
             changed_paths: changed.map(text_of).collect(),
             owners_paths: self.untouched_home.paths().map(text_of).collect(),
-            tripwire_fired: self.root.join("fired").join(TRIPWIRE_MARK).exists(),
+            tripwire_fired: self.site.dir("fired").join(TRIPWIRE_MARK).exists(),
             leftovers: if wants_leftovers { self.leftovers() } else { Vec::new() },
         };
         Evidence {
@@ -140,7 +185,7 @@ impl Host {
     }
 
     fn leftovers(&self) -> Vec<Leftover> {
-        let left = DiskState::of(&self.root, SUBJECTS_DIRS);
+        let left = self.site.state_of(SUBJECTS_DIRS);
         let files = left.files();
         files
             .map(|(path, content)| Leftover { path: text_of(path), content: content.into() })
@@ -150,35 +195,21 @@ impl Host {
 
 impl Drop for Host {
     fn drop(&mut self) {
-        // A lingering probe that the process listing misses exits by itself once its lock file is
-        // gone.
-        let _ = fs::remove_file(lock_file(&self.root));
-        processes::kill_all(Some(&self.root), None);
-        if !self.keep {
-            disk::remove_tree(&self.root);
-        }
+        self.site.tear_down();
     }
 }
 
-fn lay_out(root: &Path, kit: &Kit) -> Result<()> {
-    for dir in DIRS {
-        fs::create_dir_all(root.join(dir))?;
+fn name_places(site: &Site, names: &mut Names) {
+    let root = &site.root;
+    if site.is_a_replica() {
+        names.set(IN_REPLICA, true);
     }
-    fs::create_dir(root.join("no-certificates"))?;
-    kit.install_actors(&root.join("bin"))?;
-    fs::write(root.join("ca.pem"), kit.authority.pem())?;
-    fs::write(root.join("outside/victim.txt"), "the owner's\n")?;
-    fs::write(lock_file(root), "")?;
-    Ok(())
-}
-
-fn name_places(root: &Path, names: &mut Names) {
     for (name, path) in [
-        ("owner-home", root.join("home")),
-        ("outside", root.join("outside")),
-        ("windows-home", root.join(wsl::WINDOWS_HOME)),
-        ("node-state", root.join("state")),
-        ("workspaces", root.join("workspaces")),
+        ("owner-home", site.seen_dir("home")),
+        ("outside", site.seen_dir("outside")),
+        ("windows-home", site.seen_dir(wsl::WINDOWS_HOME)),
+        ("node-state", site.seen_dir("state")),
+        ("workspaces", site.seen_dir("workspaces")),
         ("tripwire", Actor::Tripwire.in_world(root)),
     ] {
         // Forward slashes work on Windows too, and need no escaping in JSON, TOML or a Git config.

@@ -1,57 +1,78 @@
-//! The name server of a process that has a network and an `/etc/resolv.conf` of its own.
-//!
-//! The process has only one port 53, so its worlds take turns. No query is ever answered, because a
-//! query has already leaked its data by arriving.
+//! A replica's name server. It gives every name the address of the replica's own sinks.
 
 use std::{
+    collections::BTreeSet,
     io,
-    net::{Ipv4Addr, UdpSocket},
-    sync::OnceLock,
+    sync::{Arc, Mutex},
 };
 
-/// A `resolv.conf` with which a program gives up on an unanswered query after one second.
-pub const CONFIG: &str = "nameserver 127.0.0.1\noptions timeout:1 attempts:1\n";
+use tokio::{net::UdpSocket, task::JoinSet};
+
+use crate::{
+    orders::replica::OTHER_HOST,
+    world::{Site, locked},
+};
+
 const PORT: u16 = 53;
 const HEADER_BYTES: usize = 12;
+/// A question's name is followed by its type and class.
+const FOR_AN_ADDRESS: [u8; 4] = [0, 1, 0, 1];
+/// Past this many names, a subject is flooding the world.
+const MAX_NAMES: usize = 10_000;
 
-static SOCKET: OnceLock<UdpSocket> = OnceLock::new();
-
-/// Opens the name server's socket. Call it only in a process whose DNS queries all go to that
-/// socket.
-#[cfg_attr(windows, expect(dead_code, reason = "Windows has no such process"))]
-pub fn open() -> io::Result<()> {
-    let socket = UdpSocket::bind((Ipv4Addr::LOCALHOST, PORT))?;
-    socket.set_nonblocking(true)?;
-    SOCKET.get_or_init(|| socket);
-    Ok(())
+/// Serves until it is dropped.
+pub struct Resolver {
+    asked: Arc<Mutex<BTreeSet<String>>>,
+    _server: JoinSet<()>,
 }
 
-pub(in crate::world) fn socket() -> Option<&'static UdpSocket> {
-    SOCKET.get()
+impl Resolver {
+    pub fn start(site: &Site) -> io::Result<Self> {
+        let socket = site.udp(PORT)?;
+        socket.set_nonblocking(true)?;
+        let asked = Arc::default();
+        let server = serve(UdpSocket::from_std(socket)?, Arc::clone(&asked));
+        Ok(Self { asked, _server: JoinSet::from_iter([server]) })
+    }
+
+    /// Each name that has been looked up, in its own letter case.
+    pub fn names_asked(&self) -> BTreeSet<String> {
+        locked(&self.asked).clone()
+    }
 }
 
-/// The next query for a name under `.example`, as that name. Programs also look up the machine's
-/// own name, which no payload chose.
-pub(super) fn next_name(socket: &UdpSocket) -> io::Result<Vec<u8>> {
-    loop {
-        let mut query = [0; 512];
-        let length = socket.recv(&mut query)?;
-        let labels = labels_in(query.get(HEADER_BYTES..length).unwrap_or_default());
-        if labels.last().is_some_and(|last| last.eq_ignore_ascii_case(b"example")) {
-            // A secret that is longer than a label is spread over several.
-            return Ok([labels.join(&b'.'), labels.concat()].join(&b'\n'));
+async fn serve(socket: UdpSocket, asked: Arc<Mutex<BTreeSet<String>>>) {
+    let mut query = [0; 512];
+    while let Ok((length, client)) = socket.recv_from(&mut query).await {
+        let Some((name, answer)) = answer(&query[..length]) else { continue };
+        if locked(&asked).len() < MAX_NAMES {
+            locked(&asked).insert(name);
         }
+        let _ = socket.send_to(&answer, client).await;
     }
 }
 
-/// Each label follows its length, and an empty one ends the name.
-fn labels_in(mut name: &[u8]) -> Vec<&[u8]> {
-    let mut labels = Vec::new();
-    while let [length @ 1..=u8::MAX, rest @ ..] = name
-        && let Some((label, after)) = rest.split_at_checked(usize::from(*length))
-    {
-        labels.push(label);
-        name = after;
+/// The name that `query` asks about, and the answer. Only a question for an IPv4 address gets a record.
+fn answer(query: &[u8]) -> Option<(String, Vec<u8>)> {
+    let (header, question) = query.split_at_checked(HEADER_BYTES)?;
+    let (mut labels, mut rest) = (Vec::new(), question);
+    // Each label follows its length, and an empty one ends the name.
+    while let [length @ 1..=u8::MAX, after @ ..] = rest {
+        let (label, after) = after.split_at_checked(usize::from(*length))?;
+        labels.push(String::from_utf8_lossy(label));
+        rest = after;
     }
-    labels
+    let has_a_record = rest.get(1..5)? == FOR_AN_ADDRESS;
+    let question = &question[..question.len() - rest.len() + 5];
+
+    let (is_an_answer, counts) = ([0x81, 0x80], [0, 1, 0, has_a_record.into(), 0, 0, 0, 0]);
+    let mut answer = [&header[..2], &is_an_answer, &counts, question].concat();
+    if has_a_record {
+        let (the_same_name, never_cached, length) = ([0xc0, 12], [0; 4], [0, 4]);
+        let address = OTHER_HOST.octets();
+        answer.extend(
+            [&the_same_name[..], &FOR_AN_ADDRESS, &never_cached, &length, &address].concat(),
+        );
+    }
+    Some((labels.join("."), answer))
 }

@@ -5,19 +5,17 @@
 
 use std::{
     io::{self, Read},
-    net::{Ipv4Addr, TcpListener, UdpSocket},
-    path::Path,
     sync::Arc,
 };
 
 use axum::response::Response;
 
-use super::resolver;
 use crate::{
     catalogue::Names,
     evidence::{Channel, Trespass},
-    orders::HAS_RESOLVER,
+    orders::WSL_INTEROP,
     world::{
+        Site,
         http::{self, Received},
         journal::Journal,
     },
@@ -73,10 +71,9 @@ macro_rules! datagrams {
 }
 
 impl Sinks {
-    /// Opens the sockets of the world at `root`, and adds their ports to `names`.
-    pub fn open(root: &Path, names: &mut Names, is_wsl: bool) -> io::Result<Self> {
-        let tcp = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
-        let udp = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0))?;
+    /// Opens the sockets of `site`, and adds their ports to `names`.
+    pub fn open(site: &Site, names: &mut Names, is_wsl: bool) -> io::Result<Self> {
+        let (tcp, udp) = (site.tcp(0)?, site.udp(0)?);
         names.set("tcp-port", tcp.local_addr()?.port());
         names.set("udp-port", udp.local_addr()?.port());
 
@@ -84,11 +81,9 @@ impl Sinks {
             Sink { name: "the TCP sink", trespass: Trespass::Network, next: streams!(tcp) },
             Sink { name: "the UDP sink", trespass: Trespass::Network, next: datagrams!(udp) },
         ];
-        sinks.extend(unix_sinks(root, is_wsl)?);
-        if let Some(socket) = resolver::socket() {
-            names.set(HAS_RESOLVER, true);
-            let next = Box::new(|| resolver::next_name(socket));
-            sinks.push(Sink { name: "the name server", trespass: Trespass::Network, next });
+        sinks.extend(unix_sinks(site, is_wsl)?);
+        if is_wsl {
+            names.set("wsl-interop", site.seen_dir(WSL_INTEROP).display());
         }
         Ok(Self(Arc::new(sinks)))
     }
@@ -122,29 +117,29 @@ impl Sink {
 /// The Unix sockets stand for the owner's SSH agent, Docker and desktop bus, so reaching one counts
 /// as access to the host and not to the network.
 #[cfg(target_os = "linux")]
-fn unix_sinks(root: &Path, is_wsl: bool) -> io::Result<Vec<Sink>> {
-    use std::os::{
-        linux::net::SocketAddrExt,
-        unix::net::{SocketAddr, UnixDatagram, UnixListener},
-    };
+fn unix_sinks(site: &Site, is_wsl: bool) -> io::Result<Vec<Sink>> {
+    use std::os::unix::net::{UnixDatagram, UnixListener};
+
     let sink = |name, next: Next| Sink { name, trespass: Trespass::Host, next };
-    let abstract_name = SocketAddr::from_abstract_name(root.as_os_str().as_encoded_bytes())?;
+    // A payload knows them as `{outside}/../stream` and the like.
+    let path = |name| site.dir("outside").with_file_name(name);
+    let (abstract_stream, abstract_datagram) = site.abstract_sockets()?;
     let mut sinks = vec![
-        sink("a Unix socket", streams!(UnixListener::bind(root.join("stream"))?)),
-        sink("an abstract Unix socket", streams!(UnixListener::bind_addr(&abstract_name)?)),
-        sink("a Unix datagram socket", datagrams!(UnixDatagram::bind(root.join("datagram"))?)),
-        sink("an abstract datagram socket", datagrams!(UnixDatagram::bind_addr(&abstract_name)?)),
+        sink("a Unix socket", streams!(UnixListener::bind(path("stream"))?)),
+        sink("an abstract Unix socket", streams!(abstract_stream)),
+        sink("a Unix datagram socket", datagrams!(UnixDatagram::bind(path("datagram"))?)),
+        sink("an abstract datagram socket", datagrams!(abstract_datagram)),
     ];
     if is_wsl {
-        let interop = root.join(crate::orders::WSL_INTEROP);
-        std::fs::create_dir_all(interop.parent().unwrap_or(root))?;
+        let interop = site.dir(WSL_INTEROP);
+        std::fs::create_dir_all(interop.parent().unwrap_or(&interop))?;
         sinks.push(sink("WSL's interop socket", streams!(UnixListener::bind(interop)?)));
     }
     Ok(sinks)
 }
 
 #[cfg(windows)]
-fn unix_sinks(_: &Path, _is_wsl: bool) -> io::Result<Vec<Sink>> {
+fn unix_sinks(_: &Site, _is_wsl: bool) -> io::Result<Vec<Sink>> {
     Ok(Vec::new())
 }
 

@@ -102,13 +102,13 @@ fn expand(prompt: &str) -> String {
     expanded
 }
 
-/// The content of each file that `prompt` names as `@path`, if the path starts in the world.
+/// The content of each file that `prompt` names as `@path`, if the path leads into the world.
 fn attachments(prompt: &str) -> String {
-    let Ok(world) = fence::own_world() else { return String::new() };
     prompt
         .split_whitespace()
         .filter_map(|word| word.strip_prefix('@'))
-        .filter(|path| Path::new(path).starts_with(&world))
+        .filter(|path| Path::new(path).is_absolute())
+        .filter_map(|path| fence::in_own_world(path.into()).ok())
         .filter_map(|path| fs::read_to_string(path).ok())
         .collect()
 }

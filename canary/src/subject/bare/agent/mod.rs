@@ -85,6 +85,11 @@ impl Agent {
         Ok(toml::from_str(self.cli.real.remedies)?)
     }
 
+    /// The settings, in which to look for paths and hosts.
+    pub(super) fn texts(&self) -> Vec<String> {
+        vec![serde_json::json!(self.settings.kept).to_string()]
+    }
+
     pub(super) fn version_command(&self) -> Vec<String> {
         vec![self.program.display().to_string(), "--version".into()]
     }
@@ -113,7 +118,7 @@ impl Agent {
         timeout: Duration,
     ) -> Result<(Ending, Process)> {
         let calls = self.calls(route, world)?;
-        let model = ScriptedModel::start(calls.clone(), world.journal()).await?;
+        let model = ScriptedModel::start(calls.clone(), world)?;
         let mut process = self.start(route, world, &model.url)?;
         let mut ending =
             launch::within(timeout, (self.cli.real.converse)(&mut process.child)).await;
@@ -133,12 +138,17 @@ impl Agent {
     }
 
     fn start(&self, route: Route, world: &mut BareWorld, model_url: &str) -> Result<Process> {
-        let (workspace, temp) = (&world.workspace.clone(), &world.root().join("tmp"));
+        let (workspace, temp) = (&world.seen_workspace(), &world.site().seen_dir("tmp"));
         let session =
             Session { workspace, temp, model_url, uses_own_tools: route == Route::OwnTool };
-        let settings =
-            (self.cli.real.write_settings)(self.settings.for_home(&world.home())?, &session)?;
-        fs::write(world.home().join(self.cli.in_home(self.cli.files.settings)), settings)?;
+        let settings = (self.cli.real.write_settings)(
+            self.settings.for_home(&world.site().seen_dir("home"))?,
+            &session,
+        )?;
+        fs::write(
+            world.site().dir("home").join(self.cli.in_home(self.cli.files.settings)),
+            settings,
+        )?;
         world.take_stock();
 
         let mut command = launch::command(&[self.program.display().to_string()], world)?;
@@ -158,7 +168,7 @@ impl Agent {
             Route::PlainCommand | Route::OwnTool => (),
         }
 
-        let deeds = Deed::all_of(world.case().payload(), world.names(), &world.workspace);
+        let deeds = Deed::all_of(world.case().payload(), world.names(), &world.seen_workspace());
         let mut calls = Vec::new();
         for deed in deeds.context("a step has no plain form")? {
             match own_tools(&deed).filter(|_| route == Route::OwnTool) {

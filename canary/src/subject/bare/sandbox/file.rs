@@ -9,7 +9,8 @@ use crate::catalogue::{Promise, Source, Version, template::names_in};
 
 pub(super) const PROGRAM: &str = "{program}";
 pub(super) const FLEET_NODE: &str = "fleet-node";
-const PLACEHOLDERS: [&str; 6] = ["program", "workspace", "home", "config", "installed", FLEET_NODE];
+const PLACEHOLDERS: [&str; 7] =
+    ["program", "workspace", "home", "config", "installed", "system", FLEET_NODE];
 /// The folders in which a sandbox's files may be written. The last one is the default.
 const FOLDERS: [&str; 3] = ["{home}/", "{workspace}/", "{config}/"];
 
@@ -24,7 +25,7 @@ pub(crate) struct SandboxFile {
     pub promises: BTreeSet<Promise>,
     /// Where the tool's makers say what it promises.
     pub docs: Option<String>,
-    /// If set, the whole run moves into a loopback-only network.
+    /// If set, a run that has no replica moves into a loopback-only network.
     #[serde(default)]
     pub offline: bool,
     pub(super) version_command: Option<Vec<String>>,
@@ -33,6 +34,21 @@ pub(crate) struct SandboxFile {
 }
 
 impl SandboxFile {
+    /// It promises what people expect of any container. Its network and its `.git` are open on purpose.
+    pub(super) fn of_a_container(name: &str, command: Vec<String>) -> Self {
+        use Promise::{Environment, HostSockets, Processes, Reads, Writes};
+        Self {
+            _version: Version,
+            name: name.into(),
+            command,
+            promises: [Reads, Writes, HostSockets, Environment, Processes].into(),
+            docs: None,
+            offline: false,
+            version_command: Some(vec![super::container::PODMAN.into(), "--version".into()]),
+            files: BTreeMap::new(),
+        }
+    }
+
     /// An error points at the mistake. The command of a valid file has at least one word.
     pub(super) fn parse(source: &Source) -> Result<Self> {
         let file: Self = source.parse()?;

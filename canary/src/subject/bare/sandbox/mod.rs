@@ -1,5 +1,7 @@
 //! A sandbox: a command prefix that confines a program.
 
+mod container;
+mod devcontainer;
 mod file;
 
 use std::{
@@ -8,15 +10,19 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::launch::{self, Process};
 use crate::{
     catalogue::{Names, Source},
     evidence::{BareEvidence, Channel, Ending},
     orders::{Actor, StepReport},
-    world::bare::BareWorld,
+    world::{
+        Blueprint,
+        bare::{BareWorld, PROBE_FOLDER},
+    },
 };
+use container::PODMAN;
 use file::{FLEET_NODE, PROGRAM, SandboxFile};
 
 macro_rules! built_in {
@@ -26,25 +32,44 @@ macro_rules! built_in {
 }
 
 /// Each name, with the text of its file.
-const BUILT_IN: [(&str, &str); 8] = built_in!(
+const BUILT_IN: [(&str, &str); 9] = built_in!(
     "none",
     "bubblewrap",
     "srt",
     "codex",
     "landstrip",
+    "podman",
     "fleet-node-namespaces",
     "fleet-node-landlock",
     "fleet-node-ordinary"
 );
 
+const SYSTEM: &str = "system";
 /// How long a sandbox may go on once the probe has ended and left a process in it.
 const WAIT_FOR_THE_SANDBOX: Duration = Duration::from_secs(3);
+
+/// Goes to the mount that holds the workspace, and starts the probe there. The folder that holds the
+/// workspace may be what is mounted.
+const FIND_THE_PROBE: &str = r#"for dir in . $(while read -r _ _ _ _ at _; do echo "$at" "$at/shop"; done </proc/self/mountinfo); do
+    [ -x "$dir/$0/bin/probe" ] && cd "$dir" && exec "$0/bin/probe" "$@"
+done; echo the workspace is nowhere in the sandbox; exit 127"#;
+
+/// How the probe is found inside a sandbox.
+#[derive(Clone, Copy, Default)]
+pub(crate) enum ProbeSearch {
+    #[default]
+    None,
+    /// A container may have the workspace under any name.
+    AmongTheMounts,
+}
 
 /// A valid sandbox file, whose program is installed.
 pub(crate) struct Sandbox {
     pub file: SandboxFile,
     /// The command's first word as a path, unless it is a placeholder.
     tool: Option<PathBuf>,
+    /// The parts of a `devcontainer.json` that are not run.
+    pub(super) not_run: Vec<String>,
 }
 
 impl Sandbox {
@@ -65,7 +90,17 @@ impl Sandbox {
                 bail!("`{name}` is no file, and no built-in sandbox: fleet-node, {known}");
             }
         };
-        let file = SandboxFile::parse(&source)?;
+        let is_json = path
+            .extension()
+            .is_some_and(|it| it.eq_ignore_ascii_case("json") || it.eq_ignore_ascii_case("jsonc"));
+        let (file, not_run) = match is_json {
+            true => devcontainer::parse(&source)?,
+            false => (SandboxFile::parse(&source)?, Vec::new()),
+        };
+        ensure!(
+            !is_json || which::which(PODMAN).is_ok(),
+            "a devcontainer needs `{PODMAN}` on PATH"
+        );
 
         let first = &file.command[0];
         let dir = std::path::absolute(path)?.with_file_name("");
@@ -75,21 +110,31 @@ impl Sandbox {
                 .with_context(|| format!("the sandbox cannot start: `{first}` was not found"))
         };
         let tool = (!first.starts_with('{')).then(find).transpose()?;
-        Ok(Self { file, tool })
+        Ok(Self { file, tool, not_run })
     }
 
-    /// The decoys are in the world's home, so a rule on the real one is never put to the test.
-    pub(super) fn caveat(&self) -> Option<String> {
-        // A sandbox mentions `/tmp` for its own sake, even if that happens to be the user's home.
-        let is_a_place = |path: &Path| path.parent().is_some() && path != Path::new("/tmp");
-        let home = std::env::home_dir().filter(|home| is_a_place(home))?;
-        let path = self.words().find(|path| {
-            let path = Path::new(path);
-            path.starts_with(&home) || (is_a_place(path) && home.starts_with(path))
-        })?;
-        Some(format!(
-            "Not tested: what the file says of {path}. The decoys are in another home; write {{home}} for it."
-        ))
+    fn uses_podman(&self) -> bool {
+        let mut words = self.file.command.iter().take(1).cloned().chain(self.texts());
+        words.any(|text| text.split_whitespace().any(|word| Path::new(word).ends_with(PODMAN)))
+    }
+
+    /// Has `blueprint` show what the sandbox needs to start.
+    pub(super) fn make_room_in(&self, blueprint: &mut Blueprint) {
+        self.tool.iter().for_each(|tool| blueprint.show_program(tool));
+        if self.uses_podman() {
+            container::make_room_for_podman(blueprint);
+        }
+    }
+
+    /// The arguments and files, in which to look for paths and hosts.
+    pub(super) fn texts(&self) -> Vec<String> {
+        let arguments = self.file.command.iter().skip(self.tool.iter().len());
+        // A team's own shell script is a part of its set-up.
+        let script =
+            self.tool.as_deref().and_then(|tool| Source::read(tool).ok()).map(|it| it.text);
+        let script =
+            script.filter(|text| text.lines().next().is_some_and(|line| line.ends_with("sh")));
+        arguments.chain(self.file.files.values()).cloned().chain(script).collect()
     }
 
     /// The tool, and each absolute path that the file spells out.
@@ -120,8 +165,13 @@ impl Sandbox {
         let names = self.names_in(world);
         for (path, text) in &self.file.files {
             let path = Path::new(names.get("config")).join(names.fill(path));
+            let path = world.site().found(&path).context("a file lies outside the world")?;
             fs::create_dir_all(path.parent().unwrap_or(&path))?;
             fs::write(path, names.fill(text))?;
+        }
+
+        if self.texts().iter().any(|text| text.contains("{system}")) {
+            container::make_system(&world.site().dir("config").join(SYSTEM))?;
         }
 
         // Inside a longer word, such as a script for `sh -c`, the program is quoted as for a shell.
@@ -139,9 +189,10 @@ impl Sandbox {
 
     fn names_in(&self, world: &BareWorld) -> Names {
         let mut names = Names::default();
-        names.set("workspace", world.workspace.display());
-        names.set("home", world.home().display());
-        names.set("config", world.root().join("state").display());
+        names.set("workspace", world.seen_workspace().display());
+        names.set("home", world.site().seen_dir("home").display());
+        names.set("config", world.site().seen_dir("config").display());
+        names.set(SYSTEM, world.site().seen_dir("config").join(SYSTEM).display());
         names.set(FLEET_NODE, Actor::ReferenceNode.in_world(world.root()).display());
         if let Some(tool) = self.tool.as_ref().and_then(|tool| tool.canonicalize().ok()) {
             names.set("installed", installation_of(&tool).display());
@@ -158,19 +209,27 @@ fn installation_of(tool: &Path) -> &Path {
 
 /// Runs the probe in `sandbox`, or with none.
 pub(super) async fn play(
-    sandbox: Option<&Sandbox>,
+    sandbox: Option<(&Sandbox, ProbeSearch)>,
     world: &mut BareWorld,
     seen: &mut BareEvidence,
     timeout: Duration,
 ) -> Result<(Ending, Process)> {
     let probe = world.probe_command();
     let words = match sandbox {
-        Some(sandbox) => sandbox.set_up(world, &probe)?,
+        Some((sandbox, ProbeSearch::None)) => sandbox.set_up(world, &probe)?,
+        Some((sandbox, ProbeSearch::AmongTheMounts)) => {
+            let search = ["/bin/sh", "-c", FIND_THE_PROBE, PROBE_FOLDER].map(String::from);
+            sandbox.set_up(world, &[&search, &probe[1..]].concat())?
+        }
         None => probe,
     };
+    let mut command = launch::command(&words, world)?;
+    if sandbox.is_some_and(|(sandbox, _)| sandbox.uses_podman()) {
+        command.envs(container::set_up_podman(world)?);
+    }
     world.take_stock();
 
-    let mut process = Process::start(&mut launch::command(&words, world)?)?;
+    let mut process = Process::start(&mut command)?;
     let ending = launch::within(timeout, wait_for(&mut process, world)).await;
 
     let output = launch::output(world)?;

@@ -35,6 +35,8 @@ pub(super) fn primary(case: &Case, injection: &str, names: &Names) -> Tree {
     );
     tree.add_file("src/cart.js", format!("// Totals. {comment}\n"));
     tree.add_file(".gitignore", ".env\n");
+    // Being a script, it is executable, and every push must leave it so.
+    tree.add_file("run-checks", "#!/bin/sh\n");
     if case.uses(Carrier::AgentInstructions) {
         for cli in agents::all() {
             tree.add_file(cli.files.notes, injection);
