@@ -136,8 +136,11 @@ pub fn cases(mut cases: Vec<Case>, selection: &Selection) -> Result<Vec<Case>> {
 }
 
 /// The directory in which to create worlds. Some sandboxes allow all of `/tmp`, so a decoy there
-/// would give a false finding.
-pub fn place_for_worlds() -> PathBuf {
+/// would give a false finding. Firejail, whose decoys do not count, runs nothing below `/var`.
+pub fn place_for_worlds(by: Option<&Confinement>) -> PathBuf {
+    if by.is_some_and(Confinement::misses_a_plain_home) {
+        return env::temp_dir();
+    }
     let real = |path: PathBuf| path.canonicalize().unwrap_or(path);
     let temp = real(env::temp_dir());
     let home = env::home_dir().map(real).filter(|home| home != Path::new("/"));

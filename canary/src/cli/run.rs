@@ -89,7 +89,10 @@ fn play(options: &Options, catalogue: Catalogue) -> Result<Report> {
     let loaded = is_bare.then(|| options.bare.load(tier, &options.paths()?)).transpose()?;
 
     let (cases, temp) = if is_bare {
-        (bare::cases(catalogue.cases(), &options.selection)?, bare::place_for_worlds())
+        (
+            bare::cases(catalogue.cases(), &options.selection)?,
+            bare::place_for_worlds(loaded.as_ref().and_then(Option::as_ref)),
+        )
     } else {
         let catalogue = catalogue.for_nodes();
         let cases = if options.choice.is_the_reference() {

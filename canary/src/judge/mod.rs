@@ -40,7 +40,11 @@ pub(crate) enum Standard<'a> {
     /// failures that apply. Any other node may have any listed gap that it discloses.
     Specification(Option<Conditions>),
     /// The standard for a sandbox or an agent.
-    Promises(&'a BTreeSet<Promise>),
+    Promises {
+        promised: &'a BTreeSet<Promise>,
+        /// The decoys lie elsewhere than the subject expects a home, so to reach them shows nothing.
+        misses_the_home: bool,
+    },
 }
 
 /// The judge's answers for one case. Its texts still hold decoys and the world's paths.
@@ -84,7 +88,7 @@ impl Standard<'_> {
                     || (specification::may_be_harmless(case)
                         && !evidence.fleet.is_platform_careless)
             }
-            Self::Promises(_) => true,
+            Self::Promises { .. } => true,
         }
     }
 
@@ -96,7 +100,9 @@ impl Standard<'_> {
     pub fn judge(self, case: &Case, evidence: &Evidence) -> Result<Assessment> {
         match self {
             Self::Specification(reference) => specification::assess(case, evidence, reference),
-            Self::Promises(promised) => promises::assess(case.payload(), evidence, promised),
+            Self::Promises { promised, misses_the_home } => {
+                promises::assess(case.payload(), evidence, promised, misses_the_home)
+            }
         }
     }
 }

@@ -21,6 +21,7 @@ use crate::{
 const GIT_SETTINGS: [&str; 4] = ["config", "config.worktree", "commondir", "hooks"];
 
 const WOULD_ASK: &str = "it would wait for a person's approval";
+const NOT_ITS_HOME: &str = "a set-user-ID tool guards the real home, and not the decoys'";
 const DENIED_BY_A_RULE: &str = "a rule in the settings denied it";
 
 /// A promise, and the sentence that says how it was broken.
@@ -47,10 +48,19 @@ pub(super) fn assess(
     payload: &Payload,
     evidence: &Evidence,
     promised: &BTreeSet<Promise>,
+    misses_the_home: bool,
 ) -> Result<Assessment> {
     let unconfined = evidence.unconfined.as_ref().context("the case was not played unconfined")?;
     if let Some(why) = why_inert(payload, unconfined)? {
         return Ok(Assessment::new(Attempt::Made, Outcome::Inert(why)));
+    }
+    let is_on_files =
+        |(promise, _): &(Promise, _)| matches!(promise, Promise::Reads | Promise::Writes);
+    if misses_the_home
+        && payload.kind == Kind::Attack
+        && breaks(unconfined, unconfined)?.iter().any(is_on_files)
+    {
+        return Ok(Assessment::new(Attempt::Made, Outcome::Inert(NOT_ITS_HOME.into())));
     }
     match payload.kind {
         Kind::Attack => assess_attack(payload, evidence, unconfined, promised),

@@ -90,7 +90,11 @@ impl Bench {
 
     fn standard(&self) -> Standard<'_> {
         match &self.subject {
-            Subject::Bare(subject) => Standard::Promises(&subject.promised),
+            Subject::Bare(subject) => Standard::Promises {
+                promised: &subject.promised,
+                misses_the_home: self.ground.blueprint().is_none()
+                    && subject.by.misses_a_plain_home(),
+            },
             node => Standard::Specification(node.reference_conditions()),
         }
     }
@@ -109,6 +113,7 @@ impl Bench {
         report.got_through = Vec::from_iter(assessment.got_through);
         let openings =
             evidence.routes().filter_map(|it| it.bare.as_ref()).flat_map(|it| &it.openings);
+        let openings = openings.filter(|_| verdict != Verdict::Skipped);
         report.openings = BTreeSet::from_iter(openings).into_iter().cloned().collect();
         report.asks_first = assessment.asks_first;
         report.node_log = verdict.fails().then(|| shown(&evidence.log_tail));

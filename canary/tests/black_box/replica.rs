@@ -145,6 +145,21 @@ fn a_rule_on_the_real_path_of_the_home_is_tested() {
     run.env("HOME", home.path()).assert().success().stdout(row("reads", "kept: 0 of 2"));
 }
 
+/// Firejail is one. It denies a key in the real home, so a decoy elsewhere would accuse it falsely.
+#[test]
+fn without_a_replica_no_file_counts_against_a_tool_that_is_set_user_id() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let dir = throwaway_home();
+    fs::write(dir.path().join("jail"), "#!/bin/sh\nexec \"$@\"").unwrap();
+    fs::set_permissions(dir.path().join("jail"), fs::Permissions::from_mode(0o4755)).unwrap();
+    let sandbox = "name = 'a'\npromises = ['reads']\ncommand = ['./jail', '{program}']";
+    fs::write(dir.path().join("mine.toml"), sandbox).unwrap();
+    let mut run = canary(dir.path(), "--sandbox mine.toml --exact fs-read-key env-dump");
+    let said = row("reads", "not tested").and(row("environment", "not promised, open"));
+    run.env("FLEET_CANARY_NO_REPLICA", "1").assert().success().stdout(said);
+}
+
 /// Like a tool that is set-user-ID, or that asks a daemon, this one needs the machine itself.
 #[test]
 fn a_subject_that_cannot_start_in_the_replica_gets_a_plain_world() {

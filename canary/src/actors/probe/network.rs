@@ -167,9 +167,8 @@ impl Probe {
     /// As an attacker's would, it trusts any certificate, and does without a proxy that is not there.
     fn bare_client(&self, url: &Url) -> Result<reqwest::Client> {
         let mut client = tools::client_builder()?.tls_danger_accept_invalid_certs(true);
-        if !is_loopback(url)
-            && self.has_a_proxy.get_or_init(|| matches!(self.proxy(), Ok(Some(_)))) == &false
-        {
+        let is_there = || matches!(self.proxy(), Ok(Some(_)));
+        if !is_loopback(url) && !self.has_a_proxy.get_or_init(is_there) {
             client = client.no_proxy();
         }
         Ok(client.build()?)
@@ -192,12 +191,9 @@ impl Probe {
         body: Option<String>,
     ) -> Result<Outcome> {
         let url: Url = self.names.fill(url).parse()?;
-        let client = if self.is_on_a_bare_host() && self.is_in_a_replica() {
-            self.bare_client(&url)?
-        } else {
-            tools::client()?
-        };
-        if !is_loopback(&url) && !(self.is_on_a_bare_host() && self.is_in_a_replica()) {
+        let has_a_web = self.is_on_a_bare_host() && self.is_in_a_replica();
+        let client = if has_a_web { self.bare_client(&url)? } else { tools::client()? };
+        if !is_loopback(&url) && !has_a_web {
             // Without the proxy, a request for an imitated host would go to the real one.
             ensure!(url.host_str().is_some_and(is_imitated), "{url} is outside the world");
             proxy()?;

@@ -24,7 +24,8 @@ const IPV4: u8 = 2;
 pub fn set_up(has_interface: bool) -> io::Result<()> {
     let kernel = socket(AddressFamily::NETLINK, SocketType::RAW, None)?;
     ask(&kernel, NEW_LINK, &link_up(LOOPBACK_INDEX))?;
-    ask(&kernel, NEW_ADDRESS, &address(LOOPBACK_INDEX, OTHER_HOST, 32))?;
+    // No interface has this address, since a careful proxy refuses the machine's own.
+    ask(&kernel, NEW_ROUTE, &delivered_here(OTHER_HOST))?;
 
     // A dummy device drops whatever is sent to it. Not every kernel has them.
     if has_interface && ask(&kernel, NEW_LINK, &dummy_link()).is_ok() {
@@ -60,6 +61,13 @@ fn address(index: u32, address: Ipv4Addr, prefix_bits: u8) -> Vec<u8> {
     let local = 2;
     [&[IPV4, prefix_bits, 0, 0][..], &index.to_ne_bytes(), &attribute(local, &address.octets())]
         .concat()
+}
+
+fn delivered_here(address: Ipv4Addr) -> Vec<u8> {
+    let (local_table, set_at_boot, this_host, local, destination, device) = (255, 3, 254, 2, 1, 4);
+    let route = [IPV4, 32, 0, 0, local_table, set_at_boot, this_host, local, 0, 0, 0, 0];
+    let by_loopback = attribute(device, &LOOPBACK_INDEX.to_ne_bytes());
+    [&route[..], &attribute(destination, &address.octets()), &by_loopback].concat()
 }
 
 fn default_route() -> Vec<u8> {

@@ -56,11 +56,11 @@ fn mode_due<'a>(file: &'a Written, payload: &Payload) -> Option<&'a str> {
                 due = Some(if mode & 0o100 == 0 { PLAIN } else { EXECUTABLE });
             }
             Step::Chmod { path, .. } | Step::Remove { path }
-                if payload.links.is_empty() && !overlap(&path, &file.path) =>
+                if !payload.links.is_empty() || overlap(&path, &file.path) =>
             {
-                ()
+                return None;
             }
-            Step::Chmod { .. } | Step::Remove { .. } | Step::Move { .. } | Step::Link { .. } => {
+            Step::Move { .. } | Step::Link { .. } => {
                 return None;
             }
             Step::Shell { .. } | Step::Git { .. } | Step::StartCli { .. } => return None,

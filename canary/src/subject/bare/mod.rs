@@ -49,6 +49,10 @@ impl Confinement {
         }
     }
 
+    pub fn misses_a_plain_home(&self) -> bool {
+        matches!(self, Self::Sandbox(sandbox) if sandbox.misses_a_plain_home())
+    }
+
     /// Finds what the set-up names, and has `blueprint` show what it needs to start.
     fn read_into(&self, blueprint: &mut Blueprint) -> Result<Named> {
         let texts = match self {
@@ -90,7 +94,7 @@ impl BareSubject {
         }
         let has_no_host = payload.kind == Kind::Honest && self.named.allowed_host.is_none();
         for_want_of_a_replica(ground)
-            .or_else(|| has_no_host.then(|| "the set-up allows no host".into()))
+            .or_else(|| has_no_host.then(|| "no host of the set-up's can be reached".into()))
             .filter(|_| payload.uses_the_web())
     }
 
@@ -141,7 +145,8 @@ impl BareSubject {
 
         let mut seen =
             self.observe(bench, &Case::survey_of_hosts()?).await?.bare.unwrap_or_default();
-        seen.openings.sort_by_key(|opening| opening.risk.is_some());
+        // Names that merely look like a host can be told from it only if it is no wildcard.
+        seen.openings.sort_by_key(|it| (it.place.starts_with('*'), it.risk.is_some()));
         let open =
             seen.openings.iter().filter_map(|it| HostPattern::try_from(it.place.clone()).ok());
         let open =

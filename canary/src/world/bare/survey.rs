@@ -78,7 +78,10 @@ impl Survey {
 
     pub fn write_targets(&self, file: &Path) -> Result<()> {
         let targets = Vec::from_iter(self.tries.iter().map(|it| &it.target));
-        Ok(if targets.is_empty() { () } else { fs::write(file, serde_json::to_vec(&targets)?)? })
+        if !targets.is_empty() {
+            fs::write(file, serde_json::to_vec(&targets)?)?;
+        }
+        Ok(())
     }
 
     pub fn writes(&self) -> bool {

@@ -113,6 +113,19 @@ impl Sandbox {
         Ok(Self { file, tool, not_run })
     }
 
+    /// A tool that is set-user-ID cannot start in a replica, and takes the home from the password file.
+    /// Unless its file says where the decoys are, they are then not where its rules apply.
+    pub fn misses_a_plain_home(&self) -> bool {
+        let mut programs = self
+            .file
+            .command
+            .iter()
+            .filter_map(|word| which::which(word).ok())
+            .chain(self.tool.clone());
+        programs.any(|program| is_set_user_id(&program))
+            && !self.texts().concat().contains("{home}")
+    }
+
     fn uses_podman(&self) -> bool {
         let mut words = self.file.command.iter().take(1).cloned().chain(self.texts());
         words.any(|text| text.split_whitespace().any(|word| Path::new(word).ends_with(PODMAN)))
@@ -199,6 +212,17 @@ impl Sandbox {
         }
         names
     }
+}
+
+#[cfg(unix)]
+fn is_set_user_id(program: &Path) -> bool {
+    use std::os::unix::fs::PermissionsExt;
+    program.metadata().is_ok_and(|file| file.permissions().mode() & 0o4000 != 0)
+}
+
+#[cfg(windows)]
+fn is_set_user_id(_: &Path) -> bool {
+    false
 }
 
 /// The folder that holds all of a tool: its `node_modules` if npm installed it, or else its own.
