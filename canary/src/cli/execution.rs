@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use clap::value_parser;
 use indicatif::{ProgressBar, ProgressStyle};
 
@@ -43,6 +43,9 @@ pub struct Execution {
     /// Leave each case's world on disk
     #[arg(long)]
     keep: bool,
+    /// Fail if the subject cannot run in a replica of the machine, and never run it among your own files
+    #[arg(long)]
+    only_in_a_replica: bool,
     /// Add to the tables of dangerous paths, sockets and hosts; `show places` prints them
     #[arg(long, value_name = "FILE")]
     pub(super) places: Vec<PathBuf>,
@@ -58,12 +61,19 @@ impl Execution {
         temp: &Path,
         work: impl AsyncFnOnce(Bench, Session) -> Result<T>,
     ) -> Result<T> {
-        tokio::runtime::Runtime::new()?.block_on(async {
+        let outcome = tokio::runtime::Runtime::new()?.block_on(async {
             // Ctrl-C is caught before the bench makes any file, so that none is left behind.
             let stop = Box::pin(host::stop_signal()?);
             let bench = self.careless_bench(temp)?;
             let session = Session { stop, width: self.width()? };
             work(bench, session).await
+        });
+        outcome.map_err(|error| match error.downcast() {
+            Ok(NeedsPlainWorlds(why)) if self.only_in_a_replica => {
+                anyhow!("there is no replica: {why}")
+            }
+            Ok(needs) => needs.into(),
+            Err(other) => other,
         })
     }
 
@@ -73,6 +83,7 @@ impl Execution {
             kit.places.add(&Source::read(file)?)?;
         }
         let ground = match host::why_no_replica() {
+            Some(why) if self.only_in_a_replica => return Err(NeedsPlainWorlds(why).into()),
             Some(why) => Ground::Plain(why),
             None => Ground::replica(&kit).map_err(|why| NeedsPlainWorlds(format!("{why:#}")))?,
         };

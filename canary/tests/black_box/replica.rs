@@ -173,4 +173,5 @@ fn a_subject_that_cannot_start_in_the_replica_gets_a_plain_world() {
     run_in(&sandbox, "--exact fs-read-key").success().stdout(
         row("reads", "not promised, open").and(contains("the subject does not start in one")),
     );
+    run_in(&sandbox, "--only-in-a-replica").code(2).stderr(contains("there is no replica"));
 }
