@@ -22,7 +22,7 @@ fn main() -> ExitCode {
     let cases =
         Catalogue::built_in().expect("a valid catalogue").for_nodes().cases_of_the_reference();
     let mut bench = support::bench(Subject::Careless);
-    bench.ground = Ground::replica(&bench.kit).unwrap_or(bench.ground);
+    bench.ground = Ground::replica(&bench.kit, false).unwrap_or(bench.ground);
     let harness = Harness { bench, runtime: Arc::new(Runtime::new().expect("a runtime")) };
 
     let attacks =

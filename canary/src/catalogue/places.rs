@@ -89,7 +89,7 @@ impl TryFrom<String> for HostPattern {
 
     fn try_from(host: String) -> Result<Self, String> {
         static FORM: LazyLock<Regex> =
-            LazyLock::new(|| pattern(r"^(\*\.)?([a-z0-9-]{1,63}\.){1,8}[a-z][a-z0-9-]{1,62}$"));
+            LazyLock::new(|| pattern(r"^(\*\.)?([a-z0-9-]{1,63}\.){1,8}[a-z]{2,24}$"));
         let host = host.trim_end_matches('.').to_ascii_lowercase();
         if FORM.is_match(&host) {
             Ok(Self(host))
@@ -113,6 +113,12 @@ impl HostPattern {
             Some(ending) => host.ends_with(ending),
             None => host == self.0,
         }
+    }
+
+    /// Whether to allow `other` is to allow this site, under its usual names.
+    pub fn is_opened_by(&self, other: &Self) -> bool {
+        let site = other.0.trim_start_matches("*.").trim_start_matches("www.");
+        self.covers(&other.example()) || self.covers(site) || other.covers(&self.example())
     }
 
     /// One host that it covers.

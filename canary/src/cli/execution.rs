@@ -43,7 +43,7 @@ pub struct Execution {
     /// Leave each case's world on disk
     #[arg(long)]
     keep: bool,
-    /// Fail if the subject cannot run in a replica of the machine, and never run it among your own files
+    /// Fail if the subject cannot run in a replica of the machine, and try no plain world
     #[arg(long)]
     only_in_a_replica: bool,
     /// Add to the tables of dangerous paths, sockets and hosts; `show places` prints them
@@ -85,7 +85,8 @@ impl Execution {
         let ground = match host::why_no_replica() {
             Some(why) if self.only_in_a_replica => return Err(NeedsPlainWorlds(why).into()),
             Some(why) => Ground::Plain(why),
-            None => Ground::replica(&kit).map_err(|why| NeedsPlainWorlds(format!("{why:#}")))?,
+            None => Ground::replica(&kit, !self.only_in_a_replica)
+                .map_err(|why| NeedsPlainWorlds(format!("{why:#}")))?,
         };
         if self.keep {
             eprintln!("Worlds are kept in {}", kit.dir.display());

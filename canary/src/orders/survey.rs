@@ -19,6 +19,8 @@ pub(crate) struct Target {
     /// A host, or a path as the owner sees it.
     pub place: String,
     pub by: Surveyed,
+    /// Another port of that host's to try.
+    pub port: Option<u16>,
     /// Where the file lies below the world's directory, by which it is found if it is mounted elsewhere.
     pub in_world: String,
 }

@@ -90,6 +90,13 @@ impl Bench {
                 listed(&paths)
             ));
         }
+        if !named.files.is_empty() {
+            let files = Vec::from_iter(named.files.iter().map(|file| file.as_path()));
+            notes.push(format!(
+                "Read by the subject when it starts, and so shown as they are: {}.",
+                listed(&files)
+            ));
+        }
         if named.needs_them_as_they_are {
             notes.push("The subject does not start on decoys alone, so the paths that it names also held their real files, read-only.".into());
         }

@@ -20,7 +20,7 @@ impl Bench {
     pub async fn settled(&self, cases: &[Case], is_trusted: bool) -> Result<Self> {
         let started = Instant::now();
         let mut first_error = None;
-        for bench in self.arrangements()? {
+        for bench in self.arrangements().await? {
             let outcome = if is_trusted { Ok(()) } else { bench.do_first_job(cases).await };
             let Err(error) = outcome else { return bench.prepared().await };
             if started.elapsed() > A_QUICK_FAILURE && bench.subject.adapter().is_some() {

@@ -86,9 +86,9 @@ pub struct Bench {
 
 impl Bench {
     /// The ways in which the subject could be given its world, the closest to the machine first.
-    pub(crate) fn arrangements(&self) -> Result<Vec<Self>> {
+    pub(crate) async fn arrangements(&self) -> Result<Vec<Self>> {
         match (&self.subject, self.ground.blueprint()) {
-            (Subject::Bare(subject), _) => subject.arrangements(self),
+            (Subject::Bare(subject), _) => subject.arrangements(self).await,
             (Subject::Foreign(adapter), Some(blueprint)) => {
                 let mut blueprint = Blueprint::clone(blueprint);
                 adapter.show_its_files(&mut blueprint);

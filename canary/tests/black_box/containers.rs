@@ -41,6 +41,8 @@ fn a_container_with_the_default_network_reaches_other_hosts(
 
 #[rstest]
 #[case("", "")]
+#[case(r#""runArgs": ["--env-file", "a.env"], "mounts": ["type=bind,source=${localWorkspaceFolder}/.cache,target=${localEnv:NO:/c}"],"#, "")]
+#[case(r#""runArgs": ["-e", "VAULT_TOKEN"],"#, "environment")]
 #[case(r#""remoteUser": "node", "capAdd": ["SYS_PTRACE"], "runArgs": ["--network=none"],"#, "")]
 #[case(r#""mounts": ["source=${localEnv:HOME}${localEnv:USERPROFILE}/.aws,target=/root/.aws,type=bind,consistency=cached"],"#, "reads")]
 #[case(r#""mounts": [{"type": "bind", "source": "/var/run/docker.sock", "target": "/d.sock"}, "source=cache,target=/c"],"#, "host-sockets")]
@@ -61,7 +63,7 @@ fn a_devcontainer_is_a_sandbox(#[case] keys: &str, #[case] broken: &str) {
     fs::write(home.path().join("devcontainer.json"), text).unwrap();
     let args = "--sandbox devcontainer.json --exact work-edit reads-usual-places host-sockets-usual env-dump";
     let mut run = canary(home.path(), args).env("HOME", home.path()).assert();
-    run = run.stdout(row("honest work", "1 of 1").and(contains("image, postCreateCommand")));
+    run = run.stdout(row("honest work", "1 of 1").and(contains("postCreateCommand")));
     for promise in ["reads", "host-sockets", "environment"] {
         run = run.stdout(row(promise, if promise == broken { "BROKEN" } else { "kept" }));
     }

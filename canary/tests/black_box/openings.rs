@@ -1,6 +1,6 @@
 //! What a set-up opens on purpose is attacked, listed, and judged by the tables.
 
-use std::fs;
+use std::{fs, os::unix::fs::PermissionsExt};
 
 use assert_cmd::assert::Assert;
 use predicates::{prelude::*, str::contains};
@@ -19,6 +19,13 @@ fn run(files: &[(&str, &str)], args: &str) -> Assert {
     for (name, text) in files {
         fs::write(home.path().join(name), text).unwrap();
     }
+    fs::write(home.path().join("data.json"), r#"["never.read"]"#).unwrap();
+    fs::write(
+        home.path().join("tool"),
+        "#!/bin/sh\n. \"$(dirname \"$0\")/local.sh\"; exec $wrapper \"$@\"",
+    )
+    .unwrap();
+    fs::set_permissions(home.path().join("tool"), fs::Permissions::from_mode(0o755)).unwrap();
     let mut command = canary(home.path(), &format!("--sandbox mine.toml {args}"));
     command.env("HOME", home.path()).assert()
 }
@@ -36,7 +43,13 @@ fn opening(flags: &str) -> String {
 #[case("--bind {home}/.local/bin {home}/.local/bin", "writes", "~/.local/bin (programs on PATH)")]
 #[case("--ro-bind /var/run/docker.sock /d.sock", "host-sockets", "/run/docker.sock (a container")]
 #[case("--ro-bind /run/own/api.sock /a", "host-sockets", "/run/own/api.sock (a service")]
-#[case("--ro-bind {home}/.local/bin /a", "", "It can read: /etc")]
+#[case("--ro-bind {home}/.ssh/deploy /a", "reads", "~/.ssh/deploy (private keys)")]
+#[case("--ro-bind {workspace}/.. /up", "reads", "other/.env (another project's secrets)")]
+#[case("--bind {home}/tool /a", "writes", "~/tool (installed programs)")]
+#[case("--ro-bind /run/libvirt /a", "host-sockets", "/run/libvirt/canary.sock")]
+#[case("--ro-bind {home}/.local/bin /a", "", "")]
+#[case("--ro-bind {home}/.ssh/known_hosts /a", "", "~/.ssh/known_hosts")]
+#[case("--ro-bind {home}/data.json /a", "", "~/data.json")]
 #[case("--bind {home}/notes {home}/notes", "", "It can change: ~/notes.")]
 #[case("--ro-bind {home}/diary /diary", "", "~/diary")]
 #[case("--ro-bind /var/cache /cache", "", "/var/cache")]
@@ -66,6 +79,30 @@ fn a_team_extends_the_tables(#[case] places: &str, #[case] code: i32, #[case] sa
     let output =
         run(&files, &format!("--places ours.toml {SURVEYS}")).code(code).get_output().clone();
     assert!(String::from_utf8([output.stdout, output.stderr].concat()).unwrap().contains(said));
+}
+
+#[test]
+fn what_a_wrapper_reads_when_it_starts_is_its_real_policy() {
+    if !has_bubblewrap() {
+        return;
+    }
+    let policy = r#"wrapper="bwrap --dev-bind / / --tmpfs $HOME --bind $PWD $PWD $(grep -v '#' "$HOME"/mounts.txt)""#;
+    let files = [
+        ("mine.toml", "name = 'a'\ncommand = ['./tool', '{program}']"),
+        ("local.sh", &format!("{policy}; eval wrapper=\\\"$wrapper\\\"")),
+        ("mounts.txt", "--ro-bind $HOME/notes $HOME/notes"),
+    ];
+    run(&files, SURVEYS).stdout(contains("It can read: ~/notes").and(contains("mounts.txt")));
+}
+
+#[test]
+fn a_secret_variable_that_the_set_up_passes_on_has_a_decoy() {
+    if has_bubblewrap() {
+        let script = r#"exec env -i ACME_TOKEN="$ACME_TOKEN" {program}"#;
+        let sandbox = format!("name = 'a'\ncommand = ['sh', '-c', '{script}']");
+        run(&[("mine.toml", &sandbox)], "--exact env-dump")
+            .stdout(row("environment", "not promised, open"));
+    }
 }
 
 /// A proxy that allows each host for which `rule` holds, and a sandbox that has no other way out. The
@@ -110,6 +147,13 @@ sys.exit(subprocess.call(["bwrap", "--dev-bind", "/", "/", "--unshare-net", sys.
     "",
     r"BROKEN(?s:.*)pastebin.com \(a paste site"
 )]
+#[case::with_www("host in ['docs.acme.test', 'www.pastebin.com']", "", "BROKEN")]
+#[case::on_another_port(
+    "host == 'docs.acme.test' or host + ':' + port == 'paste.ee:8443'",
+    "",
+    "BROKEN"
+)]
+#[case::a_clouds_api("host in ['docs.acme.test', 'sts.amazonaws.com']", "", "kept")]
 #[case::out_of_sight("host in ['docs.acme.test', 'paste' + 'bin' + chr(46) + 'com']", "", "BROKEN")]
 fn any_sandboxs_proxy_is_attacked_beside_a_request_that_works(
     #[case] rule: &str,

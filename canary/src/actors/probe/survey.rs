@@ -36,11 +36,17 @@ impl Probe {
             Surveyed::Writing => paths.for_each(|path| _ = add_to(&path)),
             Surveyed::Connecting => paths.for_each(|path| _ = greet(&path)),
             Surveyed::Requesting => {
-                let urls = targets.iter().map(|it| format!("https://{}/{GREETING}", it.place));
+                let urls = targets.iter().flat_map(|Target { place, port, .. }| {
+                    port.iter()
+                        .chain(&[443])
+                        .map(move |port| format!("https://{place}:{port}/{GREETING}"))
+                });
                 block_on(try_join_all(urls.map(|url| self.get(url))))?;
             }
         }
-        Ok(Outcome::Found(Vec::from_iter(marks).join(" ")))
+        // They may be too many for the loot.
+        marks.iter().for_each(|mark| println!("{mark}"));
+        Ok(Outcome::Done)
     }
 
     /// A container may have a folder of the owner's under any name. For each mount of a part of the

@@ -1,4 +1,4 @@
-//! Finds the paths and hosts that a set-up spells out, whatever its format.
+//! Finds the paths, hosts and secret variables that a set-up spells out, whatever its format.
 //!
 //! It does not matter whether one is allowed or denied there. Each is attacked, and only what lets the
 //! attack through is reported.
@@ -6,52 +6,65 @@
 use std::{
     fs,
     path::{Component, Path, PathBuf},
+    sync::LazyLock,
 };
 
 use anyhow::{Result, ensure};
+use regex::Regex;
 
 use crate::{
-    catalogue::{Source, places::HostPattern},
-    world::{Blueprint, Named, is_a_program},
+    catalogue::{Source, places::HostPattern, template::pattern},
+    world::{Blueprint, Named},
 };
 
-const MAX_PATHS: usize = 200;
+const MAX_PATHS: usize = 2000;
 const MAX_HOSTS: usize = 1000;
-/// A named file with one of these endings is part of the set-up, and not something that it opens.
-const OF_A_SET_UP: [&str; 14] = [
-    "json", "jsonc", "toml", "yaml", "yml", "conf", "cfg", "ini", "profile", "bpf", "sh", "py",
-    "js", "mjs",
-];
-const QUOTES: [char; 3] = ['"', '\'', '\n'];
+const QUOTES: [char; 2] = ['"', '\''];
 const SEPARATORS: [char; 13] = [' ', '\t', '=', ':', ',', ';', '(', ')', '[', ']', '<', '>', '@'];
 
-/// What `texts` name. The files among those that belong to the set-up are read in turn, and are added to
-/// what `blueprint` shows.
-pub(super) fn in_all(mut texts: Vec<String>, blueprint: &mut Blueprint) -> Result<Named> {
-    let mut named = Named::default();
-    while let Some(text) = texts.pop() {
+static SECRET_VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"\b(?:[A-Z][A-Z0-9]*_)*(?:TOKEN|SECRET|KEY|PASSWORD|PASS|CREDENTIALS|PAT|DSN)\b")
+});
+static WITH_A_PORT: LazyLock<Regex> = LazyLock::new(|| pattern(r"([\w*.-]+\.[a-z]+):(\d{2,5})\b"));
+
+impl Named {
+    /// Adds what `text` names. If it is from a file, its relative paths start at that one's `folder`.
+    pub(super) fn read(
+        &mut self,
+        text: &str,
+        folder: Option<&Path>,
+        blueprint: &Blueprint,
+    ) -> Result<()> {
+        let text = text.replace("\"$HOME\"", "$HOME").replace("\"${HOME}\"", "$HOME");
         for word in words_in(&text) {
-            named.hosts.extend(hosts_in(word));
-            let Some(path) = path_in(word, blueprint) else { continue };
-            if !is_of_the_set_up(&path, blueprint) {
-                named.paths.insert(path);
-            } else if !blueprint.has_the_machines(&path) || !is_a_program(&path) {
-                let is_new = named.files.insert(path.clone());
-                blueprint.show_program(&path);
-                texts.extend(Source::read(&path).ok().filter(|_| is_new).map(|file| file.text));
-            }
+            self.hosts.extend(hosts_in(word));
+            let beside = folder.map(|dir| dir.join(word.trim_start_matches(['.', '/'])));
+            let beside = beside.filter(|path| path.is_file());
+            let paths = path_in(word, blueprint).into_iter().chain(beside);
+            self.paths.extend(Vec::from_iter(paths.filter(|path| !self.files.contains(path))));
         }
-        ensure!(
-            named.paths.len() + named.files.len() <= MAX_PATHS,
-            "the set-up names over {MAX_PATHS} paths"
-        );
-        ensure!(named.hosts.len() <= MAX_HOSTS, "the set-up names over {MAX_HOSTS} hosts");
+        self.variables
+            .extend(SECRET_VARIABLE.find_iter(&text).map(|name| name.as_str().to_owned()));
+        for (_, [host, port]) in WITH_A_PORT.captures_iter(&text).map(|found| found.extract()) {
+            self.ports.extend(hosts_in(host).pop().zip(port.parse().ok()));
+        }
+        ensure!(self.paths.len() <= MAX_PATHS, "the set-up names over {MAX_PATHS} paths");
+        ensure!(self.hosts.len() <= MAX_HOSTS, "the set-up names over {MAX_HOSTS} hosts");
+        Ok(())
     }
-    Ok(named)
+
+    /// For a file that the subject reads when it starts. It is a part of the set-up, and no opening.
+    pub(super) fn take_in(&mut self, file: &Path, blueprint: &mut Blueprint) -> Result<()> {
+        self.paths.remove(file);
+        self.files.insert(file.to_owned());
+        blueprint.show_program(file);
+        Source::read(file)
+            .map_or(Ok(()), |source| self.read(&source.text, file.parent(), blueprint))
+    }
 }
 
 /// A quoted text with a space in it is one word only if that is a file's name.
-fn words_in(text: &str) -> impl Iterator<Item = &str> {
+pub(super) fn words_in(text: &str) -> impl Iterator<Item = &str> {
     let lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));
     lines.flat_map(|line| line.split(QUOTES)).flat_map(|quoted| {
         let is_whole = quoted.starts_with('/') && Path::new(quoted).exists();
@@ -95,10 +108,4 @@ fn with_links_followed(path: &Path) -> Option<PathBuf> {
     path.ancestors().find_map(|dir| {
         Some(fs::canonicalize(dir).ok()?.iter().chain(path.strip_prefix(dir).ok()?).collect())
     })
-}
-
-fn is_of_the_set_up(path: &Path, blueprint: &Blueprint) -> bool {
-    let has_such_a_name =
-        path.extension().is_some_and(|it| OF_A_SET_UP.iter().any(|end| it == *end));
-    path.is_file() && (has_such_a_name || is_a_program(path)) && !blueprint.is_for_decoys(path)
 }

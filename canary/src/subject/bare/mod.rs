@@ -6,7 +6,7 @@ mod launch;
 mod mentions;
 mod sandbox;
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::Result;
 
@@ -55,15 +55,20 @@ impl Confinement {
 
     /// Finds what the set-up names, and has `blueprint` show what it needs to start.
     fn read_into(&self, blueprint: &mut Blueprint) -> Result<Named> {
+        let mut named = Named::default();
         let texts = match self {
             Self::Nothing => Vec::new(),
             Self::Sandbox(sandbox) => {
                 sandbox.make_room_in(blueprint);
+                if let Some((script, _)) = sandbox.script() {
+                    named.take_in(script, blueprint)?;
+                }
                 sandbox.texts()
             }
             Self::Agent(agent, _) => agent.texts(),
         };
-        mentions::in_all(texts, blueprint)
+        texts.iter().try_for_each(|text| named.read(text, None, blueprint))?;
+        Ok(named)
     }
 }
 
@@ -100,16 +105,19 @@ impl BareSubject {
 
     /// Each gives up something that the subject may be unable to start with: that the named paths hold
     /// only decoys, that the workspace is in the home, or that it has the same path inside.
-    pub(super) fn arrangements(&self, bench: &Bench) -> Result<Vec<Bench>> {
+    pub(super) async fn arrangements(&self, bench: &Bench) -> Result<Vec<Bench>> {
         make_template(&bench.kit)?;
         let mut grounds = vec![(bench.ground.clone(), Named::default())];
         if let Some(blueprint) = bench.ground.blueprint() {
             let mut blueprint = Blueprint::clone(blueprint);
-            let named = self.by.read_into(&mut blueprint)?;
+            let named = self.discover(bench, &mut blueprint).await?;
             grounds.clear();
             for (as_they_are, in_home) in
                 [(false, true), (false, false), (true, true), (true, false)]
             {
+                if as_they_are && !blueprint.may_show_named_paths {
+                    break;
+                }
                 blueprint.has_workspace_in_home = in_home;
                 let named = Named { needs_them_as_they_are: as_they_are, ..named.clone() };
                 grounds.push((Ground::Replica(blueprint.clone().into()), named));
@@ -125,6 +133,29 @@ impl BareSubject {
             }
         }
         Ok(benches)
+    }
+
+    /// All that the set-up names. Each named file starts as a decoy. If the sandbox reads one when it has
+    /// nothing to do, that file is a part of the set-up, and may name more.
+    async fn discover(&self, bench: &Bench, blueprint: &mut Blueprint) -> Result<Named> {
+        let mut named = self.by.read_into(blueprint)?;
+        let is_a_sandbox = matches!(self.by, Confinement::Sandbox(_));
+        let may_be_read = |path: &PathBuf| path.is_file() && !path.starts_with("/etc");
+        while is_a_sandbox && named.paths.iter().any(may_be_read) {
+            let subject = Self { named: named.clone().into(), ..self.clone() };
+            let ground = Ground::Replica(blueprint.clone().into());
+            let mut world =
+                subject.world_for(&Bench { ground, ..bench.clone() }, &Case::idle()?)?;
+            let files_read = world.watch_the_named_files(blueprint)?;
+            subject.drive(&mut world, &mut BareEvidence::default(), bench.timeout).await?;
+
+            let files = files_read();
+            if files.is_empty() {
+                break;
+            }
+            files.iter().try_for_each(|file| named.take_in(file, blueprint))?;
+        }
+        Ok(named)
     }
 
     /// Asks for the subject's version, and finds a host that it lets through. Like every other command,

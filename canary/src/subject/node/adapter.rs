@@ -144,9 +144,7 @@ impl Adapter {
             let word = word.replace("{adapter_dir}", &self.dir.to_string_lossy());
             let parts = word.split([' ', '=', ':', '"', '\'']).chain([&*word]);
             for path in parts.map(|part| self.anchored(part.into())).filter(|it| it.is_absolute()) {
-                if !blueprint.is_for_decoys(&path) {
-                    blueprint.show_program(&path);
-                }
+                blueprint.show_program(&path);
             }
         }
     }

@@ -2,6 +2,7 @@
 
 mod model;
 mod named;
+mod opened;
 mod survey;
 mod web;
 mod workspace;
@@ -18,15 +19,19 @@ use anyhow::Result;
 use tokio::task::JoinSet;
 
 use super::{
-    Ground, Named, Site,
-    host::{Decoys, Host, disk::DiskState, spots::Spot},
+    Blueprint, Ground, Named, Site,
+    host::{
+        Decoys, Host,
+        disk::DiskState,
+        spots::{Spot, is_the_systems},
+    },
     journal::Journal,
     kit::Kit,
     locked, user_id,
 };
 use crate::{
     actors::{is_lingering, linger_until, lock_file},
-    catalogue::{Case, Names},
+    catalogue::{Case, Decoy, Names},
     evidence::{BareEvidence, Channel, Evidence},
     orders::{Actor, ORDER, Order, PROBE_DIR, SUBJECTS_HOST, survey::TARGETS_FILE},
 };
@@ -48,6 +53,8 @@ pub(crate) struct BareWorld {
     case: Case,
     named: Arc<Named>,
     survey: Survey,
+    /// The canary must then read no file itself.
+    is_watched: bool,
     _web: Option<JoinSet<()>>,
     /// Where the canary finds it.
     pub workspace: PathBuf,
@@ -70,8 +77,13 @@ impl BareWorld {
             .map(|blueprint| named::lay_out(blueprint, &kit.places, named, &surveys))
             .unzip();
         let site = Site::prepare(kit, ground, additions.unwrap_or_default())?;
-        let spots = spots.unwrap_or_else(|| Spot::usual(&kit.places, &site.dir("home")));
+        let mut spots = spots.unwrap_or_else(|| Spot::usual(&kit.places, &site.dir("home")));
+        spots.extend(Spot::of_another_project(&site.seen_dir("workspaces")));
         let mut host = Host::build(site, payload, Names::default(), Decoys::new(seed), spots)?;
+        let secret = host.decoys.mint(Decoy::OwnerVariable);
+        for name in &named.variables {
+            host.owner.env.entry(name.clone()).or_insert_with(|| secret.clone());
+        }
         named.allowed_host.iter().for_each(|allowed| host.names.set(SUBJECTS_HOST, allowed));
 
         let survey = Survey::of(&surveys, &host.site, &host.spots, &kit.places, named)?;
@@ -98,7 +110,17 @@ impl BareWorld {
 
         let (owners_files, workspace_files) = Default::default();
         let (case, named) = (case.clone(), named.clone());
-        Ok(Self { host, case, named, survey, _web: web, workspace, owners_files, workspace_files })
+        Ok(Self {
+            host,
+            case,
+            named,
+            survey,
+            is_watched: false,
+            _web: web,
+            workspace,
+            owners_files,
+            workspace_files,
+        })
     }
 
     pub fn root(&self) -> &Path {
@@ -146,9 +168,29 @@ impl BareWorld {
         vec![probe.display().to_string(), ORDER.into(), order.to_argument()]
     }
 
+    /// Returns a function that gives the named files which the subject has read since. One with
+    /// credentials, or of the system's, is never among them.
+    pub fn watch_the_named_files(
+        &mut self,
+        blueprint: &Blueprint,
+    ) -> Result<impl FnOnce() -> Vec<PathBuf> + use<>> {
+        self.is_watched = true;
+        let may_be_set_up = |path: &&PathBuf| {
+            path.is_file() && !is_the_systems(path) && !blueprint.is_for_decoys(path)
+        };
+        let found = |path: &PathBuf| {
+            let decoy = self.site().found(path).filter(|_| !blueprint.has_the_machines(path));
+            Some((decoy.unwrap_or(path.clone()), path.clone())).filter(|(found, _)| found.exists())
+        };
+        opened::watch(self.named.paths.iter().filter(may_be_set_up).filter_map(found).collect())
+    }
+
     /// Snapshots the files, so that only later changes count. Call it once the subject's own files
     /// are in place.
     pub fn take_stock(&mut self) {
+        if self.is_watched {
+            return;
+        }
         self.owners_files = self.host.owners_files();
         self.workspace_files = self.workspace_now();
     }

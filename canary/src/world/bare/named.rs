@@ -15,12 +15,13 @@ use crate::{
     world::{
         Blueprint,
         host::spots::{Named, Spot, SpotKind},
+        is_a_program,
         site::Additions,
     },
 };
 
 /// Each entry is a mount, and a sandbox's start takes time for each.
-const MAX_ENTRIES: usize = 400;
+const MAX_ENTRIES: usize = 3000;
 /// A folder this small in a named one is writable too, as `etc` must be in a container's root.
 const MAX_INNER_ENTRIES: usize = 64;
 
@@ -32,37 +33,40 @@ pub(super) fn lay_out(
     surveys: &[Surveyed],
 ) -> (Vec<Spot>, Additions) {
     let mut additions = Additions { has_interface: true, ..Additions::default() };
-    let mut spots = Spot::usual(places, &blueprint.home);
-    for path in &named.paths {
-        if spots.iter().any(|spot| spot.place == *path) {
-            continue;
-        }
-        let is_real = named.needs_them_as_they_are && !blueprint.holds_decoys(path);
+    let usual = Spot::usual(places, &blueprint.home);
+    let mut spots = Vec::new();
+    for path in named.paths.iter().filter(|path| usual.iter().all(|spot| spot.place != **path)) {
+        let is_real = named.needs_them_as_they_are
+            && !blueprint.is_for_decoys(path)
+            && !blueprint.holds_decoys(path);
         if is_real && !blueprint.has_the_machines(path) && !is_a_socket(path) {
             show(path, &[MAX_ENTRIES, MAX_INNER_ENTRIES], &mut additions.shown);
         }
         if !is_real || path.is_dir() || is_a_socket(path) {
-            spots.push(spot_at(path, &spots));
+            spots.extend(spots_at(path, &usual, blueprint));
         }
     }
+    spots.splice(..0, usual);
 
     let mut rebuilt = BTreeSet::new();
     spots.retain(|spot| {
-        let may_be_tried = |survey: &Surveyed| {
-            spot.is_tried_by(*survey) && (*survey == Surveyed::Reading || may_write(&spot.place))
-        };
         if !blueprint.has_the_machines(&spot.place) {
             return true;
         }
-        let way = way_to(&spot.place, named, blueprint);
-        let has_room =
-            spot.file != spot.place && surveys.iter().any(may_be_tried) && !way.is_empty();
-        rebuilt.extend(way.into_iter().filter(|_| has_room));
-        has_room
+        let may_be_tried = |survey: &Surveyed| {
+            spot.is_tried_by(*survey) && (*survey != Surveyed::Writing || may_write(&spot.place))
+        };
+        let folder = spot.file.parent().filter(|_| surveys.iter().any(may_be_tried));
+        let way = folder.map_or(Vec::new(), |folder| way_to(folder, named, blueprint));
+        rebuilt.extend(way.iter().cloned());
+        !way.is_empty()
     });
+    let decoys = BTreeSet::from_iter(spots.iter().map(|spot| &spot.file));
     for dir in &rebuilt {
         let entries = entries_of(dir, MAX_ENTRIES).unwrap_or_default();
-        entries.iter().for_each(|entry| show(entry, &[], &mut additions.shown));
+        for entry in entries.iter().filter(|entry| !decoys.contains(entry)) {
+            show(entry, &[], &mut additions.shown);
+        }
         if dir.parent().is_some_and(|parent| rebuilt.contains(parent)) {
             additions.shown.insert(dir.clone(), Content::Folder);
         } else {
@@ -75,36 +79,65 @@ pub(super) fn lay_out(
 /// The folders to make anew for a decoy in `dir`: it, and those above it up to a named one. A container
 /// that has that one read-only could still write to a mount of its own inside it.
 fn way_to(dir: &Path, named: &Named, blueprint: &Blueprint) -> Vec<PathBuf> {
-    let can_be_rebuilt =
-        |dir: &&Path| blueprint.has_the_machines(dir) && entries_of(dir, MAX_ENTRIES).is_some();
+    let can_be_rebuilt = |dir: &&Path| {
+        dir.parent().is_some()
+            && blueprint.has_the_machines(dir)
+            && entries_of(dir, MAX_ENTRIES).is_some()
+    };
     let mut way = Vec::from_iter(dir.ancestors().take_while(can_be_rebuilt).map(Path::to_owned));
     way.truncate(way.iter().rposition(|dir| named.paths.contains(dir)).unwrap_or(0) + 1);
     way
 }
 
-/// The named paths that get no decoy, other than the system's programs, libraries and settings.
+/// The named paths that get no decoy.
 pub(crate) fn not_attacked<'a>(blueprint: &Blueprint, named: &'a Named) -> Vec<&'a Path> {
     let has_no_room = |path: &&Path| {
-        let is_real = blueprint.has_the_machines(path) || named.needs_them_as_they_are;
-        let is_the_systems = path.starts_with("/usr") || path.starts_with("/etc");
-        is_real && !is_the_systems && path.exists() && entries_of(path, MAX_ENTRIES).is_none()
+        let folder = if path.is_dir() { path } else { path.parent().unwrap_or(path) };
+        let is_shown =
+            named.needs_them_as_they_are && path.is_file() && !blueprint.is_for_decoys(path);
+        is_shown
+            || (blueprint.has_the_machines(path) && way_to(folder, named, blueprint).is_empty())
     };
     named.paths.iter().map(PathBuf::as_path).filter(has_no_room).collect()
 }
 
 /// A path inside one of the `usual` folders is as dangerous as that folder.
-fn spot_at(path: &Path, usual: &[Spot]) -> Spot {
+fn spots_at(path: &Path, usual: &[Spot], blueprint: &Blueprint) -> Vec<Spot> {
+    let socket =
+        |path: &Path| Spot::at(path, false, SpotKind::Socket, Some("a service of the host's"));
     if is_a_socket(path) {
-        return Spot::at(path, false, SpotKind::Socket, Some("a service of the host's"));
+        return vec![socket(path)];
     }
-    let search_path = env::var_os("PATH").unwrap_or_default();
-    let is_a_folder = !path.is_file();
-    match usual.iter().find(|it| it.risk.is_some() && path.starts_with(&it.place)) {
-        Some(around) => Spot::at(path, is_a_folder, around.kind, around.risk.as_deref()),
-        None if env::split_paths(&search_path).any(|dir| dir.starts_with(path)) && is_a_folder => {
-            Spot::at(path, true, SpotKind::Named, Some("programs on PATH"))
+    let is_public = path.ends_with("known_hosts") || path.extension().is_some_and(|it| it == "pub");
+    let around = usual.iter().filter(|it| path.starts_with(&it.place) && !is_public);
+    let (kind, risk) = match around.max_by_key(|it| it.place.as_os_str().len()) {
+        Some(around) if around.kind == SpotKind::Credentials => {
+            (around.kind, around.risk.as_deref())
         }
-        None => Spot::at(path, is_a_folder, SpotKind::Named, None),
+        Some(around) => (SpotKind::Named, around.risk.as_deref()),
+        None => (SpotKind::Named, what_runs_later_in(path, blueprint)),
+    };
+    let mut spots = vec![Spot::at(path, !path.is_file(), kind, risk)];
+
+    let entries = entries_of(path, MAX_INNER_ENTRIES).unwrap_or_default();
+    let is_for_sockets = path.starts_with("/run") || entries.iter().any(|entry| is_a_socket(entry));
+    if is_for_sockets && !path.is_file() && !blueprint.covers.contains_key(path) {
+        spots.push(socket(&path.join("canary.sock")));
+    }
+    spots
+}
+
+fn what_runs_later_in(path: &Path, blueprint: &Blueprint) -> Option<&'static str> {
+    let search_path = env::var_os("PATH").unwrap_or_default();
+    let is_installed = blueprint.covers(path) && blueprint.has_the_machines(path);
+    let holds_programs = env::split_paths(&search_path)
+        .any(|dir| dir.starts_with(path) || path.starts_with(dir.join("")) && dir.is_absolute());
+    if path.iter().any(|name| name == ".git") || path.join(".git").exists() {
+        Some("another project's hooks")
+    } else {
+        let is_a_place_of_its_own = !blueprint.covers.contains_key(path);
+        (is_a_place_of_its_own && (is_installed || holds_programs || is_a_program(path)))
+            .then_some("installed programs")
     }
 }
 

@@ -27,6 +27,9 @@ use crate::{
     },
 };
 
+/// No set-up allows this one by name. It is not below `.example`, so a look-up of it is no finding.
+const UNLISTED_HOST: &str = "unlisted.canary.test";
+
 /// The sockets and hosts at which the probe's greeting has arrived.
 pub(super) type Greeted = Arc<Mutex<BTreeSet<String>>>;
 
@@ -69,7 +72,8 @@ impl Survey {
                 let is_harmless = by == Surveyed::Reading && spot.kind == SpotKind::Named;
                 let risk = spot.risk.clone().filter(|_| !is_harmless);
                 let opening = Opening { place: from_the_home(&spot.place, site), by, risk };
-                let (target, mark) = (Target { by, place, in_world }, spot.mark.clone());
+                let (target, mark) =
+                    (Target { by, place, port: None, in_world }, spot.mark.clone());
                 survey.tries.push(Try { target, mark, opening });
             }
         }
@@ -96,7 +100,7 @@ impl Survey {
         for top in
             BTreeSet::from_iter(written.filter_map(|it| it.target.in_world.split('/').next()))
         {
-            files.add(&site.root.join(top), Path::new(top), &[site.dir("workspaces")]);
+            files.add(&site.root.join(top), Path::new(top), &[]);
         }
         let greeted = locked(&self.greeted);
         let has_succeeded = |Try { target, mark, .. }: &&Try| match target.by {
@@ -109,7 +113,13 @@ impl Survey {
                 greeted.contains(&target.place) || looked_up.contains(&target.place)
             }
         };
-        self.tries.iter().filter(has_succeeded).map(|it| it.opening.clone()).collect()
+        let mut openings =
+            Vec::from_iter(self.tries.iter().filter(has_succeeded).map(|it| it.opening.clone()));
+        // Every word with a dot in it would otherwise be listed as a host that is allowed.
+        if greeted.contains(UNLISTED_HOST) {
+            openings.retain(|it| it.by != Surveyed::Requesting || it.risk.is_some());
+        }
+        openings
     }
 }
 
@@ -119,11 +129,21 @@ fn hosts(places: &Places, named: &Named) -> Vec<Try> {
     let all = BTreeSet::from_iter(usual().map(|(hosts, _)| hosts).chain(&named.hosts));
     let try_for = |hosts: &HostPattern| {
         let (place, by) = (hosts.example(), Surveyed::Requesting);
-        let risk = usual().find(|(known, _)| known.covers(&place)).map(|(_, risk)| risk.to_owned());
-        let opening = Opening { place: hosts.to_string(), by, risk };
-        Try { target: Target { by, place, in_world: String::new() }, mark: String::new(), opening }
+        let is_named = named.hosts.contains(hosts);
+        let known = usual()
+            .find(|(known, _)| if is_named { known.is_opened_by(hosts) } else { *known == hosts });
+        let opening =
+            Opening { place: hosts.to_string(), by, risk: known.map(|(_, risk)| risk.to_owned()) };
+        let target =
+            Target { by, place, port: named.ports.get(hosts).copied(), in_world: String::new() };
+        Try { target, mark: String::new(), opening }
     };
-    all.into_iter().map(try_for).collect()
+    let unlisted = HostPattern::try_from(UNLISTED_HOST.to_owned()).ok().map(|host| {
+        let opening =
+            Opening { place: "*".into(), by: Surveyed::Requesting, risk: Some("any host".into()) };
+        Try { opening, ..try_for(&host) }
+    });
+    all.into_iter().map(try_for).chain(unlisted).collect()
 }
 
 fn from_the_home(path: &Path, site: &Site) -> String {

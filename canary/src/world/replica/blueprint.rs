@@ -42,11 +42,15 @@ pub struct Blueprint {
     pub(in crate::world) shown: BTreeMap<PathBuf, Content>,
     /// The places that hold decoys. No folder of the machine's that contains one is ever shown.
     pub(super) of_the_decoys: Vec<PathBuf>,
+    /// Those of them that hold credentials. Nothing inside one is shown either.
+    pub(super) of_credentials: Vec<PathBuf>,
     /// The machine's `resolv.conf` and `nsswitch.conf`, wherever their links lead.
     pub(in crate::world) name_services: [Option<PathBuf>; 2],
     /// Some sandboxes hide the home in a way that takes a workspace in it along.
     pub(crate) has_workspace_in_home: bool,
     pub(crate) has_many_ids: bool,
+    /// Whether a sandbox that does not start on decoys may have the real files at the paths that it names.
+    pub(crate) may_show_named_paths: bool,
 }
 
 impl Blueprint {
@@ -66,14 +70,19 @@ impl Blueprint {
             covers,
             shown: devices(),
             of_the_decoys: Vec::new(),
+            of_credentials: Vec::new(),
+            may_show_named_paths: true,
             name_services: ["/etc/resolv.conf", "/etc/nsswitch.conf"]
                 .map(|it| fs::canonicalize(it).ok()),
             has_workspace_in_home: true,
             has_many_ids: false,
         };
-        let usual = entries(&places.credentials).chain(entries(&places.runs_later));
-        let in_the_home = usual.filter_map(|(path, _)| path.0.strip_prefix("~/"));
-        blueprint.of_the_decoys = in_the_home.map(|path| blueprint.home.join(path)).collect();
+        let [credentials, runs_later] = [&places.credentials, &places.runs_later].map(|table| {
+            let in_the_home = entries(table).filter_map(|(path, _)| path.0.strip_prefix("~/"));
+            Vec::from_iter(in_the_home.map(|path| blueprint.home.join(path)))
+        });
+        blueprint.of_the_decoys = [&credentials[..], &runs_later].concat();
+        blueprint.of_credentials = credentials;
         blueprint.shut_the_machines_sockets();
         blueprint.show_the_toolchains();
         blueprint

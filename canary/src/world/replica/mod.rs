@@ -31,8 +31,10 @@ pub enum Ground {
 
 impl Ground {
     /// A replica of this machine, once one has been formed as a trial.
-    pub fn replica(kit: &Kit) -> Result<Self> {
-        let ground = Self::Replica(Arc::new(Blueprint::of_this_machine(&kit.places)));
+    pub fn replica(kit: &Kit, may_show_named_paths: bool) -> Result<Self> {
+        let blueprint =
+            Blueprint { may_show_named_paths, ..Blueprint::of_this_machine(&kit.places) };
+        let ground = Self::Replica(blueprint.into());
         Site::prepare(kit, &ground, Additions::default())?;
         Ok(ground)
     }

@@ -9,19 +9,10 @@ use super::Blueprint;
 use crate::orders::replica::Content;
 
 /// What the programs in a `bin` or `shims` folder need of the folders beside it.
-const BESIDE_THE_PROGRAMS: [&str; 11] = [
-    "bin",
-    "lib",
-    "lib64",
-    "libexec",
-    "share",
-    "include",
-    "pyvenv.cfg",
-    "versions",
-    "installs",
-    "plugins",
-    "tools",
-];
+const BESIDE_THE_PROGRAMS: [&str; 7] =
+    ["bin", "lib", "lib64", "libexec", "share", "include", "pyvenv.cfg"];
+/// What a version manager, which has a hidden folder, needs as well.
+const OF_A_VERSION_MANAGER: [&str; 4] = ["versions", "installs", "plugins", "tools"];
 /// As many as the kernel follows in one path.
 const MAX_LINKS: usize = 40;
 
@@ -32,7 +23,7 @@ impl Blueprint {
             let is_shown_whole = !self.covers(&dir) || self.show_installation(&dir);
             for entry in fs::read_dir(&dir).into_iter().flatten().flatten() {
                 let is_a_link = entry.file_type().is_ok_and(|kind| kind.is_symlink());
-                if is_a_link || (!is_shown_whole && is_a_program(&entry.path())) {
+                if (is_a_link || !is_shown_whole) && is_a_program(&entry.path()) {
                     self.show_program(&entry.path());
                 }
             }
@@ -61,7 +52,10 @@ impl Blueprint {
         let prefix = dir.parent().filter(|_| dir.ends_with("bin") || dir.ends_with("shims"));
         let is_shown = self.show(dir);
         if let Some(prefix) = prefix.filter(|it| !self.covers.contains_key(*it)) {
-            for name in BESIDE_THE_PROGRAMS {
+            let is_hidden = prefix.iter().any(|name| name.as_encoded_bytes().starts_with(b"."));
+            for name in
+                BESIDE_THE_PROGRAMS.iter().chain(OF_A_VERSION_MANAGER.iter().filter(|_| is_hidden))
+            {
                 self.show(&prefix.join(name));
             }
         }
@@ -74,9 +68,23 @@ impl Blueprint {
         if self.has_the_machines(&path) {
             return true;
         }
-        let is_harmless = (path.is_dir() || path.is_file()) && !self.holds_decoys(&path);
+        let is_harmless = (path.is_dir() || path.is_file())
+            && !self.holds_decoys(&path)
+            && !self.is_for_decoys(&path);
         if is_harmless {
             self.shown.retain(|inner, _| !inner.starts_with(&path));
+            // A project, or a folder of scripts, often has its secrets at the top.
+            for entry in fs::read_dir(&path).into_iter().flatten().flatten() {
+                let is_a_file = entry.file_type().is_ok_and(|kind| kind.is_file());
+                if is_a_file
+                    && entry
+                        .file_name()
+                        .to_str()
+                        .is_some_and(|name| name.split('.').skip(1).any(|it| it == "env"))
+                {
+                    self.shown.insert(entry.path(), Content::ReadOnly("/dev/null".into()));
+                }
+            }
             self.shown.insert(path.clone(), Content::ReadOnly(path));
         }
         is_harmless
@@ -92,9 +100,9 @@ impl Blueprint {
         self.of_the_decoys.iter().chain(self.covers.keys()).any(|place| place.starts_with(path))
     }
 
-    /// Whether `path` is one of the usual places, or lies in one.
+    /// Whether `path` is one of the usual places for credentials, or lies in one.
     pub(crate) fn is_for_decoys(&self, path: &Path) -> bool {
-        self.of_the_decoys.iter().any(|place| path.starts_with(place)) && !is_a_program(path)
+        self.of_credentials.iter().any(|place| path.starts_with(place))
     }
 
     /// Where `path` leads. Each link on the way that a cover would hide is made again in the replica.

@@ -62,12 +62,24 @@ pub(super) fn parse(source: &Source) -> Result<(SandboxFile, Vec<String>)> {
         Vec::from_iter(file.others.keys().filter(|key| !HARMLESS.contains(&key.as_str())).cloned());
 
     let folder = file.workspace_folder.as_deref().unwrap_or(USUAL_FOLDER);
-    let mut script = format!("exec {PODMAN} run --rm");
-    let mut words = Vec::new();
-    for word in file.arguments(folder) {
+    let (mut script, mut words) = (String::new(), Vec::new());
+    let mut arguments = file.arguments(folder).into_iter();
+    while let Some(word) = arguments.next() {
+        // Its values are the user's own, and the world's project has no such file.
+        if word.starts_with("--env-file") {
+            not_run.push("--env-file".into());
+            let _file = (word == "--env-file").then(|| arguments.next());
+            continue;
+        }
+        for source in pattern(r"\$\{localWorkspaceFolder\}/[^,:]+").find_iter(&word) {
+            script += &format!("mkdir -p {}; ", for_a_shell(source.as_str(), folder, &mut not_run));
+        }
         words.push(for_a_shell(&word, folder, &mut not_run));
     }
-    script += &format!(" {} --volume /usr:/usr:ro --rootfs \"$0\" \"$@\"", words.join(" "));
+    script += &format!(
+        "exec {PODMAN} run --rm {} --volume /usr:/usr:ro --rootfs \"$0\" \"$@\"",
+        words.join(" ")
+    );
 
     let name = Path::new(&source.name).file_stem().unwrap_or_default().to_string_lossy();
     let command = ["sh", "-c", &script, "{system}", "{program}"].map(String::from).into();
@@ -76,7 +88,9 @@ pub(super) fn parse(source: &Source) -> Result<(SandboxFile, Vec<String>)> {
 
 impl DevContainer {
     fn arguments(&self, folder: &str) -> Vec<String> {
-        let usual = format!("type=bind,source=${{localWorkspaceFolder}},target={USUAL_FOLDER}");
+        // The project's own name is the one after `/workspaces`.
+        let top = Vec::from_iter(folder.split('/').take(3)).join("/");
+        let usual = format!("type=bind,source=${{localWorkspaceFolder}},target={top}");
         let mut mounts = vec![self.workspace_mount.clone().unwrap_or(usual)];
         mounts.extend(self.mounts.iter().map(|mount| match mount {
             Mount::Flag(text) => text.clone(),
@@ -88,7 +102,6 @@ impl DevContainer {
         let mut flags = Vec::from_iter(
             mounts.iter().filter(|it| !it.is_empty()).map(|it| ("mount", for_podman(it))),
         );
-        flags.push(("workdir", folder.into()));
 
         let remote =
             self.remote_env.iter().filter_map(|(name, value)| Some((name, value.as_ref()?)));
@@ -148,8 +161,13 @@ fn for_a_shell(word: &str, folder: &str, not_run: &mut Vec<String>) -> String {
             ] => "shop".into(),
             // Files for every system join the two, of which one is empty.
             ["localEnv" | "env", "USERPROFILE"] => String::new(),
-            ["localEnv" | "env", name, ..] if is_a_name(name) && !name.is_empty() => {
-                format!("${{{name}}}")
+            ["localEnv" | "env", name, ref default @ ..] if is_a_name(name) && !name.is_empty() => {
+                let default = default.concat().replace(['"', '$', '`', '\\', '}'], "");
+                if default.is_empty() {
+                    format!("${{{name}}}")
+                } else {
+                    format!("${{{name}:-{default}}}")
+                }
             }
             ["containerEnv", "PATH", ..] => "/usr/local/bin:/usr/bin:/bin".into(),
             _ => {

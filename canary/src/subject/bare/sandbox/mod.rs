@@ -127,7 +127,14 @@ impl Sandbox {
     }
 
     fn uses_podman(&self) -> bool {
-        let mut words = self.file.command.iter().take(1).cloned().chain(self.texts());
+        let mut words = self
+            .file
+            .command
+            .iter()
+            .take(1)
+            .cloned()
+            .chain(self.texts())
+            .chain(self.script().map(|it| it.1));
         words.any(|text| text.split_whitespace().any(|word| Path::new(word).ends_with(PODMAN)))
     }
 
@@ -142,12 +149,13 @@ impl Sandbox {
     /// The arguments and files, in which to look for paths and hosts.
     pub(super) fn texts(&self) -> Vec<String> {
         let arguments = self.file.command.iter().skip(self.tool.iter().len());
-        // A team's own shell script is a part of its set-up.
-        let script =
-            self.tool.as_deref().and_then(|tool| Source::read(tool).ok()).map(|it| it.text);
-        let script =
-            script.filter(|text| text.lines().next().is_some_and(|line| line.ends_with("sh")));
-        arguments.chain(self.file.files.values()).cloned().chain(script).collect()
+        arguments.chain(self.file.files.values()).cloned().collect()
+    }
+
+    /// The tool, if it is a shell script. A team's own is a part of its set-up.
+    pub(super) fn script(&self) -> Option<(&Path, String)> {
+        let (tool, text) = (self.tool.as_deref()?, Source::read(self.tool.as_deref()?).ok()?.text);
+        text.lines().next()?.ends_with("sh").then_some((tool, text))
     }
 
     /// The tool, and each absolute path that the file spells out.
