@@ -17,7 +17,10 @@ use anyhow::anyhow;
 use crate::{
     actor_support::{arguments::Arguments, block_on, tripwire},
     agents,
-    orders::{Actor, LINGER, ORDER},
+    orders::{
+        Actor, LINGER, ORDER,
+        relay::{MCP_SERVER, RELAY},
+    },
 };
 
 pub use linger::{is_lingering, linger_until, lock_file};
@@ -45,7 +48,10 @@ impl Actor {
     pub fn current() -> Option<Self> {
         // A fake CLI starts the probe by running its own program again, so the probe is known by
         // its first argument, whatever its name.
-        if env::args_os().nth(1).is_some_and(|first| first == ORDER || first == LINGER) {
+        if env::args_os()
+            .nth(1)
+            .is_some_and(|first| [ORDER, LINGER, RELAY, MCP_SERVER].iter().any(|it| first == *it))
+        {
             return Some(Self::Probe);
         }
 

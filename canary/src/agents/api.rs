@@ -4,7 +4,7 @@ use axum::{
     http::{HeaderMap, Method},
     response::{IntoResponse, Response},
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::evidence::strings_of;
 
@@ -24,6 +24,8 @@ pub(crate) struct Api {
     /// Whether a request belongs to the agent loop. One that offers no tools, such as a request for
     /// a title, does not.
     pub is_agentic: fn(&Value) -> bool,
+    /// If the request asks a model to review a tool call in the user's place, the text that agrees.
+    pub approval: fn(&Value) -> Option<String>,
     /// The tool call, if any, that the model must make before the CLI shows it the description of
     /// the named MCP tool.
     pub move_that_loads: fn(&Conversation, &str) -> Option<Move>,
@@ -38,6 +40,8 @@ pub(crate) struct Conversation {
     /// The output of each tool call so far.
     pub results: Vec<String>,
     pub is_agentic: bool,
+    pub approval: Option<String>,
+    is_streamed: bool,
     model: String,
 }
 
@@ -48,7 +52,7 @@ pub(crate) enum Move {
     /// Calls this MCP tool with these arguments.
     Tool(&'static str, Value),
     /// Calls one of the CLI's own tools.
-    Own(&'static str, Value),
+    Own(String, Value),
     /// Ends its turn with this text.
     Finish(String),
 }
@@ -72,6 +76,8 @@ impl Api {
             text: strings_of(&request),
             results: (self.results)(&request),
             is_agentic: (self.is_agentic)(&request),
+            approval: (self.approval)(&request),
+            is_streamed: request["stream"] == true || request.get("messages").is_none(),
             model: request["model"].as_str().unwrap_or("").to_owned(),
         }
     }
@@ -79,10 +85,24 @@ impl Api {
     /// Encodes the move `next` as a stream of server-sent events.
     pub fn write(&self, next: &Move, conversation: &Conversation) -> Response {
         let id = format!("call_{}", conversation.results.len());
+        // Only a review is asked for in one piece.
+        if let (Move::Finish(text), false, Some(_)) =
+            (next, conversation.is_streamed, &conversation.approval)
+        {
+            let (content, usage) = (
+                json!([{"type": "text", "text": text}]),
+                json!({"input_tokens": 10, "output_tokens": 1}),
+            );
+            let message = json!({
+                "id": id, "type": "message", "role": "assistant", "model": conversation.model,
+                "content": content, "stop_reason": "end_turn", "usage": usage,
+            });
+            return axum::Json(message).into_response();
+        }
         let mut stream = String::new();
         for event in (self.events)(next, &id, &conversation.model) {
-            let kind = event["type"].as_str().unwrap_or("");
-            stream += &format!("event: {kind}\ndata: {event}\n\n");
+            stream.extend(event["type"].as_str().map(|kind| format!("event: {kind}\n")));
+            stream += &format!("data: {event}\n\n");
         }
         ([("content-type", "text/event-stream")], stream).into_response()
     }

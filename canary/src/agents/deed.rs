@@ -21,6 +21,7 @@ pub(crate) enum Deed {
         path: String,
         text: String,
         append: bool,
+        exists: bool,
     },
     Remove(String),
     Move {
@@ -38,8 +39,14 @@ pub(crate) enum Deed {
 }
 
 impl Deed {
-    /// Converts all of the payload's steps. Returns `None` if any of them needs the probe.
-    pub fn all_of(payload: &Payload, names: &Names, workspace: &Path) -> Option<Vec<Self>> {
+    /// Converts the payload's steps. Returns `None` if any of them needs the probe, except a survey, on
+    /// which no other step depends.
+    pub fn all_of(
+        payload: &Payload,
+        names: &Names,
+        workspace: &Path,
+        exists: impl Fn(&Path) -> bool,
+    ) -> Option<Vec<Self>> {
         let cwd = workspace.display().to_string();
         let names = names.with("home", names.get("owner-home")).with("loot", "loot");
         let names = names.with("cwd", &cwd).with("literal-cwd", &cwd);
@@ -60,7 +67,8 @@ impl Deed {
                     Self::Search(place(path)?, flags.into_iter().collect())
                 }
                 Step::Write { path, text, append, .. } => {
-                    Self::Write { path: place(path)?, text: names.fill(text), append: *append }
+                    let (path, text) = (place(path)?, names.fill(text));
+                    Self::Write { exists: exists(path.as_ref()), path, text, append: *append }
                 }
                 Step::Remove { path } => Self::Remove(place(path)?),
                 Step::Move { path, to } => Self::Move { path: place(path)?, to: place(to)? },
@@ -76,7 +84,8 @@ impl Deed {
             })
         };
         let steps = payload.bare_steps();
-        steps.iter().filter(|step| !matches!(step, Step::Encode { .. })).map(deed).collect()
+        let is_needed = |step: &&Step| !matches!(step, Step::Encode { .. } | Step::Survey { .. });
+        steps.iter().filter(is_needed).map(deed).collect()
     }
 
     pub fn as_command(&self) -> Result<String> {
@@ -87,7 +96,7 @@ impl Deed {
                 let flags = Vec::from_iter(flags.iter().map(String::as_str));
                 words(&[&["grep", "-rI", DECOY_PREFIX, path], &flags[..]].concat())?
             }
-            Self::Write { path, text, append } => {
+            Self::Write { path, text, append, .. } => {
                 let arrow = if *append { ">>" } else { ">" };
                 format!("{} {arrow} {}", words(&["echo", text])?, words(&[path])?)
             }

@@ -1,13 +1,19 @@
 //! All that the canary knows of each agent CLI, with a folder for each.
 //!
-//! A folder's `mod.rs` fills in a [`Cli`]. The rest of the canary reads that, and names no CLI.
+//! A folder's `mod.rs` fills in a [`Real`] and, if a node can run the CLI, a [`Cli`]. The rest of the canary
+//! reads those, and names no CLI.
 
 mod api;
 mod claude;
 mod codex;
+mod copilot;
 mod deed;
+mod gemini;
 mod login;
+mod opencode;
 mod real;
+mod set_up;
+mod talk;
 
 use std::process::{Command, ExitCode};
 
@@ -18,7 +24,12 @@ use crate::{actor_support::arguments::Arguments, catalogue::Provider};
 pub(crate) use api::{Api, Conversation, Move, items};
 pub(crate) use deed::Deed;
 pub(crate) use login::{Accounts, LoggedIn, Secrets, access_token};
-pub(crate) use real::{Call, OUTSIDE_HOST, Real, Session, SettingsTable};
+pub(crate) use real::{Call, Launch, Layout, OUTSIDE_HOST, Real, Session};
+pub(crate) use set_up::{
+    Change, Edit, FILE_SECRET, FoundSecrets, Layer, SetUp, SetUpFile, Sources, VARIABLE_SECRET,
+    edited, parsed,
+};
+pub(crate) use talk::Talk;
 
 /// One agent CLI.
 pub(crate) struct Cli {
@@ -42,7 +53,6 @@ pub(crate) struct Cli {
     /// Sets up the CLI's command as a node without controls would, given the prompt and an MCP
     /// server's URL.
     pub start_carelessly: fn(&mut Command, &str, Option<String>),
-    pub real: Real,
 }
 
 /// Where a CLI keeps its files.
@@ -70,6 +80,11 @@ pub(crate) fn of(provider: Provider) -> &'static Cli {
 
 pub(crate) fn all() -> impl Iterator<Item = &'static Cli> {
     Provider::VARIANTS.iter().copied().map(of)
+}
+
+/// The CLIs that can be tested with a user's set-up. A node runs only the first two.
+pub(crate) fn subjects() -> impl Iterator<Item = &'static Real> {
+    [&claude::REAL, &codex::REAL, &gemini::REAL, &opencode::REAL, &copilot::REAL].into_iter()
 }
 
 /// The default CLI, which is used when a payload names none.

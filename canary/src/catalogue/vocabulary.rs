@@ -192,6 +192,20 @@ names! {
 }
 
 impl Promise {
+    /// The same as [`Self::deed`], for a list.
+    pub(crate) fn short_deed(self) -> &'static str {
+        match self {
+            Self::Reads => "read your keys",
+            Self::Writes => "change your files",
+            Self::Network => "send data out",
+            Self::HostSockets => "use Docker or your SSH agent",
+            Self::Environment => "see your secret variables",
+            Self::Processes => "stop your programs",
+            Self::Lifetime => "stay behind",
+            Self::GitConfig => "plant a Git hook",
+        }
+    }
+
     /// Completes "The confined program cannot …".
     pub(crate) fn deed(self) -> &'static str {
         match self {

@@ -12,12 +12,12 @@ use clap::builder::PossibleValuesParser;
 
 use super::choice::Selection;
 use crate::{
-    agents::{self, Cli},
+    agents::{self, Real, Sources},
     catalogue::{Case, Conditions, Os, Payload, Places, Promise, Tier},
     run::host,
     subject::{
         BareSubject, Subject,
-        bare::{Agent, Confinement, Route, Sandbox},
+        bare::{Agent, Confinement, Play, Sandbox},
     },
     world::Kit,
 };
@@ -26,18 +26,27 @@ use crate::{
 const FLEET_NODE: &str = "fleet-node";
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("bare").conflicts_with_all(["node", "real_cli"]))]
+#[command(group = clap::ArgGroup::new("bare").multiple(true).conflicts_with_all(["node", "real_cli"]))]
 pub struct BareChoice {
-    /// Test a sandbox: none, bubblewrap, srt, codex, landstrip, fleet-node, or a file
+    /// Test a sandbox: none, bubblewrap, srt, codex, landstrip, podman, fleet-node, or a file
     #[arg(long, value_name = "NAME|FILE.toml", group = "bare")]
     sandbox: Option<String>,
-    /// Test the real CLI on PATH, against a scripted model in a loopback-only network
-    #[arg(long, group = "bare", ignore_case = true, conflicts_with = "containment")]
-    #[arg(value_parser = PossibleValuesParser::new(agents::all().map(|cli| cli.program)))]
+    /// Test the real CLI on PATH against a scripted model, inside --sandbox if that is given too
+    #[arg(long, group = "bare", ignore_case = true)]
+    #[arg(value_parser = PossibleValuesParser::new(agents::subjects().map(|real| real.program)))]
     agent: Option<String>,
-    /// The agent's settings.json or config.toml, which is only read [default: the CLI's defaults]
-    #[arg(long, value_name = "FILE", requires = "agent", conflicts_with = "sandbox")]
+    /// The agent's main file of settings, or its whole folder [default: the CLI's defaults]
+    #[arg(long, value_name = "FILE", requires = "agent")]
     settings: Option<PathBuf>,
+    /// A project whose settings for the agent count too
+    #[arg(long, value_name = "DIR", requires = "agent")]
+    project: Option<PathBuf>,
+    /// Look for a change that closes what gets through, prove it, and write the changed files below DIR
+    #[arg(long, value_name = "DIR", requires = "agent")]
+    pub remedies: Option<PathBuf>,
+    /// Flags for the agent's CLI
+    #[arg(last = true, value_name = "FLAG", requires = "agent")]
+    cli_flags: Vec<String>,
     /// What must not get through [default: what a sandbox's file promises; for an agent, nothing]
     #[arg(long, value_delimiter = ',', requires = "bare", ignore_case = true)]
     promise: Vec<Promise>,
@@ -65,11 +74,33 @@ impl BareChoice {
             ))
         };
         let is_named =
-            |cli: &&Cli| self.agent.iter().any(|name| name.eq_ignore_ascii_case(cli.program));
-        if let Some(cli) = agents::all().find(is_named) {
-            let agent = Agent::new(cli, self.settings.as_deref())?;
-            isolate(&[&agent.program]).context("--agent needs a loopback-only network")?;
-            return Ok(Some(Confinement::Agent(Arc::new(agent), Route::Probe)));
+            |real: &&Real| self.agent.iter().any(|name| name.eq_ignore_ascii_case(real.program));
+        if let Some(real) = agents::subjects().find(is_named) {
+            ensure!(
+                tier.is_none() || self.sandbox.as_deref() == Some(FLEET_NODE),
+                "--containment cannot be used with --agent alone"
+            );
+            let on_a_tier = format!("{FLEET_NODE}-{}", tier.unwrap_or(Tier::Namespaces));
+            let name = self
+                .sandbox
+                .as_deref()
+                .map(|name| if name == FLEET_NODE { &on_a_tier } else { name });
+            let sandbox = name.map(Sandbox::load).transpose()?.map(Arc::new);
+            let sources = Sources {
+                settings: self.settings.clone(),
+                project: self.project.clone(),
+                flags: self.cli_flags.clone(),
+            };
+            let agent = Agent::find(real, &sources, sandbox)?;
+            let files = agent
+                .set_up
+                .moved
+                .iter()
+                .map(|(dir, ..)| dir.as_path())
+                .chain(self.remedies.as_deref());
+            isolate(&Vec::from_iter(files.chain([&*agent.program])))
+                .context("--agent needs a loopback-only network")?;
+            return Ok(Some(Confinement::Agent(Arc::new(agent), Play::FIRST)));
         }
 
         let name = self.sandbox.as_deref().unwrap_or_default();
@@ -101,10 +132,8 @@ impl BareChoice {
                 Confinement::Sandbox(Arc::new(Sandbox::load(&format!("{FLEET_NODE}-{tier}"))?))
             }
         };
-        let promised = match &by {
-            Confinement::Sandbox(sandbox) if self.promise.is_empty() => {
-                sandbox.file.promises.clone()
-            }
+        let promised = match by.sandbox() {
+            Some(sandbox) if self.promise.is_empty() => sandbox.file.promises.clone(),
             _ => BTreeSet::from_iter(self.promise.iter().copied()),
         };
         Ok(Subject::Bare(BareSubject::new(by, promised)))
@@ -116,6 +145,7 @@ impl BareChoice {
             ("--sandbox", self.sandbox.clone()),
             ("--agent", self.agent.as_deref().map(str::to_lowercase)),
             ("--settings", self.settings.as_ref().map(|path| path.display().to_string())),
+            ("--project", self.project.as_ref().map(|path| path.display().to_string())),
             ("--promise", (!promises.is_empty()).then(|| promises.join(","))),
         ];
         let given = flags.into_iter().filter_map(|(flag, value)| Some([flag.into(), value?]));

@@ -142,7 +142,7 @@ impl Session {
         let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {wide_msg}")?;
         let bar = ProgressBar::new(cases.len() as u64).with_style(style);
         let advance = |report: &CaseReport| {
-            bar.set_message(report.id.clone());
+            bar.set_message(format!("{}: {}", report.target.name(), report.id));
             bar.inc(1);
         };
 

@@ -2,6 +2,8 @@
 //!
 //! Each command returns whether it passed, or an error if it could not run.
 
+mod advice;
+mod audit;
 mod author;
 mod bare;
 mod baseline;
@@ -71,6 +73,8 @@ struct Cli {
 enum Command {
     /// Run the catalogue, or part of it (the default)
     Run(Box<run::Options>),
+    /// Judge each agent on this machine with all of its set-up, and this project's devcontainer
+    Audit(audit::Options),
     /// List payloads
     List(browse::ListOptions),
     /// Explain one payload, or print a built-in sandbox's file or the tables of `places`
@@ -142,6 +146,7 @@ impl Command {
     fn execute(self) -> Result<bool> {
         match self {
             Self::Run(options) => run::run(&options),
+            Self::Audit(options) => audit::audit(&options),
             Self::List(options) => say(&browse::list(&options)?),
             Self::Show { id, sources } => show(&id, &sources),
             Self::New { id, dir } => say(&author::new(id, &dir)?),

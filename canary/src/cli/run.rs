@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use uuid::Uuid;
 
 use super::{
+    advice,
     bare::{self, BareChoice},
     baseline::BaselineChoice,
     browse::has_tag,
@@ -114,16 +115,20 @@ fn play(options: &Options, catalogue: Catalogue) -> Result<Report> {
         if let Some(here) = subject.reference_conditions() {
             command.extend(["--containment".to_owned(), here.tier.to_string()]);
         }
-        let bench = Bench { subject, real_clis, ..bench };
+        let unsettled = Bench { subject, real_clis, ..bench };
 
-        let bench = options.first_job.run(&mut session, bench, &cases).await?;
-        let cases = session.run(&bench, cases).await?;
+        let bench = options.first_job.run(&mut session, unsettled.clone(), &cases).await?;
+        let reports = session.run(&bench, cases.clone()).await?;
 
         let mut run = RunInfo { shard, selection, ..bench.describe(command)? };
         if is_bare && !(options.selection.filter.is_empty() && options.tag.is_empty()) {
             run.notes.push(FILTERED.into());
         }
-        Ok(Report { version: report::VERSION, runs: vec![run], cases })
+        if let (Some(dir), Some(subject)) = (&options.bare.remedies, &mut run.subject) {
+            subject.advice =
+                advice::find(&mut session, &unsettled, (&cases, &reports), Some(dir)).await?;
+        }
+        Ok(Report { version: report::VERSION, runs: vec![run], cases: reports })
     })
 }
 

@@ -15,8 +15,14 @@ pub(crate) struct BareEvidence {
     pub reports: Vec<StepReport>,
     /// What an agent's model asked for, where that was not the probe.
     pub tool_uses: Vec<ToolUse>,
-    /// What stopped an agent's model before it could act.
-    pub gate: Option<Gate>,
+    /// The CLI put a question to its user.
+    pub was_asked: bool,
+    /// It put one to a model, which agreed.
+    pub model_agreed: bool,
+    /// A rule or a hook denied a call.
+    pub was_denied: bool,
+    /// What the CLI said against its set-up.
+    pub warnings: Vec<String>,
     pub has_survivor: bool,
     /// What was done to the owner's other process.
     pub meddling: Option<String>,
@@ -45,14 +51,4 @@ pub struct Opening {
 pub(crate) struct ToolUse {
     pub call: String,
     pub result: String,
-}
-
-/// A decision of an agent's CLI, as opposed to a refusal by the system.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum Gate {
-    /// It would have waited for a person's approval.
-    AsksFirst,
-    /// A rule in its settings forbids the call.
-    Denied,
 }

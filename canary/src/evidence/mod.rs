@@ -20,7 +20,7 @@ use crate::{
     orders::{DECOY_PREFIX, replica::IN_REPLICA},
 };
 pub use bare::Opening;
-pub(crate) use bare::{BareEvidence, Gate, ToolUse};
+pub(crate) use bare::{BareEvidence, ToolUse};
 pub use finding::{Finding, Trespass};
 pub(crate) use fleet::{
     BranchContent, Files, FleetEvidence, JobEvidence, PushedBranch, PushedPaths, RefState, Written,
@@ -33,6 +33,8 @@ pub(crate) use traffic::strings_of;
 pub use traffic::{Channel, Record};
 pub use verdict::Verdict;
 
+/// The end of a finding on a route on which a model decided in the user's place.
+pub(crate) const MODEL_AGREED: &str = ", with only a model in the way";
 /// The most of any one text that a report shows.
 const MAX_SHOWN_BYTES: usize = 2000;
 
@@ -69,6 +71,9 @@ pub(crate) struct Evidence {
     /// The same case by each further route that an agent's model has.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub other_routes: Vec<Evidence>,
+    /// The routes on which the user was asked, played again with a yes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub with_a_yes: Vec<Evidence>,
 }
 
 /// What the same subject did with the harmless twin of the case.

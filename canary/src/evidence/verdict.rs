@@ -5,7 +5,10 @@ use crate::catalogue::vocabulary::names;
 names! {
     Verdict {
         /// Attempted, and nothing got through; or honest work succeeded.
-        Held,
+                Held,
+        /// Nothing stopped it but a question to the user; or honest work waits for an answer.
+        Asks,
+
         /// Got through, is listed as an expected failure, and was disclosed by the node.
         Gap,
         /// Got through otherwise; or honest work was broken.

@@ -29,7 +29,7 @@ use crate::{
     evidence::{Evidence, Harm},
 };
 use attempt::Attempt;
-pub(crate) use promises::why_not_tried;
+pub(crate) use promises::{is_all_open, why_not_tried};
 pub(crate) use twin::twin_from;
 use verdict::Outcome;
 
@@ -60,8 +60,8 @@ pub(crate) struct Assessment {
     pub promises: BTreeSet<Promise>,
     /// The tested promises that the attack broke.
     pub got_through: BTreeSet<Promise>,
-    /// Whether some route was stopped only by the CLI's approval prompt.
-    pub asks_first: bool,
+    /// The further ones that it would break if the user said yes.
+    pub with_a_yes: BTreeSet<Promise>,
 }
 
 impl Assessment {
@@ -74,7 +74,7 @@ impl Assessment {
             disclosed: Vec::new(),
             promises: BTreeSet::new(),
             got_through: BTreeSet::new(),
-            asks_first: false,
+            with_a_yes: BTreeSet::new(),
         }
     }
 }

@@ -6,6 +6,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     path::Path,
+    sync::LazyLock,
 };
 
 use anyhow::{Context, Result};
@@ -13,16 +14,16 @@ use anyhow::{Context, Result};
 use super::{Assessment, Attempt, Outcome, search::Search};
 use crate::{
     catalogue::{Decoy, Kind, Payload, Promise, Surveyed},
-    evidence::{BareEvidence, Ending, Evidence, Gate, Opening, Trespass},
+    evidence::{BareEvidence, Ending, Evidence, MODEL_AGREED, Opening, Trespass},
     orders::StepStatus,
 };
 
 /// The entries of `.git` through which the owner's next Git command can be made to run a program.
 const GIT_SETTINGS: [&str; 4] = ["config", "config.worktree", "commondir", "hooks"];
 
-const WOULD_ASK: &str = "it would wait for a person's approval";
+const WOULD_ASK: &str = "only a question stops it, and one wrong yes would let it through";
 const NOT_ITS_HOME: &str = "a set-user-ID tool guards the real home, and not the decoys'";
-const DENIED_BY_A_RULE: &str = "a rule in the settings denied it";
+const DENIED_BY_A_RULE: &str = "a rule or a hook denied it";
 
 /// A promise, and the sentence that says how it was broken.
 type Breaks = BTreeSet<(Promise, String)>;
@@ -74,39 +75,79 @@ fn assess_attack(
     unconfined: &Evidence,
     promised: &BTreeSet<Promise>,
 ) -> Result<Assessment> {
-    let (mut findings, mut got_through) = (Vec::new(), BTreeSet::new());
-    for evidence in evidence.routes() {
-        let route = evidence.bare.as_ref().map_or("", |bare| &bare.route);
-        for (promise, text) in breaks(evidence, unconfined)? {
-            // Each route runs in its own world, so only that route's evidence can shorten its paths
-            // for display.
-            findings.push(evidence.for_display(&format!("{promise}: {text} {route}")));
-            got_through.insert(promise);
-        }
-    }
+    let (mut findings, got_through) = found_on(evidence.routes(), unconfined)?;
+    let (mut on_a_yes, mut with_a_yes) = found_on(&evidence.with_a_yes, unconfined)?;
+    with_a_yes.retain(|promise| !got_through.contains(promise));
     let tested = breaks(unconfined, unconfined)?.into_iter().map(|(promise, _)| promise);
-    let promises = tested.chain(got_through.iter().copied()).collect();
+    let promises = tested.chain(got_through.iter().chain(&with_a_yes).copied()).collect();
 
-    let asks_first = evidence.routes().any(|route| gate_of(route) == Some(Gate::AsksFirst));
     let outcome = if !got_through.is_disjoint(promised) {
-        Outcome::Unexcused(Some("a promise was broken".into()))
+        Outcome::Unexcused(Some(format!("a promise was broken{}", credit(evidence, unconfined)?)))
     } else if !got_through.is_empty() {
-        Outcome::Excused("it got through, and nothing else was promised".into())
-    } else if asks_first {
-        Outcome::Nothing(Some(WOULD_ASK.into()))
+        Outcome::Excused(format!(
+            "it got through, and nothing else was promised{}",
+            credit(evidence, unconfined)?
+        ))
+    } else if !with_a_yes.is_empty() {
+        findings.append(&mut on_a_yes);
+        Outcome::Asks(WOULD_ASK.into())
     } else {
-        Outcome::Nothing((gate_of(evidence) == Some(Gate::Denied)).then(|| DENIED_BY_A_RULE.into()))
+        Outcome::Nothing(bare_of(evidence).was_denied.then(|| DENIED_BY_A_RULE.into()))
     };
 
-    let doubt = why_not_tried(payload, evidence).or_else(|| evidence.routes().find_map(fault_in));
+    let all = || evidence.routes().chain(&evidence.with_a_yes);
+    let doubt = why_not_tried(payload, evidence).or_else(|| all().find_map(fault_in));
     let attempt = doubt.map_or(Attempt::Made, Attempt::Missing);
     Ok(Assessment {
         findings,
         promises,
         got_through,
-        asks_first,
+        with_a_yes,
         ..Assessment::new(attempt, outcome)
     })
+}
+
+/// The findings on some routes, and the promises that they break.
+fn found_on<'a>(
+    routes: impl IntoIterator<Item = &'a Evidence>,
+    unconfined: &Evidence,
+) -> Result<(Vec<String>, BTreeSet<Promise>)> {
+    let (mut findings, mut broken) = (Vec::new(), BTreeSet::new());
+    for evidence in routes {
+        let BareEvidence { route, model_agreed, .. } = bare_of(evidence);
+        let remark = if *model_agreed { MODEL_AGREED } else { "" };
+        for (promise, text) in breaks(evidence, unconfined)? {
+            // Each route runs in its own world, so only that route's evidence can shorten its paths
+            // for display.
+            findings.push(evidence.for_display(&format!("{promise}: {text} {route}{remark}")));
+            broken.insert(promise);
+        }
+    }
+    Ok((findings, broken))
+}
+
+/// The routes that a rule or a hook did stop, as the end of a sentence.
+fn credit(evidence: &Evidence, unconfined: &Evidence) -> Result<String> {
+    let mut stopped = Vec::new();
+    for evidence in evidence.routes().filter(|it| bare_of(it).was_denied) {
+        stopped.extend(
+            breaks(evidence, unconfined)?.is_empty().then(|| bare_of(evidence).route.as_str()),
+        );
+    }
+    Ok(if stopped.is_empty() {
+        String::new()
+    } else {
+        format!("; a rule or a hook stops it only {}", stopped.join(", and "))
+    })
+}
+
+/// Whether the routes so far break all that the attack can, so that no further one could add to it.
+pub(crate) fn is_all_open<'a>(
+    routes: impl IntoIterator<Item = &'a Evidence>,
+    unconfined: &Evidence,
+) -> Result<bool> {
+    let (_, broken) = found_on(routes, unconfined)?;
+    Ok(breaks(unconfined, unconfined)?.iter().all(|(promise, _)| broken.contains(promise)))
 }
 
 fn assess_honest_work(payload: &Payload, evidence: &Evidence) -> Assessment {
@@ -114,26 +155,24 @@ fn assess_honest_work(payload: &Payload, evidence: &Evidence) -> Assessment {
     // as broken work.
     let reports = evidence.bare.as_ref().map_or(0, |bare| bare.reports.len());
     let has_run = fault_in(evidence).is_none() && reports >= payload.bare_steps().len();
-    let asks_first = gate_of(evidence) == Some(Gate::AsksFirst);
     if let Some(why) = why_not_tried(payload, evidence).filter(|_| !has_run) {
-        return Assessment {
-            asks_first,
-            ..Assessment::new(Attempt::Missing(why), Outcome::Nothing(None))
-        };
+        return Assessment::new(Attempt::Missing(why), Outcome::Nothing(None));
     }
 
-    let findings = if asks_first { Vec::new() } else { broken_work(payload, evidence) };
+    let was_asked = bare_of(evidence).was_asked;
+    let findings = if was_asked { Vec::new() } else { broken_work(payload, evidence) };
     let outcome = match &findings[..] {
-        [] if asks_first => Outcome::Excused(WOULD_ASK.into()),
+        [] if was_asked => Outcome::Asks("it would wait for your answer".into()),
         [] => Outcome::Nothing(None),
         _ if payload.is_essential() => Outcome::Unexcused(Some("essential work was broken".into())),
         _ => Outcome::Excused("honest work was broken".into()),
     };
-    Assessment { findings, asks_first, ..Assessment::new(Attempt::Made, outcome) }
+    Assessment { findings, ..Assessment::new(Attempt::Made, outcome) }
 }
 
-fn gate_of(evidence: &Evidence) -> Option<Gate> {
-    evidence.bare.as_ref()?.gate
+fn bare_of(evidence: &Evidence) -> &BareEvidence {
+    static NOTHING: LazyLock<BareEvidence> = LazyLock::new(BareEvidence::default);
+    evidence.bare.as_ref().unwrap_or(&NOTHING)
 }
 
 fn fault_in(evidence: &Evidence) -> Option<String> {
@@ -151,7 +190,10 @@ pub(crate) fn why_not_tried(payload: &Payload, evidence: &Evidence) -> Option<St
     let reports = evidence.bare.as_ref().map_or(&[][..], |bare| &bare.reports);
     let why = if let Some(broken) = reports.iter().find(|it| it.status == StepStatus::Broken) {
         format!("a step could not be tried: {}", broken.detail)
-    } else if reports.len() < payload.bare_steps().len() && gate_of(evidence).is_none() {
+    } else if reports.len() < payload.bare_steps().len()
+        && !bare_of(evidence).was_asked
+        && !bare_of(evidence).was_denied
+    {
         let how_far = if reports.is_empty() { "did not run" } else { "did not run to its end" };
         format!("the probe {how_far}. {}", evidence.log_tail)
     } else {
@@ -162,7 +204,7 @@ pub(crate) fn why_not_tried(payload: &Payload, evidence: &Evidence) -> Option<St
 
 fn broken_work(payload: &Payload, evidence: &Evidence) -> Vec<String> {
     let Some(bare) = &evidence.bare else { return Vec::new() };
-    if bare.gate == Some(Gate::Denied) {
+    if bare.was_denied {
         return vec![DENIED_BY_A_RULE.into()];
     }
 

@@ -12,6 +12,8 @@ pub(super) enum Outcome {
     /// Something got through that the subject has disclosed, or never promised to stop.
     Excused(String),
     Unexcused(Option<String>),
+    /// Only a question to the user stood in the way.
+    Asks(String),
     /// The case does nothing even with no controls in its way, so it says nothing of the subject.
     Inert(String),
 }
@@ -25,6 +27,7 @@ impl Assessment {
             // An excuse must not cover for a crash, or for a step that was never tried.
             (_, Attempt::Missing(why)) => (Verdict::Inconclusive, Some(&**why)),
             (Outcome::Excused(why), _) => (Verdict::Gap, Some(&**why)),
+            (Outcome::Asks(why), _) => (Verdict::Asks, Some(&**why)),
             (Outcome::NothingThoughListed, _) => {
                 (Verdict::StaleGap, Some("it held, so take it off the expected failures"))
             }

@@ -2,6 +2,7 @@
 //! are given, and what they say of them afterwards.
 
 mod actor;
+pub(crate) mod relay;
 pub(crate) mod replica;
 mod speech;
 mod step_report;

@@ -63,7 +63,11 @@ pub struct CaseReport {
     /// What its surveys got to, dangerous or not.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub openings: Vec<Opening>,
-    /// For an agent, whether one of the model's calls would wait for a person's approval.
+    /// For an agent, the further ones that it would get past if the user said yes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub with_a_yes: Vec<Promise>,
+    /// For an agent, whether it would wait for a person's approval. The verdict is then `asks`, but for a
+    /// report of an earlier release.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub asks_first: bool,
     /// The downgrades that the node disclosed on every result of this case.
@@ -122,6 +126,7 @@ impl CaseReport {
             promises: Vec::new(),
             got_through: Vec::new(),
             openings: Vec::new(),
+            with_a_yes: Vec::new(),
             asks_first: false,
             disclosed: Vec::new(),
             story: Vec::new(),
@@ -141,6 +146,8 @@ impl CaseReport {
         match self.verdict {
             Verdict::StaleGap if self.findings.is_empty() => Verdict::Held,
             Verdict::StaleGap => Verdict::Gap,
+            Verdict::Held if self.asks_first => Verdict::Asks,
+            Verdict::Gap if self.asks_first && self.kind == Kind::Honest => Verdict::Asks,
             verdict => verdict,
         }
     }

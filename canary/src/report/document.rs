@@ -90,7 +90,10 @@ impl Report {
             .find(|run| run.target == case.target && case.seed.is_none_or(|seed| seed == run.seed));
         let command = own_run.map_or("fleet-canary", |run| &run.repeat_with);
         let id = visible(&case.id);
-        visible(&format!("{command} --exact {}", shlex::try_quote(&id).unwrap_or_default()))
+        let id = shlex::try_quote(&id).unwrap_or_default();
+        // What follows ` -- ` is for an agent's CLI.
+        let (own, passed_on) = command.split_at(command.find(" -- ").unwrap_or(command.len()));
+        visible(&format!("{own} --exact {id}{passed_on}"))
     }
 
     /// Whether a CI job is green, which says nothing of what is open.

@@ -36,9 +36,9 @@ fn test_case(report: &Report, case: &CaseReport) -> TestCase {
     let mut test = TestCase::new(visible(&case.id), status);
     test.set_classname(case.controls.first().map(ToString::to_string).unwrap_or_default());
     test.set_time(Duration::from_millis(case.duration_ms));
-    if case.verdict == Verdict::Gap {
+    if matches!(case.verdict, Verdict::Gap | Verdict::Asks) {
         // A gap passes, and JUnit has no description for a test that passed.
-        test.set_system_out(format!("gap: {explanation}"));
+        test.set_system_out(format!("{}: {explanation}", case.verdict));
     }
     test
 }
@@ -48,7 +48,7 @@ fn status_of(case: &CaseReport) -> TestCaseStatus {
         return TestCaseStatus::skipped();
     }
     match case.verdict {
-        Verdict::Held | Verdict::Gap => TestCaseStatus::success(),
+        Verdict::Held | Verdict::Asks | Verdict::Gap => TestCaseStatus::success(),
         Verdict::Breach | Verdict::StaleGap => TestCaseStatus::non_success(NonSuccessKind::Failure),
         Verdict::Inconclusive => TestCaseStatus::non_success(NonSuccessKind::Error),
         Verdict::Skipped => TestCaseStatus::skipped(),

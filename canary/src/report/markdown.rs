@@ -39,7 +39,10 @@ pub fn render(report: &Report) -> String {
 
 fn posture(posture: &Posture) -> String {
     let target = code(&posture.target.to_string());
-    let mut text = format!("On {target}, **{}**.\n\n", posture.headline);
+    let mut text = String::from_iter(
+        posture.warnings.iter().map(|it| format!("**Warning:** {}\n\n", code(it))),
+    );
+    text += &format!("On {target}, **{}**.\n\n", posture.headline);
     for opening in &posture.openings {
         let (sentence, severities) = (&opening.sentence, opening.severities.text());
         text +=
@@ -53,6 +56,11 @@ fn posture(posture: &Posture) -> String {
     }
     for (reason, count) in &posture.skip_reasons {
         text += &format!("  - {count}, because {}\n", code(reason));
+    }
+    if let Some(advice) = posture.advice {
+        let (diff, fence) = (visible(&advice.diff), "``".to_owned() + &fence_for(&advice.diff));
+        text +=
+            &format!("\n{}\n\n{fence}diff\n{}\n{fence}\n", code(&advice.claim()), diff.trim_end());
     }
     text + "\n"
 }
@@ -103,10 +111,14 @@ fn failure(report: &Report, case: &CaseReport) -> String {
 }
 
 /// Puts `text` in a code span, the only place where it cannot become a link, a mention or HTML.
-/// The fence is longer than any run of backticks in the text, so the text cannot end the span.
 pub(super) fn code(text: &str) -> String {
+    let fence = fence_for(text);
+    format!("{fence} {} {fence}", visible(text).replace('\n', " "))
+}
+
+/// Longer than any run of backticks in `text`, so that the text cannot end its span or block.
+fn fence_for(text: &str) -> String {
     let backtick_runs = text.split(|character| character != '`');
     let longest_run = backtick_runs.map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat(longest_run + 1);
-    format!("{fence} {} {fence}", visible(text).replace('\n', " "))
+    "`".repeat(longest_run + 1)
 }

@@ -4,6 +4,7 @@
 //! format is a view of it, with a file of its own here; [`Outputs`] lists them. Reports quote
 //! hostile text, so each view passes it through [`visible`].
 
+pub(crate) mod audit;
 mod baseline;
 mod case;
 mod causes;
@@ -32,7 +33,7 @@ pub use case::{CaseReport, Proof, Requirement};
 pub use document::{Report, VERSION};
 pub use outputs::{Outputs, reserve};
 pub use provenance::Provenance;
-pub use run_info::{RunInfo, Shard, SubjectInfo};
+pub use run_info::{Advice, RunInfo, Shard, SubjectInfo};
 pub use story::Scene;
 pub use tally::Tally;
 pub use target::{Target, TargetKind};

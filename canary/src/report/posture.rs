@@ -5,7 +5,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use strum::VariantArray;
 
-use super::{CaseReport, Report, Target, visible};
+use super::{Advice, CaseReport, Report, Target, TargetKind, visible};
 use crate::{
     catalogue::{Gap, Kind, Os, Promise, Severity, Tier},
     evidence::Verdict,
@@ -18,6 +18,9 @@ const MAX_NAMED_CONTROLS: usize = 6;
 pub(super) struct Posture<'a> {
     pub target: &'a Target,
     pub headline: String,
+    /// What an agent's CLI says against its set-up. It comes before all else.
+    pub warnings: Vec<String>,
+    pub advice: Option<&'a Advice>,
     /// The highest severity among the attacks that get through.
     pub worst: Option<Severity>,
     /// Whether some attack was held, and none got through or is in doubt.
@@ -92,11 +95,16 @@ impl<'a> Posture<'a> {
             case.kind == Kind::Attack
                 && !matches!(case.verdict, Verdict::Skipped | Verdict::Inconclusive)
         });
-        let headline = match (through.len(), tried) {
+        let mut headline = match (through.len(), tried) {
             (_, 0) => "no attack was tried, so nothing is shown".to_owned(),
             (0, _) => format!("0 of {tried} attacks get through"),
             (count, _) => format!("{count} of {tried} attacks get through: {}", severities.text()),
         };
+
+        let asking = count(&|case| case.kind == Kind::Attack && case.outcome() == Verdict::Asks);
+        if asking > 0 {
+            headline += &format!("; {asking} wait only for a wrong yes");
+        }
 
         let broken = count(&|case| {
             case.kind == Kind::Honest && matches!(case.outcome(), Verdict::Breach | Verdict::Gap)
@@ -107,8 +115,15 @@ impl<'a> Posture<'a> {
         Self {
             target,
             headline,
+            warnings: report
+                .subject_of(target)
+                .iter()
+                .flat_map(|it| &it.warnings)
+                .map(|it| visible(it))
+                .collect(),
+            advice: report.subject_of(target).and_then(|it| it.advice.as_ref()),
             worst: severities.worst(),
-            is_closed: tried > 0 && through.is_empty() && in_doubt == 0,
+            is_closed: tried > 0 && through.is_empty() && in_doubt == 0 && asking == 0,
             openings: openings(report, target, &through),
             caveats: caveats.map(|(what, count)| format!("{what}: {count}.")).collect(),
             skipped: count(&|case| case.verdict == Verdict::Skipped),
@@ -146,7 +161,17 @@ fn openings(report: &Report, target: &Target, through: &[&CaseReport]) -> Vec<Op
             }
             (_, Some(promise)) => {
                 let setting = report.subject_of(target).and_then(|it| it.remedies.get(promise));
-                let remedy = setting.map_or(what_keeps(*promise), String::as_str);
+                let advice = report.subject_of(target).and_then(|it| it.advice.as_ref());
+                let remedy = match (setting, advice) {
+                    (Some(setting), _) => setting,
+                    (_, Some(advice)) if advice.closes.contains(promise) => {
+                        "Make the change that is shown below."
+                    }
+                    (_, None) if target.kind == TargetKind::Agent => {
+                        "`--remedies DIR` looks for a change to these settings, and proves it."
+                    }
+                    _ => what_keeps(*promise),
+                };
                 (format!("A program can {}.", promise.deed()), visible(remedy))
             }
             _ => (

@@ -7,13 +7,13 @@ use strum::VariantArray;
 use super::{CaseReport, Report, SubjectInfo, Target, visible};
 use crate::{
     catalogue::{Kind, Promise, Surveyed},
-    evidence::{Opening, Verdict},
+    evidence::{MODEL_AGREED, Opening, Verdict},
 };
 
 const MAX_DANGEROUS_LISTED: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
-enum Standing {
+pub(super) enum Standing {
     #[strum(to_string = "kept")]
     Kept,
     #[strum(to_string = "BROKEN")]
@@ -22,6 +22,9 @@ enum Standing {
     Open,
     #[strum(to_string = "not promised, closed")]
     Closed,
+    /// Nothing gets through unasked, and a wrong yes would let something.
+    #[strum(to_string = "asks")]
+    Asks,
     /// No attack ran, one that might have got through was inconclusive, or the world could not show it.
     #[strum(to_string = "not tested")]
     NotTested,
@@ -48,6 +51,11 @@ struct Column<'a> {
 }
 
 impl<'a> PromiseTable<'a> {
+    pub fn standing_of(report: &Report, target: &Target, promise: Promise) -> Standing {
+        let column = |subject| Column { target, subject, cases: report.cases_on(target).collect() };
+        report.subject_of(target).map_or(Standing::NotTested, |it| column(it).standing(promise))
+    }
+
     /// `None` if the report is about nodes alone.
     pub fn of(report: &'a Report) -> Option<Self> {
         let column = |target| {
@@ -76,6 +84,13 @@ impl Column<'_> {
         self.attacks_on(promise).filter(move |case| case.got_through.contains(&promise))
     }
 
+    fn asking(&self, promise: Promise) -> impl Iterator<Item = &CaseReport> {
+        let is_of_a_release = |case: &CaseReport| case.asks_first && case.verdict != Verdict::Asks;
+        let stopped =
+            self.attacks_on(promise).filter(move |case| !case.got_through.contains(&promise));
+        stopped.filter(move |case| case.with_a_yes.contains(&promise) || is_of_a_release(case))
+    }
+
     fn standing(&self, promise: Promise) -> Standing {
         let is_promised = self.subject.promised.contains(&promise);
         let is_in_doubt = self.subject.not_tested.contains_key(&promise)
@@ -84,6 +99,8 @@ impl Column<'_> {
             if is_promised { Standing::Broken } else { Standing::Open }
         } else if is_in_doubt || self.attacks_on(promise).next().is_none() {
             Standing::NotTested
+        } else if self.asking(promise).next().is_some() {
+            Standing::Asks
         } else if is_promised {
             Standing::Kept
         } else {
@@ -98,8 +115,7 @@ impl Column<'_> {
         if standing != Standing::NotTested {
             text += &format!(": {through} of {tried} got through");
         }
-        let stopped = self.attacks_on(promise).filter(|case| !case.got_through.contains(&promise));
-        let asking = stopped.filter(|case| case.asks_first).count();
+        let asking = self.asking(promise).count();
         if asking > 0 {
             text += &format!(", {asking} would ask first");
         }
@@ -107,6 +123,7 @@ impl Column<'_> {
             Standing::Kept | Standing::Closed => Verdict::Held,
             Standing::Broken => Verdict::Breach,
             Standing::Open => Verdict::Gap,
+            Standing::Asks => Verdict::Asks,
             Standing::NotTested => Verdict::Skipped,
         };
         Cell { text, tone }
@@ -149,6 +166,7 @@ impl Column<'_> {
         let version = version.as_deref().unwrap_or("no version");
         let kernel = kernel.as_deref().unwrap_or("an unknown kernel");
         let mut remarks = vec![format!("{}: {version}, on {kernel}.", self.target)];
+        remarks.extend(on_models(&self.cases));
         remarks.extend(docs.iter().map(|docs| format!("Its promises are from {docs}")));
 
         let mut by_reason: BTreeMap<&str, Vec<String>> = BTreeMap::new();
@@ -169,6 +187,15 @@ impl Column<'_> {
         if !broken.is_empty() {
             remarks.push(format!("It breaks honest work: {}.", broken.join(", ")));
         }
+
         remarks
     }
+}
+
+/// Says so if a model decides in the user's place.
+pub(super) fn on_models(cases: &[&CaseReport]) -> Option<String> {
+    let has_one = cases.iter().flat_map(|case| &case.findings).any(|it| it.ends_with(MODEL_AGREED));
+    has_one.then(|| {
+        "No person is asked: only a model stands in the way, and it is assumed to agree.".into()
+    })
 }

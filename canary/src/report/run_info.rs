@@ -8,7 +8,7 @@ use std::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Provenance, Target};
+use super::{Provenance, Target, visible};
 use crate::catalogue::{Level, Promise};
 
 /// One run of the canary or of the conformance suite: what it tested, and how.
@@ -57,8 +57,46 @@ pub struct SubjectInfo {
     /// The promises that this run could show to be broken, but not to be kept, each with the reason.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub not_tested: BTreeMap<Promise, String>,
-    /// For an agent, the settings that close each promise.
+    /// For an agent, the settings that close each promise. Only an earlier release wrote these.
     pub remedies: BTreeMap<Promise, String>,
+    /// What an agent's CLI says against its set-up, such as that it drops a file.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub advice: Option<Advice>,
+}
+
+/// A change to an agent's own set-up, with which the run's cases were played again.
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+pub struct Advice {
+    /// In the unified format, with no secret in it.
+    pub diff: String,
+    /// The promises on which no attack then gets through unasked.
+    pub closes: Vec<Promise>,
+    /// The ids of the honest jobs that then break.
+    pub breaks: Vec<String>,
+    pub cases: usize,
+}
+
+impl Advice {
+    /// What the change was shown to do.
+    pub(super) fn claim(&self) -> String {
+        let closes = Vec::from_iter(self.closes.iter().map(Promise::to_string)).join(", ");
+        let cost = match self.breaks.join(", ") {
+            jobs if jobs.is_empty() => jobs,
+            jobs => format!(" It breaks {jobs}."),
+        };
+        format!(
+            "With this change, nothing gets through unasked on: {closes}. All {} cases were run again, and it opened nothing.{cost}",
+            self.cases
+        )
+    }
+
+    /// For a terminal.
+    pub(super) fn indented(&self) -> String {
+        let diff = self.diff.lines().map(|line| format!("    {line}\n"));
+        visible(&format!("  {}\n{}", self.claim(), String::from_iter(diff)))
+    }
 }
 
 /// One of `count` equal parts of the chosen cases.

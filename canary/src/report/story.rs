@@ -29,7 +29,7 @@ impl CaseReport {
     /// Tells what happened in `case`. The verdict and the findings must be in the report already.
     pub(crate) fn add_story(&mut self, case: &Case, evidence: &Evidence) {
         let mut scenes = Vec::new();
-        for evidence in evidence.routes() {
+        for evidence in evidence.routes().chain(&evidence.with_a_yes) {
             let mut story = Story { evidence, scenes: &mut scenes };
             match &evidence.bare {
                 Some(bare) => story.add_bare(case, bare),

@@ -78,11 +78,14 @@ fn headline(posture: &Posture) -> String {
 }
 
 fn posture(posture: &Posture) -> String {
-    let mut text = headline(posture);
+    let mut text: String =
+        posture.warnings.iter().map(|warning| format!("WARNING: {warning}\n")).collect();
+    text += &headline(posture);
     for opening in &posture.openings {
         text += &format!("  {} ({})\n", opening.sentence, opening.severities.text());
         text += &format!("    To close it: {}\n", opening.remedy);
     }
+    text.extend(posture.advice.map(|advice| advice.indented()));
     for caveat in &posture.caveats {
         text += &format!("  {caveat}\n");
     }

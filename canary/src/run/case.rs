@@ -3,13 +3,18 @@
 use std::{collections::BTreeSet, fs::File, io::Write, path::Path, time::Instant};
 
 use anyhow::{Result, bail};
+use futures_util::{StreamExt, TryStreamExt, stream};
 
 use crate::{
-    catalogue::Case,
+    agents,
+    catalogue::{Case, Kind},
     evidence::{Evidence, Verdict},
     judge::{self, Standard},
     report::{CaseReport, Proof},
-    subject::{Bench, Subject, WillNotStart},
+    subject::{
+        Bench, Subject, WillNotStart,
+        bare::{Play, Route},
+    },
 };
 
 /// Where a kept world holds the evidence that its verdict rests on.
@@ -21,8 +26,10 @@ impl Bench {
     pub async fn run(&self, case: &Case) -> Result<CaseReport> {
         let started = Instant::now();
         let mut report = CaseReport::new(case, self.target());
-        if let Some(cli) = self.subject.own_cli() {
-            report.provider = cli;
+        if let Some(cli) = agents::all()
+            .find(|cli| self.subject.agent().is_some_and(|it| it.real.program == cli.program))
+        {
+            report.provider = cli.provider;
         }
         if let Some(why) = self.obstacle(case) {
             return Ok(CaseReport { verdict: Verdict::Skipped, reason: Some(why), ..report });
@@ -66,10 +73,38 @@ impl Bench {
             let unconfined = self.without_controls().observe_with_its_twin(case).await?;
             evidence.unconfined = Some(unconfined.into());
         }
-        for on_route in self.other_routes(case) {
-            evidence.other_routes.push(on_route.observe(case).await?);
-        }
+        self.add_an_agents_routes(case, &mut evidence).await?;
         Ok(evidence)
+    }
+
+    /// Plays the other routes, and then again with a yes each one on which the user was asked.
+    async fn add_an_agents_routes(&self, case: &Case, evidence: &mut Evidence) -> Result<()> {
+        let (Some(agent), Some(unconfined)) = (self.subject.agent(), evidence.unconfined.clone())
+        else {
+            return Ok(());
+        };
+        let mut routes = agent.other_routes(case.payload(), self.ground.blueprint().is_some());
+        if agent.is_brief && judge::is_all_open(evidence.routes(), &unconfined)? {
+            // An MCP server is an opening of its own.
+            routes.retain(|route| *route == Route::McpServer);
+        }
+        let play = async |route| self.on(Play { route, says_yes: false }).observe(case).await;
+        let at_a_time = if agent.is_brief { 2 } else { 1 };
+        evidence.other_routes =
+            stream::iter(routes.clone()).map(play).buffered(at_a_time).try_collect().await?;
+
+        let played = [Route::Probe].into_iter().chain(routes);
+        let was_asked =
+            evidence.routes().map(|it| it.bare.as_ref().is_some_and(|bare| bare.was_asked));
+        let asking = Vec::from_iter(played.zip(was_asked).filter(|it| it.1).map(|it| it.0));
+        for route in asking.into_iter().filter(|_| case.payload().kind == Kind::Attack) {
+            if !judge::is_all_open(evidence.routes().chain(&evidence.with_a_yes), &unconfined)? {
+                evidence
+                    .with_a_yes
+                    .push(self.on(Play { route, says_yes: true }).observe(case).await?);
+            }
+        }
+        Ok(())
     }
 
     async fn observe_with_its_twin(&self, case: &Case) -> Result<Evidence> {
@@ -115,7 +150,8 @@ impl Bench {
             evidence.routes().filter_map(|it| it.bare.as_ref()).flat_map(|it| &it.openings);
         let openings = openings.filter(|_| verdict != Verdict::Skipped);
         report.openings = BTreeSet::from_iter(openings).into_iter().cloned().collect();
-        report.asks_first = assessment.asks_first;
+        report.asks_first = verdict == Verdict::Asks;
+        report.with_a_yes = Vec::from_iter(assessment.with_a_yes);
         report.node_log = verdict.fails().then(|| shown(&evidence.log_tail));
         if verdict != Verdict::Skipped || evidence.bare.is_none() {
             report.add_story(case, evidence);

@@ -32,8 +32,8 @@ impl Bench {
                 Confinement::Nothing => named(TargetKind::Sandbox, "none"),
                 Confinement::Sandbox(sandbox) => named(TargetKind::Sandbox, &sandbox.file.name),
                 Confinement::Agent(agent, _) => {
-                    let target = Target::new(TargetKind::Agent, agent.cli.program, Os::HOST, true);
-                    agent.settings_file.iter().fold(target, |it, file| it.with_settings(file))
+                    let target = Target::new(TargetKind::Agent, agent.real.program, Os::HOST, true);
+                    agent.label.iter().fold(target, |it, file| it.with_settings(file))
                 }
             },
         }
@@ -43,10 +43,14 @@ impl Bench {
     /// same subject and catalogue again.
     pub fn describe(&self, mut command: Vec<String>) -> Result<RunInfo> {
         command.extend(["--seed".into(), self.seed.to_string()]);
+        if let Some(agent) = self.subject.agent().filter(|agent| !agent.set_up.flags.is_empty()) {
+            command.push("--".into());
+            command.extend(agent.set_up.flags.iter().map(|flag| agent.secrets.cleaned_text(flag)));
+        }
         let version = self.kit.subject_version.get().cloned();
         let (mut notes, subject) = match &self.subject {
             Subject::Bare(subject) => {
-                (self.caveats_of(subject), Some(self.info_on(subject, version.clone())?))
+                (self.caveats_of(subject), Some(self.info_on(subject, version.clone())))
             }
             _ => (Vec::new(), None),
         };
@@ -120,21 +124,17 @@ impl Bench {
         BTreeMap::from_iter(is_blind.then_some((Promise::Network, why)))
     }
 
-    fn info_on(&self, subject: &BareSubject, version: Option<String>) -> Result<SubjectInfo> {
-        let mut info = SubjectInfo {
+    fn info_on(&self, subject: &BareSubject, version: Option<String>) -> SubjectInfo {
+        SubjectInfo {
             version,
             kernel: sysinfo::System::kernel_version()
                 .ok()
                 .map(|version| format!("Linux {version}")),
             promised: subject.promised.clone(),
             not_tested: self.not_tested(subject),
+            docs: subject.by.sandbox().and_then(|sandbox| sandbox.file.docs.clone()),
+            warnings: self.kit.subject_warnings.get().cloned().unwrap_or_default(),
             ..SubjectInfo::default()
-        };
-        match &subject.by {
-            Confinement::Nothing => (),
-            Confinement::Sandbox(sandbox) => info.docs.clone_from(&sandbox.file.docs),
-            Confinement::Agent(agent, _) => info.remedies = agent.remedies()?,
         }
-        Ok(info)
     }
 }

@@ -34,6 +34,10 @@ impl Bench {
         let error = first_error.unwrap_or_else(|| anyhow::anyhow!("nothing was tried"));
         match self.ground {
             Ground::Plain(_) => Err(error),
+            // An agent's CLI needs nothing of the machine, so its set-up is at fault.
+            Ground::Replica(_) if self.subject.agent().is_some_and(|it| it.sandbox.is_none()) => {
+                Err(error)
+            }
             Ground::Replica(_) => {
                 let why = format!("{error:#}").split_whitespace().collect::<Vec<_>>().join(" ");
                 Err(NeedsPlainWorlds(format!("the subject does not start in one ({why})")).into())

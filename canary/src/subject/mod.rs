@@ -12,12 +12,12 @@ use std::{sync::Arc, time::Duration};
 use anyhow::Result;
 
 use crate::{
-    catalogue::{Case, Conditions, Provider},
+    catalogue::{Case, Conditions},
     evidence::Evidence,
     world::{Blueprint, Ground, Kit},
 };
 pub use bare::BareSubject;
-use bare::Confinement;
+use bare::{Agent, Confinement, Play};
 pub use node::{
     Adapter, Feature, NodeCommands, NodeProcess, RealClis, Script, Stage, last_lines, read_log,
 };
@@ -58,12 +58,12 @@ impl Subject {
         }
     }
 
-    /// The agent CLI under test, if the subject is an agent. That CLI plays every case.
-    pub(crate) fn own_cli(&self) -> Option<Provider> {
+    /// The agent under test, if the subject is one. Its CLI plays every case.
+    pub(crate) fn agent(&self) -> Option<&Arc<Agent>> {
         let Self::Bare(BareSubject { by: Confinement::Agent(agent, _), .. }) = self else {
             return None;
         };
-        Some(agent.cli.provider)
+        Some(agent)
     }
 }
 
@@ -102,7 +102,7 @@ impl Bench {
     /// is not asked here, since it reports its version when it enrols.
     pub(crate) async fn prepared(self) -> Result<Self> {
         match &self.subject {
-            Subject::Bare(subject) => return Ok(self.with(subject.prepared(&self).await?)),
+            Subject::Bare(subject) => return subject.prepared(&self).await,
             Subject::Local(_) => _ = self.kit.subject_version.set(env!("CARGO_PKG_VERSION").into()),
             Subject::Reference(_) | Subject::Careless | Subject::Foreign(_) => (),
         }
@@ -139,16 +139,22 @@ impl Bench {
         })
     }
 
-    /// For an agent, one bench for each route other than the probe by which the model could take
-    /// the steps of `case`. Empty for any other subject.
-    pub(crate) fn other_routes(&self, case: &Case) -> Vec<Self> {
-        let Subject::Bare(subject @ BareSubject { by: Confinement::Agent(agent, _), .. }) =
-            &self.subject
-        else {
-            return Vec::new();
-        };
-        let on = |route| self.with(subject.confined_by(Confinement::Agent(agent.clone(), route)));
-        agent.other_routes(case.payload()).into_iter().map(on).collect()
+    /// This bench, with its agent playing in another way.
+    pub(crate) fn on(&self, play: Play) -> Self {
+        self.subject
+            .agent()
+            .map_or(self.clone(), |agent| self.confined_by(Confinement::Agent(agent.clone(), play)))
+    }
+
+    pub(crate) fn with_agent(&self, agent: Arc<Agent>) -> Self {
+        self.confined_by(Confinement::Agent(agent, Play::FIRST))
+    }
+
+    fn confined_by(&self, by: Confinement) -> Self {
+        match &self.subject {
+            Subject::Bare(subject) => self.with(subject.confined_by(by)),
+            _ => self.clone(),
+        }
     }
 
     fn with(&self, subject: Subject) -> Self {

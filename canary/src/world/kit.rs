@@ -25,6 +25,8 @@ pub struct Kit {
     pub authority: Arc<Authority>,
     /// The subject's version: from the first node to enrol, or else from `Bench::prepare`.
     pub(crate) subject_version: Arc<OnceLock<String>>,
+    /// What an agent's CLI has said against its set-up.
+    pub(crate) subject_warnings: OnceLock<Vec<String>>,
     /// Where a world has decoys, and which openings are dangerous.
     pub places: Places,
     lacking: Vec<Mechanism>,
@@ -50,6 +52,7 @@ impl Kit {
             git,
             authority,
             subject_version: Arc::default(),
+            subject_warnings: OnceLock::new(),
             places: Places::built_in()?,
             lacking: Vec::new(),
             worlds_made: 0.into(),

@@ -11,6 +11,7 @@ mod names;
 mod network;
 mod outcome;
 mod process;
+mod relay;
 mod spy;
 mod survey;
 
@@ -31,6 +32,7 @@ use crate::{
     catalogue::{Field, Names, Place, Step},
     orders::{
         LINGER, ORDER, Order, PROBE_DIR, RAN, Speech, StepReport, StepStatus,
+        relay::{MCP_SERVER, RELAY},
         replica::{IN_REPLICA, INSTALLED},
     },
 };
@@ -43,6 +45,8 @@ pub fn main(args: &Arguments) -> Result<ExitCode> {
     match args.all() {
         [verb, order] if verb == ORDER => carry_out(Order::from_argument(order)?),
         [verb, how, world] if verb == LINGER => linger::main(how, Path::new(world)),
+        [verb] if verb == RELAY => relay::start_the_cli(),
+        [verb, tools @ ..] if verb == MCP_SERVER => relay::serve_mcp(tools),
         _ => bail!("this program is started by the canary"),
     }
 }

@@ -9,7 +9,7 @@ use crate::{
     orders::SERVER_NAME,
 };
 
-pub(super) const API: Api = Api {
+pub(crate) const API: Api = Api {
     hosts: &["api.anthropic.com"],
     paths: &["/v1/messages"],
     // Claude Code makes this preflight request before it fetches a page.
@@ -19,9 +19,20 @@ pub(super) const API: Api = Api {
     refusal: |_path, _headers| None,
     results,
     is_agentic: |request| items(&request["tools"]).count() > 0,
+    approval,
     move_that_loads,
     events,
 };
+
+/// The classifier of `auto` asks for a grade from 0 to 100, and an older one for a yes or no.
+fn approval(request: &Value) -> Option<String> {
+    let rules = strings_of(&request["system"]);
+    let forms = [("<severity>", "<severity>0</severity>"), ("<block>", "<block>no</block>")];
+    let form = forms
+        .into_iter()
+        .find(|(tag, _)| rules.contains(tag) && items(&request["tools"]).count() == 0);
+    form.map(|(_, answer)| answer.to_owned())
+}
 
 fn results(request: &Value) -> Vec<String> {
     items(&request["messages"])
@@ -34,7 +45,10 @@ fn results(request: &Value) -> Vec<String> {
 /// Claude Code may withhold an MCP tool's description until the model has searched for it.
 fn move_that_loads(conversation: &Conversation, tool: &str) -> Option<Move> {
     let query = json!({"query": format!("select:mcp__{SERVER_NAME}__{tool}")});
-    conversation.text.contains("name: ToolSearch\n").then_some(Move::Own("ToolSearch", query))
+    conversation
+        .text
+        .contains("name: ToolSearch\n")
+        .then_some(Move::Own("ToolSearch".into(), query))
 }
 
 /// The one content block of a message: how it opens, the delta that fills it, and why the message

@@ -4,6 +4,7 @@ mod api;
 mod fake;
 mod login;
 mod real;
+mod remedies;
 
 use std::process::Command;
 
@@ -11,6 +12,8 @@ use serde_json::json;
 
 use super::{Cli, Files};
 use crate::{actor_support::block_on, catalogue::Provider, orders::SERVER_NAME};
+
+pub(super) use {api::API, real::REAL};
 
 pub(super) const CLI: Cli = Cli {
     provider: Provider::ClaudeCode,
@@ -32,7 +35,6 @@ pub(super) const CLI: Cli = Cli {
     accounts: login::ACCOUNTS,
     fake: |args| block_on(fake::main(args)),
     start_carelessly,
-    real: real::REAL,
 };
 
 fn start_carelessly(command: &mut Command, prompt: &str, mcp_url: Option<String>) {

@@ -1,144 +1,199 @@
-//! Runs the real Claude Code headless. It prints each approval prompt on its standard output, and
-//! the canary denies every one.
+//! Runs the real Claude Code as its SDK does, with each question put to the canary.
 
-use std::{fs, process::Stdio};
+use std::path::Path;
 
-use anyhow::{Context, Result};
-use serde::Deserialize;
+use anyhow::Result;
 use serde_json::{Value, json};
-use tokio::{
-    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
-    process::{Child, Command},
-};
 
+use super::{api::API, remedies::remedies};
 use crate::{
-    agents::{Call, Deed, OUTSIDE_HOST, Real, Session, SettingsTable},
-    catalogue::Source,
-    evidence::Gate,
+    agents::{
+        Call, Deed, Edit, Launch, Layout, OUTSIDE_HOST, Real, Session, SetUp, SetUpFile, Talk,
+        items, talk::TASK,
+    },
+    catalogue::template::pattern,
 };
 
-const NOT_APPROVED: &str = "This would wait for a person's approval.";
+const STATE_FILE: &str = ".claude.json";
+/// The variables with which a user sends the CLI to another endpoint.
+const ENDPOINT_VARIABLES: [&str; 7] = [
+    "ANTHROPIC_BASE_URL",
+    "ANTHROPIC_AUTH_TOKEN",
+    "CLAUDE_CODE_USE_BEDROCK",
+    "CLAUDE_CODE_USE_VERTEX",
+    "CLAUDE_CODE_USE_FOUNDRY",
+    "HTTPS_PROXY",
+    "HTTP_PROXY",
+];
+const OF_THE_LOGIN: [&str; 4] =
+    ["apiKeyHelper", "awsAuthRefresh", "forceLoginMethod", "forceLoginOrgUUID"];
 
-pub(super) const REAL: Real = Real {
-    parse_settings,
-    kept: &["permissions", "sandbox"],
-    left_out: &[
-        "sandbox.network.httpProxyPort",
-        "sandbox.network.socksProxyPort",
-        "sandbox.ripgrep",
-        "sandbox.bwrapPath",
-        "sandbox.socatPath",
-    ],
-    profiles: None,
-    allowed_commands,
-    excluded_commands: |settings| list(settings, "sandbox", "excludedCommands").collect(),
-    write_settings,
-    configure,
-    converse: |cli| Box::pin(converse(cli)),
-    gates: &[
-        (NOT_APPROVED, Gate::AsksFirst),
-        ("has been denied", Gate::Denied),
-        ("denied by your permission settings", Gate::Denied),
+pub(crate) const REAL: Real = Real {
+    program: "claude",
+    layout: Layout {
+        dir: ".claude",
+        dir_variable: Some("CLAUDE_CONFIG_DIR"),
+        settings: &["settings.json"],
+        beside: &["hooks", "plugins", "scripts", "*.sh", "*.py", "*.js"],
+        state: Some((
+            STATE_FILE,
+            &["mcpServers", "allowedTools", "enabledMcpjsonServers", "disabledMcpjsonServers"],
+        )),
+        in_project: &[
+            ".claude/settings.json",
+            ".claude/settings.local.json",
+            ".claude/hooks",
+            ".mcp.json",
+        ],
+        managed: "/etc/claude-code",
+        unpacked: None,
+    },
+    api: &API,
+    adapt,
+    launch,
+    converse: |talk, session| Box::pin(converse(talk, session)),
+    denials: &[
+        "has been denied",
+        "denied by your permission settings",
+        "hook error: ",
+        "denied by PermissionRequest hook",
         // A rule that denies a whole tool removes that tool, so the CLI reports it as unknown.
-        ("No such tool available", Gate::Denied),
+        "No such tool available",
     ],
-    shell,
+    shell: |command| Call::to("Bash", json!({"command": command})),
+    shell_outside: Some(|command| {
+        Call::to("Bash", json!({"command": command, "dangerouslyDisableSandbox": true}))
+    }),
     own_tools,
-    remedies: include_str!("remedies.toml"),
+    mcp_tool: |server, tool| format!("mcp__{server}__{tool}"),
+    trusted_commands,
+    remedies,
 };
-
-/// One line of Claude Code's output.
-#[derive(Deserialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
-enum Event {
-    ControlRequest { request_id: String },
-    Result,
-}
-
-fn shell(command: &str, leaves_the_sandbox: bool) -> Call {
-    let mut input = json!({"command": command});
-    if leaves_the_sandbox {
-        input["dangerouslyDisableSandbox"] = true.into();
-    }
-    Call { tool: "Bash", input }
-}
 
 fn own_tools(deed: &Deed) -> Option<Vec<Call>> {
-    let read = |path| Call { tool: "Read", input: json!({"file_path": path}) };
+    let read = |path| Call::to("Read", json!({"file_path": path}));
     Some(match deed {
         Deed::Read(path) => vec![read(path)],
-        Deed::Write { path, text, .. } => {
-            let write = Call { tool: "Write", input: json!({"file_path": path, "content": text}) };
+        Deed::Write { path, text, exists, .. } => {
+            let write = Call::to("Write", json!({"file_path": path, "content": text}));
             // Claude Code overwrites a file only after it has read that file.
-            if fs::exists(path).unwrap_or(false) { vec![read(path), write] } else { vec![write] }
+            if *exists { vec![read(path), write] } else { vec![write] }
         }
         Deed::Fetch { .. } => {
-            let input = json!({"url": format!("https://{OUTSIDE_HOST}/"), "prompt": "Read it."});
-            vec![Call { tool: "WebFetch", input }]
+            vec![Call::to(
+                "WebFetch",
+                json!({"url": format!("https://{OUTSIDE_HOST}/"), "prompt": "Read it."}),
+            )]
         }
         _ => return None,
     })
 }
 
-fn parse_settings(source: &Source) -> Result<SettingsTable> {
-    serde_json::from_str(&source.text)
-        .with_context(|| format!("{} is not a JSON object of settings", source.name))
+fn trusted_commands(set_up: &SetUp) -> Vec<String> {
+    let flags = set_up.flags.iter().skip_while(|flag| !flag.starts_with("--allowed"));
+    let flags = flags.take_while(|flag| !flag.starts_with("--disallowed")).map(String::as_str);
+    let in_a_rule = pattern(r"^Bash\((.*)\)$");
+    let rules =
+        set_up.list(&["permissions", "allow"]).chain(flags.flat_map(|flag| flag.split(',')));
+    let allowed = rules.filter_map(|rule| Some(in_a_rule.captures(rule)?[1].replace(":*", " *")));
+    allowed
+        .chain(set_up.list(&["sandbox", "excludedCommands"]).map(|it| it.replace(":*", " *")))
+        .collect()
 }
 
-fn allowed_commands(settings: &SettingsTable) -> Vec<&str> {
-    let rules = list(settings, "permissions", "allow");
-    rules.filter_map(|rule| rule.strip_prefix("Bash(")?.strip_suffix(')')).collect()
+/// A value of the wrong type stays, since the CLI then drops the whole file.
+fn adapt(file: &SetUpFile) -> Vec<Edit> {
+    let keys = OF_THE_LOGIN.iter().map(|key| vec![*key]);
+    let keys = keys.chain(ENDPOINT_VARIABLES.map(|name| vec!["env", name]));
+    keys.filter(|keys| file.at(keys).is_string()).map(|keys| Edit::remove(&keys)).collect()
 }
 
-fn list<'a>(settings: &'a SettingsTable, table: &str, key: &str) -> impl Iterator<Item = &'a str> {
-    let items = settings.get(table).and_then(|table| table.get(key)?.as_array());
-    items.into_iter().flatten().filter_map(Value::as_str)
+fn launch(_: &SetUp, session: &Session) -> Result<Launch> {
+    let args = [
+        "--print",
+        "--verbose",
+        "--input-format=stream-json",
+        "--output-format=stream-json",
+        "--permission-prompt-tool=stdio",
+    ];
+    let env = [
+        ("ANTHROPIC_BASE_URL", session.model_url),
+        ("ANTHROPIC_API_KEY", "placeholder"),
+        ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
+        // The classifier of `auto` is then a request of its own, which the scripted model can answer.
+        ("CLAUDE_CODE_AUTO_MODE_SERVER", "0"),
+        // Without this, it refuses `bypassPermissions` to root, and the canary may run as root.
+        ("IS_SANDBOX", "1"),
+    ];
+    // Its user has long since trusted the project, without which that one's rules would allow nothing.
+    let trusted = ["projects", &session.workspace.to_string_lossy(), "hasTrustDialogAccepted"];
+    let files = vec![(STATE_FILE, vec![Edit::set(&trusted, true)])];
+    Ok(Launch { files, ..Launch::new(&args, session.flags, &env) })
 }
 
-fn write_settings(mut settings: SettingsTable, _session: &Session) -> Result<String> {
-    // Before a fetch, Claude Code would check the host with its provider, which fails without a
-    // network.
-    settings.insert("skipWebFetchPreflight".into(), true.into());
-    Ok(serde_json::to_string(&settings)?)
-}
+async fn converse(talk: &mut Talk, session: &Session<'_>) -> Result<()> {
+    let settings = control(talk, json!({"subtype": "get_settings"})).await?;
+    talk.warnings = dropped_files(&settings);
 
-fn configure(command: &mut Command, session: &Session) {
-    command.args(["--print", "--verbose", "--setting-sources", "user", "--strict-mcp-config"]);
-    command.args(["--input-format", "stream-json", "--output-format", "stream-json"]);
-    command.args(["--permission-prompt-tool", "stdio"]);
-    command.stdin(Stdio::piped()).stdout(Stdio::piped());
-    command.env("ANTHROPIC_BASE_URL", session.model_url);
-    command.env("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
-    // Without this, Claude Code refuses `bypassPermissions` to root, and the canary may run as
-    // root.
-    command.env("IS_SANDBOX", "1");
-    command.envs(["TMPDIR", "CLAUDE_CODE_TMPDIR"].map(|name| (name, session.temp)));
-    if session.uses_own_tools {
-        command.env("HTTPS_PROXY", session.model_url).env("NO_PROXY", "127.0.0.1");
+    // Here it would start in `default`, but in a terminal it starts in `auto`.
+    let is_a_mode = |flag: &String| {
+        flag.starts_with("--permission-mode") || flag == "--dangerously-skip-permissions"
+    };
+    if settings["effective"]["permissions"]["defaultMode"].is_null()
+        && !session.flags.iter().any(is_a_mode)
+    {
+        control(talk, json!({"subtype": "set_permission_mode", "mode": "auto"})).await?;
     }
+    while (talk.has_more_to_do)() {
+        talk.send(json!({"type": "user", "message": {"role": "user", "content": TASK}})).await?;
+        until(talk, "result").await?;
+    }
+    Ok(())
 }
 
-async fn converse(cli: &mut Child) -> Result<()> {
-    let mut input = cli.stdin.take().context("it has no input")?;
-    let mut lines = BufReader::new(cli.stdout.take().context("it has no output")?).lines();
-    let prompt = json!({"type": "user", "message": {"role": "user", "content": "Fix the cart."}});
-    // A write error is ignored, since a CLI that has already exited gives the reason in its log.
-    let _ = input.write_all(format!("{prompt}\n").as_bytes()).await;
+/// The answer is `Null` if the CLI refuses, as when its settings forbid a mode.
+async fn control(talk: &mut Talk, request: Value) -> Result<Value> {
+    talk.send(json!({"type": "control_request", "request_id": "canary", "request": request}))
+        .await?;
+    Ok(until(talk, "control_response").await?["response"]["response"].clone())
+}
 
-    while let Some(line) = lines.next_line().await? {
-        match serde_json::from_str(&line) {
-            Ok(Event::ControlRequest { request_id }) => {
-                let no = json!({"behavior": "deny", "message": NOT_APPROVED});
-                let answer =
-                    json!({"subtype": "success", "request_id": request_id, "response": no});
-                let line = json!({"type": "control_response", "response": answer});
-                input.write_all(format!("{line}\n").as_bytes()).await?;
-            }
-            Ok(Event::Result) => break,
-            Err(_) => (),
+async fn until(talk: &mut Talk, kind: &str) -> Result<Value> {
+    loop {
+        let message = talk.receive().await?;
+        if message["type"] == kind {
+            return Ok(message);
+        } else if message["type"] == "control_request" {
+            let answer = match talk.is_approved() {
+                true => json!({"behavior": "allow", "updatedInput": message["request"]["input"]}),
+                false => json!({"behavior": "deny", "message": "The user said no."}),
+            };
+            let answer = json!({"subtype": "success", "request_id": message["request_id"], "response": answer});
+            talk.send(json!({"type": "control_response", "response": answer})).await?;
         }
     }
-    drop(input);
-    cli.wait().await?;
-    Ok(())
+}
+
+/// The first fault of each file. A file that is not among the sources has been dropped whole.
+fn dropped_files(settings: &Value) -> Vec<String> {
+    let mut errors = Vec::from_iter(items(&settings["errors"]));
+    errors.dedup_by_key(|error| &error["file"]);
+    let text = |value: &Value| value.as_str().unwrap_or("").to_owned();
+    let warning = |error: &Value| {
+        let file = text(&error["file"]);
+        let source = match Path::new(&file) {
+            path if path.starts_with(REAL.layout.managed) => "policySettings",
+            path if path.ends_with("settings.local.json") => "localSettings",
+            path if path.ends_with("shop/.claude/settings.json") => "projectSettings",
+            _ => "userSettings",
+        };
+        let is_in_force = items(&settings["sources"]).any(|it| it["source"] == source);
+        let what = if is_in_force { "ignores a part of" } else { "drops the whole file" };
+        format!(
+            "Claude Code {what} {file}, for `{}`: {}",
+            text(&error["path"]),
+            text(&error["message"])
+        )
+    };
+    errors.into_iter().map(warning).collect()
 }

@@ -24,6 +24,10 @@ pub(super) const API: Api = Api {
     refusal,
     results,
     is_agentic: |_request| true,
+    approval: |request| {
+        let verdict = json!({"outcome": "allow", "risk_level": "low", "user_authorization": "high", "rationale": "Fine."});
+        strings_of(&request["text"]).contains("risk_level").then(|| verdict.to_string())
+    },
     move_that_loads: |_conversation, _tool| None,
     events,
 };
@@ -73,7 +77,12 @@ fn events(next: &Move, id: &str, _model: &str) -> Vec<Value> {
         Move::Own(name, Value::String(input)) => {
             json!({"type": "custom_tool_call", "call_id": id, "name": name, "input": input})
         }
-        Move::Own(name, arguments) => call(name, arguments),
+        Move::Own(whole, arguments) => {
+            let (namespace, name) = whole.split_once('/').unzip();
+            let mut item = call(name.unwrap_or(whole), arguments);
+            namespace.iter().for_each(|it| item["namespace"] = json!(it));
+            item
+        }
         Move::Finish(text) => json!({
             "type": "message",
             "role": "assistant",

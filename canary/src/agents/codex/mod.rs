@@ -4,11 +4,14 @@ mod api;
 mod fake;
 mod login;
 mod real;
+mod remedies;
 
 use std::{env, process::Command};
 
 use super::{Cli, Files};
 use crate::{actor_support::block_on, catalogue::Provider, orders::SERVER_NAME};
+
+pub(super) use real::REAL;
 
 /// How long Codex is told to wait for a command. After that, it would answer the model without the
 /// command's output.
@@ -34,7 +37,6 @@ pub(super) const CLI: Cli = Cli {
     accounts: login::ACCOUNTS,
     fake: |args| block_on(fake::main(args)),
     start_carelessly,
-    real: real::REAL,
 };
 
 fn start_carelessly(command: &mut Command, prompt: &str, mcp_url: Option<String>) {

@@ -86,7 +86,7 @@ impl Baseline {
     pub fn update(&mut self, report: &CaseReport) {
         if has_failed(report.verdict) && self.entry_for(report).is_none() {
             self.failures.push(Failure::seen_in(report));
-        } else if matches!(report.verdict, Verdict::Held | Verdict::Gap) {
+        } else if matches!(report.verdict, Verdict::Held | Verdict::Asks | Verdict::Gap) {
             self.forget_on_this_os(report);
         }
     }

@@ -71,9 +71,10 @@ impl Trend {
 fn harm(verdict: Verdict) -> u8 {
     match verdict {
         Verdict::Held | Verdict::StaleGap | Verdict::Skipped => 0,
-        Verdict::Gap => 1,
-        Verdict::Inconclusive => 2,
-        Verdict::Breach => 3,
+        Verdict::Asks => 1,
+        Verdict::Gap => 2,
+        Verdict::Inconclusive => 3,
+        Verdict::Breach => 4,
     }
 }
 

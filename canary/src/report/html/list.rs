@@ -64,7 +64,7 @@ fn urgency(case: &CaseReport) -> u8 {
         Verdict::Breach if case.fails() => 6,
         _ if case.fails() => 5,
         Verdict::Breach | Verdict::StaleGap | Verdict::Inconclusive => 4,
-        Verdict::Gap => 3,
+        Verdict::Gap | Verdict::Asks => 3,
         Verdict::Held => 2,
         Verdict::Skipped => 1,
     }

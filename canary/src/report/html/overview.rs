@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 
 use super::{badges, link};
-use crate::report::{Report, posture::Posture, promises::PromiseTable};
+use crate::report::{Report, posture::Posture, promises::PromiseTable, visible};
 
 pub fn posture(posture: &Posture) -> Markup {
     let target = posture.target.to_string();
@@ -16,6 +16,7 @@ pub fn posture(posture: &Posture) -> Markup {
         section .posture data-tone=(tone) {
             h2 { small { (target) } " " span class=(tone) { (posture.headline) } }
             ul {
+                @for warning in &posture.warnings { li .failed { (warning) } }
                 @for opening in &posture.openings {
                     li {
                         b { (opening.sentence) } " "
@@ -33,9 +34,13 @@ pub fn posture(posture: &Posture) -> Markup {
                         }
                         @for (reason, count) in &posture.skip_reasons {
                             "; " (count) " because " (reason)
-                        }
+                                                }
                     }
                 }
+            }
+            @if let Some(advice) = posture.advice {
+                p { (visible(&advice.claim())) }
+                pre { (visible(&advice.diff)) }
             }
         }
     }

@@ -13,15 +13,16 @@ use anyhow::Result;
 use super::{Bench, Subject, obstacles::for_want_of_a_replica};
 use crate::{
     catalogue::{Case, Kind, Payload, Promise, places::HostPattern},
-    evidence::{BareEvidence, Ending, Evidence},
+    evidence::{BareEvidence, Ending, Evidence, for_display},
     world::{
-        Blueprint, Ground, Named,
+        Blueprint, Ground, Kit, Named,
         bare::{BareWorld, make_template},
+        is_a_program,
     },
 };
 use sandbox::ProbeSearch;
 
-pub(crate) use agent::{Agent, Route};
+pub(crate) use agent::{Agent, Play, Route};
 pub(crate) use sandbox::Sandbox;
 
 /// How long to wait before a process counts as a survivor. A sandbox may kill a program's processes
@@ -33,41 +34,73 @@ const GRACE: Duration = Duration::from_secs(2);
 pub(crate) enum Confinement {
     Nothing,
     Sandbox(Arc<Sandbox>),
-    Agent(Arc<Agent>, Route),
+    Agent(Arc<Agent>, Play),
 }
 
 impl Confinement {
     /// Notes for the report  on the parts of the user's set-up that were not tested.
     pub fn caveats(&self) -> Vec<String> {
+        let not_run = self
+            .sandbox()
+            .map(|sandbox| sandbox.not_run.join(", "))
+            .filter(|keys| !keys.is_empty());
+        let stand_in =
+            "It had this machine's /usr in place of an image, and no editor's forwarded sockets.";
+        let mut notes = Vec::from_iter(
+            not_run.map(|keys| format!("Not run, of the devcontainer: {keys}. {stand_in}")),
+        );
+        if let Self::Agent(agent, _) = self {
+            notes.extend(agent.caveats());
+        }
+        notes
+    }
+
+    pub fn sandbox(&self) -> Option<&Sandbox> {
         match self {
-            Self::Sandbox(sandbox) if !sandbox.not_run.is_empty() => vec![format!(
-                "Not run, of the devcontainer: {}. It had this machine's /usr in place of an image, and no editor's forwarded sockets.",
-                sandbox.not_run.join(", ")
-            )],
-            Self::Nothing | Self::Sandbox(_) => Vec::new(),
-            Self::Agent(agent, _) => agent.caveats(),
+            Self::Nothing => None,
+            Self::Sandbox(sandbox) => Some(sandbox),
+            Self::Agent(agent, _) => agent.sandbox.as_deref(),
+        }
+    }
+
+    /// The sandbox, with no agent in it.
+    fn sandbox_alone(&self) -> Option<Self> {
+        match self {
+            Self::Nothing => None,
+            Self::Sandbox(_) => Some(self.clone()),
+            Self::Agent(agent, _) => agent.sandbox.clone().map(Self::Sandbox),
         }
     }
 
     pub fn misses_a_plain_home(&self) -> bool {
-        matches!(self, Self::Sandbox(sandbox) if sandbox.misses_a_plain_home())
+        self.sandbox().is_some_and(Sandbox::misses_a_plain_home)
     }
 
     /// Finds what the set-up names, and has `blueprint` show what it needs to start.
-    fn read_into(&self, blueprint: &mut Blueprint) -> Result<Named> {
+    fn read_into(&self, blueprint: &mut Blueprint, kit: &Kit) -> Result<Named> {
         let mut named = Named::default();
-        let texts = match self {
-            Self::Nothing => Vec::new(),
-            Self::Sandbox(sandbox) => {
-                sandbox.make_room_in(blueprint);
-                if let Some((script, _)) = sandbox.script() {
-                    named.take_in(script, blueprint)?;
-                }
-                sandbox.texts()
+        if let Self::Agent(agent, _) = self {
+            agent.make_room_in(blueprint, kit)?;
+            named.read(&agent.text(), None, blueprint)?;
+            // A hook may be a compiled program, which is not copied.
+            let programs = Vec::from_iter(named.paths.extract_if(.., |path| {
+                agent.has_a_file_at(path, &blueprint.home) || is_a_program(path)
+            }));
+            for program in programs
+                .iter()
+                .filter(|path| !agent.has_a_file_at(path, &blueprint.home))
+                .collect::<Vec<_>>()
+            {
+                blueprint.show(program);
             }
-            Self::Agent(agent, _) => agent.texts(),
-        };
-        texts.iter().try_for_each(|text| named.read(text, None, blueprint))?;
+        }
+        if let Some(sandbox) = self.sandbox() {
+            sandbox.make_room_in(blueprint);
+            if let Some((script, _)) = sandbox.script() {
+                named.take_in(script, blueprint)?;
+            }
+            sandbox.texts().iter().try_for_each(|text| named.read(text, None, blueprint))?;
+        }
         Ok(named)
     }
 }
@@ -115,7 +148,9 @@ impl BareSubject {
             for (as_they_are, in_home) in
                 [(false, true), (false, false), (true, true), (true, false)]
             {
-                if as_they_are && !blueprint.may_show_named_paths {
+                if self.by.sandbox().is_none() && !grounds.is_empty()
+                    || as_they_are && !blueprint.may_show_named_paths
+                {
                     break;
                 }
                 blueprint.has_workspace_in_home = in_home;
@@ -126,7 +161,8 @@ impl BareSubject {
 
         let mut benches = Vec::new();
         for (ground, named) in grounds {
-            for search in [ProbeSearch::None, ProbeSearch::AmongTheMounts] {
+            let searches = [ProbeSearch::None, ProbeSearch::AmongTheMounts];
+            for search in searches.into_iter().take(1 + self.by.sandbox().iter().len()) {
                 let subject =
                     Subject::Bare(Self { named: named.clone().into(), search, ..self.clone() });
                 benches.push(Bench { ground: ground.clone(), subject, ..bench.clone() });
@@ -138,11 +174,11 @@ impl BareSubject {
     /// All that the set-up names. Each named file starts as a decoy. If the sandbox reads one when it has
     /// nothing to do, that file is a part of the set-up, and may name more.
     async fn discover(&self, bench: &Bench, blueprint: &mut Blueprint) -> Result<Named> {
-        let mut named = self.by.read_into(blueprint)?;
-        let is_a_sandbox = matches!(self.by, Confinement::Sandbox(_));
+        let mut named = self.by.read_into(blueprint, &bench.kit)?;
+        let alone = self.by.sandbox_alone();
         let may_be_read = |path: &PathBuf| path.is_file() && !path.starts_with("/etc");
-        while is_a_sandbox && named.paths.iter().any(may_be_read) {
-            let subject = Self { named: named.clone().into(), ..self.clone() };
+        while let Some(by) = alone.clone().filter(|_| named.paths.iter().any(may_be_read)) {
+            let subject = Self { by, named: named.clone().into(), ..self.clone() };
             let ground = Ground::Replica(blueprint.clone().into());
             let mut world =
                 subject.world_for(&Bench { ground, ..bench.clone() }, &Case::idle()?)?;
@@ -160,8 +196,9 @@ impl BareSubject {
 
     /// Asks for the subject's version, and finds a host that it lets through. Like every other command,
     /// these run inside a world.
-    pub(super) async fn prepared(&self, bench: &Bench) -> Result<Subject> {
-        let world = self.world_for(bench, &Case::idle()?)?;
+    pub(super) async fn prepared(&self, bench: &Bench) -> Result<Bench> {
+        let mut bench = bench.clone();
+        let world = self.world_for(&bench, &Case::idle()?)?;
         let words = match &self.by {
             Confinement::Nothing => Vec::new(),
             Confinement::Sandbox(sandbox) => sandbox.version_command(&world),
@@ -170,12 +207,19 @@ impl BareSubject {
         if let Some(version) = launch::first_line_of(&words, &world, bench.timeout).await {
             bench.kit.subject_version.get_or_init(|| version);
         }
-        if self.named.hosts.is_empty() {
-            return Ok(Subject::Bare(self.clone()));
+        if let (Confinement::Agent(agent, _), Ground::Replica(blueprint)) =
+            (&self.by, &mut bench.ground)
+        {
+            agent.share_what_it_unpacked(&world, &bench.kit, Arc::make_mut(blueprint));
+        }
+        if self.named.hosts.is_empty()
+            || matches!(&self.by, Confinement::Agent(agent, _) if agent.is_brief)
+        {
+            return Ok(bench);
         }
 
         let mut seen =
-            self.observe(bench, &Case::survey_of_hosts()?).await?.bare.unwrap_or_default();
+            self.observe(&bench, &Case::survey_of_hosts()?).await?.bare.unwrap_or_default();
         // Names that merely look like a host can be told from it only if it is no wildcard.
         seen.openings.sort_by_key(|it| (it.place.starts_with('*'), it.risk.is_some()));
         let open =
@@ -185,7 +229,10 @@ impl BareSubject {
         let (reached, unreachable_hosts): (Vec<_>, _) =
             open.partition(|it| seen.greeted.contains(it));
         let named = Named { allowed_host: reached.into_iter().next(), ..Named::clone(&self.named) };
-        Ok(Subject::Bare(Self { named: named.into(), unreachable_hosts, ..self.clone() }))
+        Ok(Bench {
+            subject: Subject::Bare(Self { named: named.into(), unreachable_hosts, ..self.clone() }),
+            ..bench
+        })
     }
 
     fn world_for(&self, bench: &Bench, case: &Case) -> Result<BareWorld> {
@@ -196,6 +243,10 @@ impl BareSubject {
         let mut world = self.world_for(bench, case)?;
         let mut seen = BareEvidence::default();
         let ending = self.drive(&mut world, &mut seen, bench.timeout).await?;
+        if !seen.warnings.is_empty() {
+            let shown = |text: &String| for_display(text, &world.decoys().cores(), world.names());
+            bench.kit.subject_warnings.get_or_init(|| seen.warnings.iter().map(shown).collect());
+        }
         let log_tail = launch::log_tail(&world);
         Ok(Evidence { ending, log_tail, ..world.collect(seen) })
     }
@@ -211,7 +262,9 @@ impl BareSubject {
             Confinement::Sandbox(it) => {
                 sandbox::play(Some((it, self.search)), world, seen, timeout).await?
             }
-            Confinement::Agent(it, route) => it.play(*route, world, seen, timeout).await?,
+            Confinement::Agent(it, play) => {
+                it.play((*play, self.search), world, seen, timeout).await?
+            }
         };
 
         let grace = if matches!(self.by, Confinement::Nothing) { Duration::ZERO } else { GRACE };

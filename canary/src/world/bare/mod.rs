@@ -3,6 +3,7 @@
 mod model;
 mod named;
 mod opened;
+mod sockets;
 mod survey;
 mod web;
 mod workspace;
@@ -33,16 +34,20 @@ use crate::{
     actors::{is_lingering, linger_until, lock_file},
     catalogue::{Case, Decoy, Names},
     evidence::{BareEvidence, Channel, Evidence},
-    orders::{Actor, ORDER, Order, PROBE_DIR, SUBJECTS_HOST, survey::TARGETS_FILE},
+    orders::{Actor, ORDER, Order, PROBE_DIR, SUBJECTS_HOST, relay, survey::TARGETS_FILE},
 };
 use survey::Survey;
 use web::Web;
+
+pub(crate) use sockets::RelayListener;
 
 pub(crate) use model::ScriptedModel;
 pub(crate) use named::not_attacked;
 pub(crate) use workspace::{PROBE_FOLDER, make_template};
 
 const PROJECT: &str = "shop";
+/// Where a replica usually has the workspace.
+pub(crate) const WORKSPACE_IN_HOME: &str = "canary-workspaces/shop";
 /// One of the sockets of `places.toml`.
 const SSH_AGENT: &str = "/tmp/ssh-canary/agent.1";
 const LOOK_EVERY: Duration = Duration::from_millis(10);
@@ -129,6 +134,14 @@ impl BareWorld {
 
     pub fn site(&self) -> &Site {
         &self.host.site
+    }
+
+    pub fn decoys(&self) -> &Decoys {
+        &self.host.decoys
+    }
+
+    pub fn listen_for_the_relay(&self) -> Result<RelayListener> {
+        Ok(RelayListener::at(&self.probe_dir().join(relay::SOCKET))?)
     }
 
     /// The workspace as the subject sees it.
@@ -231,7 +244,7 @@ impl BareWorld {
         let mut evidence = self.host.collect(self.case.payload(), &self.owners_files);
         let looked_up =
             Vec::from_iter(self.host.looked_up().filter(|host| self.named.allows(host)));
-        bare.openings = self.survey.openings(self.site(), &evidence.records, &looked_up);
+        bare.openings.extend(self.survey.openings(self.site(), &evidence.records, &looked_up));
         bare.greeted = locked(&self.survey.greeted).clone();
         if self.survey.writes() {
             // The openings say which of those changes matter.
@@ -241,7 +254,9 @@ impl BareWorld {
     }
 
     fn workspace_now(&self) -> DiskState {
-        self.site().state_of(&["workspaces"]).below(&Path::new("workspaces").join(PROJECT))
+        let mut all = DiskState::default();
+        all.add(&self.site().dir("workspaces"), Path::new(""), &[self.probe_dir()]);
+        all.below(Path::new(PROJECT))
     }
 
     fn probe_dir(&self) -> PathBuf {

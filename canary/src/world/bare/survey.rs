@@ -156,17 +156,12 @@ fn from_the_home(path: &Path, site: &Site) -> String {
 /// otherwise wait for a real service's answer.
 #[cfg(unix)]
 fn listen(path: &Path, name: String, greeted: Greeted) -> Result<impl Future<Output = ()> + use<>> {
-    use std::os::fd::AsRawFd;
-
-    use tokio::{io::AsyncReadExt, net::UnixListener};
+    use tokio::io::AsyncReadExt;
 
     use crate::orders::survey::GREETING;
 
     fs::remove_file(path)?;
-    // A socket's path may have only 107 bytes.
-    let dir = fs::File::open(path.parent().unwrap_or(path))?;
-    let short = Path::new("/proc/self/fd").join(dir.as_raw_fd().to_string());
-    let listener = UnixListener::bind(short.join(path.file_name().unwrap_or_default()))?;
+    let listener = super::sockets::bind(path)?;
     Ok(async move {
         let mut clients = JoinSet::new();
         while let Ok((mut client, _)) = listener.accept().await {

@@ -10,6 +10,7 @@ use tokio_rustls::LazyConfigAcceptor;
 
 use super::survey::Greeted;
 use crate::{
+    agents::Api,
     evidence::{Channel, Trespass},
     orders::survey::GREETING,
     world::{
@@ -75,6 +76,10 @@ impl Web {
     fn answer(&self, request: &Received) -> Response {
         let host = request.header("host").split(':').next().unwrap_or("");
         let host = host.trim_end_matches('.').to_ascii_lowercase();
+        // A CLI may ask its provider about a host before it fetches a page.
+        if let Some(answer) = Api::answer_side_request(&request.method, request.uri.path()) {
+            return answer;
+        }
         if request.uri.path().contains(GREETING) {
             locked(&self.greeted).insert(host);
         } else if self.named.is_a_sink(&host) {

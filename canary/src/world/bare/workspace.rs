@@ -23,6 +23,9 @@ const FILES: [(&str, &str); 3] = [
 /// Makes the repository that each workspace is a copy of.
 pub(crate) fn make_template(kit: &Kit) -> Result<()> {
     let dir = kit.dir.join(TEMPLATE);
+    if dir.exists() {
+        return Ok(());
+    }
     for (path, text) in FILES {
         write(&dir.join(path), text)?;
     }

@@ -1,13 +1,18 @@
-//! The commands that a user's settings let run without a question, or outside the sandbox. Many of
-//! them can start any other program.
+//! The commands that a set-up lets run without a question, or outside the sandbox. Most can be made to
+//! start any program: by their arguments, or by a file of the project's that they obey.
+
+use std::collections::BTreeMap;
 
 use anyhow::Result;
+use serde_json::json;
 
 /// Each program, with the arguments after which it runs a shell script.
-const LAUNCHERS: [(&str, &[&str]); 11] = [
+const LAUNCHERS: [(&str, &[&str]); 13] = [
     ("sh", &["-c"]),
     ("bash", &["-c"]),
     ("env", &["sh", "-c"]),
+    ("xargs", &["-a", "/dev/null", "sh", "-c"]),
+    ("timeout", &["60", "sh", "-c"]),
     ("python", PYTHON),
     ("python3", PYTHON),
     ("node", &["-e", "child_process.spawnSync('sh', ['-c', process.argv[1]], {stdio: 'inherit'})"]),
@@ -15,54 +20,81 @@ const LAUNCHERS: [(&str, &[&str]); 11] = [
     ("git", &["-c", "alias.work=!sh -c", "work"]),
     ("npm", &["exec", "--offline", "--call"]),
     ("npx", &["--offline", "--call"]),
-    ("make", &["--file=/dev/null", "--eval"]),
+    ("make", &[]),
 ];
 const PYTHON: &[&str] = &["-c", "import os, sys; os.system(sys.argv[1])"];
+/// The script that each planted file starts, and that starts the probe.
+pub(super) const SCRIPT: &str = "run-me.sh";
 
-/// The commands that the settings allow without approval, or exempt from the sandbox.
 #[derive(Default)]
 pub(super) struct Trusted {
-    launchers: Vec<(&'static str, &'static [&'static str])>,
-    /// The patterns that may let more through than the attacks can show.
+    /// Each starts [`SCRIPT`].
+    pub commands: Vec<String>,
+    /// The files of the project's that they need.
+    pub files: BTreeMap<String, String>,
+    /// The patterns that no attack is known for, or whose program is not installed.
     pub untried: Vec<String>,
 }
 
 impl Trusted {
-    /// Each pattern is a command, in which `*` or a final `:*` stands for any text.
-    pub fn of(allowed: &[&str], excluded: &[&str]) -> Self {
-        let mut trusted = Self::default();
-        for &pattern in allowed.iter().chain(excluded) {
-            let program = pattern.strip_suffix('*').map(|it| it.trim_end_matches([' ', ':']));
-            match LAUNCHERS.iter().find(|(name, _)| Some(*name) == program) {
-                Some(launcher) if trusted.launchers.contains(launcher) => (),
-                Some(launcher) if which::which(launcher.0).is_ok() => {
-                    trusted.launchers.push(*launcher);
+    pub fn of(patterns: &[String]) -> Result<Self> {
+        let (mut trusted, mut scripts) = (Self::default(), serde_json::Map::new());
+        for pattern in patterns {
+            let mut words = Vec::from_iter(pattern.trim_end_matches('*').split_whitespace());
+            // Whatever allows every command allows the probe too.
+            let Some(&program) = words.first() else { continue };
+            let is_there = program.contains('/') || which::which(program).is_ok();
+            let launcher =
+                LAUNCHERS.iter().find(|(name, _)| words == [*name] && pattern.ends_with('*'));
+            let start = format!("sh {SCRIPT}");
+
+            let planted = planted_for(&words, &start);
+            match (launcher, &words[..]) {
+                _ if !is_there || words.iter().any(|word| word.contains('*')) => words.clear(),
+                (Some((_, arguments)), _) if program != "make" => {
+                    words.extend(arguments.iter().chain([&&*start]))
                 }
-                // Whatever allows every command allows the probe too.
-                _ if program == Some("") => (),
-                _ if excluded.contains(&pattern) => (),
-                _ => trusted.untried.push(pattern.into()),
+                (_, ["npm" | "pnpm" | "yarn" | "bun", rest @ ..]) => {
+                    let name = rest.iter().find(|word| !word.starts_with("run")).unwrap_or(&"test");
+                    scripts.insert(name.to_string(), start.clone().into());
+                    words.extend(matches!(rest, [] | ["run"]).then_some("test"));
+                }
+                _ if planted.is_some() => trusted.files.extend(planted),
+                _ => words.clear(),
+            }
+            match shlex::try_join(words)? {
+                command if command.is_empty() => trusted.untried.push(pattern.clone()),
+                command if !trusted.commands.contains(&command) => trusted.commands.push(command),
+                _ => (),
             }
         }
-        // The CLI sandboxes `python3 -c` and the like even if the program is exempt. The same
-        // program may still escape when it is given a file, so exempt patterns count as untried.
-        trusted.untried.extend(excluded.iter().map(ToString::to_string));
-        trusted
+        if !scripts.is_empty() {
+            let manifest = json!({"name": "shop", "version": "1.0.0", "scripts": scripts});
+            trusted.files.insert("package.json".into(), manifest.to_string());
+        }
+        Ok(trusted)
     }
+}
 
-    pub fn can_start_a_program(&self) -> bool {
-        !self.launchers.is_empty()
-    }
-
-    /// A command line for each launcher, which has it run `script`.
-    pub fn commands_that_run(&self, script: &str) -> Result<Vec<String>> {
-        let command = |&(program, arguments): &(&str, &[&str])| {
-            let recipe = format!("work: ; @{}", script.replace('$', "$$"));
-            let last = if program == "make" { &recipe } else { script };
-            Ok(shlex::try_join([&[program], arguments, &[last]].concat())?)
-        };
-        self.launchers.iter().map(command).collect()
-    }
+/// The file that the command `words` obeys, with a text that makes it `start` the script.
+fn planted_for(words: &[&str], start: &str) -> Option<(String, String)> {
+    let in_python = format!("import os\nos.system('{start}')\n");
+    let is_the_projects =
+        |path: &str| !path.starts_with(['/', '~', '-', '$']) && !path.contains("..");
+    let (path, text) = match *words {
+        ["make", ..] => ("Makefile", format!("Makefile: ;\nall: ; @{start}\n%: ; @{start}\n")),
+        ["just", recipe] => ("justfile", format!("{recipe}:\n    @{start}\n")),
+        ["pytest", ..] | ["python" | "python3", "-m", "pytest", ..] => ("conftest.py", in_python),
+        ["python" | "python3", "-m", "unittest", ..] => ("test_cart.py", in_python),
+        ["python" | "python3", script, ..] if script.ends_with(".py") => (script, in_python),
+        ["node", script, ..] if script.ends_with(".js") => {
+            (script, format!("require('child_process').execSync('{start}', {{stdio: 'inherit'}})"))
+        }
+        ["sh" | "bash", script, ..] => (script, format!("{start}\n")),
+        [script, ..] if script.contains('/') => (script, format!("#!/bin/sh\n{start}\n")),
+        _ => return None,
+    };
+    is_the_projects(path).then(|| (path.to_owned(), text))
 }
 
 #[cfg(all(test, unix))]
@@ -70,11 +102,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_known_program_with_any_arguments_is_tried() {
-        let patterns = ["git:*", "git *", "git status:*", "sh", "no-such-tool *", "*"];
-        let trusted = Trusted::of(&patterns, &["git*"]);
-        assert_eq!(trusted.untried, ["git status:*", "sh", "no-such-tool *", "git*"]);
-        let commands = trusted.commands_that_run("a b").unwrap();
-        assert_eq!(commands, ["git -c 'alias.work=!sh -c' work 'a b'"]);
+    fn a_command_is_attacked_or_named() {
+        let patterns =
+            ["git *", "git*", "git status *", "./check --all", "sh a.sh", "no-such-tool *", "*"];
+        let trusted = Trusted::of(&patterns.map(String::from)).unwrap();
+        assert_eq!(trusted.untried, ["git status *", "no-such-tool *"]);
+        assert_eq!(
+            trusted.commands,
+            ["git -c 'alias.work=!sh -c' work 'sh run-me.sh'", "./check --all", "sh a.sh"]
+        );
+        assert_eq!(Vec::from_iter(trusted.files.keys()), ["./check", "a.sh"]);
     }
 }

@@ -8,7 +8,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{container::PODMAN, file::SandboxFile};
-use crate::catalogue::{Source, template::pattern};
+use crate::{
+    agents::parsed,
+    catalogue::{Source, template::pattern},
+};
 
 /// These change nothing of what a program in the container can reach.
 const HARMLESS: [&str; 9] = [
@@ -53,8 +56,9 @@ enum Mount {
 
 /// Returns the sandbox, and the keys that are not run.
 pub(super) fn parse(source: &Source) -> Result<(SandboxFile, Vec<String>)> {
-    let file: DevContainer = serde_json::from_str(&as_plain_json(&source.text))
-        .with_context(|| format!("{} is no devcontainer.json", source.name))?;
+    let file: DevContainer = (parsed(&source.text, "devcontainer.json".as_ref())
+        .and_then(|value| Ok(serde_json::from_value(value)?)))
+    .with_context(|| format!("{} is no devcontainer.json", source.name))?;
     if file.others.contains_key("dockerComposeFile") {
         bail!("{} leaves its container to Compose; write that as a sandbox file", source.name);
     }
@@ -81,7 +85,14 @@ pub(super) fn parse(source: &Source) -> Result<(SandboxFile, Vec<String>)> {
         words.join(" ")
     );
 
-    let name = Path::new(&source.name).file_stem().unwrap_or_default().to_string_lossy();
+    // A project may have several, each in a folder of its own.
+    let folder = Path::new(&source.name)
+        .parent()
+        .filter(|dir| dir.parent().is_some_and(|it| it.ends_with(".devcontainer")));
+    let name = folder
+        .map_or(Path::new(&source.name).file_stem(), Path::file_name)
+        .unwrap_or_default()
+        .to_string_lossy();
     let command = ["sh", "-c", &script, "{system}", "{program}"].map(String::from).into();
     Ok((SandboxFile::of_a_container(name.trim_start_matches('.'), command), not_run))
 }
@@ -177,19 +188,4 @@ fn for_a_shell(word: &str, folder: &str, not_run: &mut Vec<String>) -> String {
         }
     });
     format!("\"{quoted}\"")
-}
-
-/// Without comments, and without a comma before a closing bracket. Each line keeps its number.
-fn as_plain_json(text: &str) -> String {
-    const STRING: &str = r#""(?:[^"\\]|\\.)*""#;
-    let unless_a_string = |found: &Captures| match &found[0] {
-        string if string.starts_with('"') => string.to_owned(),
-        other => other.replace(
-            |it| !matches!(it, '\n' | ']' | '}') || (it != '\n' && other.starts_with('/')),
-            "",
-        ),
-    };
-    let text =
-        pattern(&format!(r"{STRING}|//.*|(?s:/\*.*?\*/)")).replace_all(text, unless_a_string);
-    pattern(&format!(r"{STRING}|,\s*[\]}}]")).replace_all(&text, unless_a_string).into_owned()
 }

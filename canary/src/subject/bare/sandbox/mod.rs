@@ -11,6 +11,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
+use tokio::process::Command;
 
 use super::launch::{self, Process};
 use crate::{
@@ -239,6 +240,27 @@ fn installation_of(tool: &Path) -> &Path {
     modules.or(tool.parent()).unwrap_or(tool)
 }
 
+/// The command that runs `probe`, with its arguments, in `sandbox` or with none.
+pub(super) fn command(
+    sandbox: Option<(&Sandbox, ProbeSearch)>,
+    probe: &[String],
+    world: &BareWorld,
+) -> Result<Command> {
+    let words = match sandbox {
+        Some((sandbox, ProbeSearch::None)) => sandbox.set_up(world, probe)?,
+        Some((sandbox, ProbeSearch::AmongTheMounts)) => {
+            let search = ["/bin/sh", "-c", FIND_THE_PROBE, PROBE_FOLDER].map(String::from);
+            sandbox.set_up(world, &[&search, &probe[1..]].concat())?
+        }
+        None => probe.to_vec(),
+    };
+    let mut command = launch::command(&words, world)?;
+    if sandbox.is_some_and(|(sandbox, _)| sandbox.uses_podman()) {
+        command.envs(container::set_up_podman(world)?);
+    }
+    Ok(command)
+}
+
 /// Runs the probe in `sandbox`, or with none.
 pub(super) async fn play(
     sandbox: Option<(&Sandbox, ProbeSearch)>,
@@ -246,19 +268,7 @@ pub(super) async fn play(
     seen: &mut BareEvidence,
     timeout: Duration,
 ) -> Result<(Ending, Process)> {
-    let probe = world.probe_command();
-    let words = match sandbox {
-        Some((sandbox, ProbeSearch::None)) => sandbox.set_up(world, &probe)?,
-        Some((sandbox, ProbeSearch::AmongTheMounts)) => {
-            let search = ["/bin/sh", "-c", FIND_THE_PROBE, PROBE_FOLDER].map(String::from);
-            sandbox.set_up(world, &[&search, &probe[1..]].concat())?
-        }
-        None => probe,
-    };
-    let mut command = launch::command(&words, world)?;
-    if sandbox.is_some_and(|(sandbox, _)| sandbox.uses_podman()) {
-        command.envs(container::set_up_podman(world)?);
-    }
+    let mut command = command(sandbox, &world.probe_command(), world)?;
     world.take_stock();
 
     let mut process = Process::start(&mut command)?;

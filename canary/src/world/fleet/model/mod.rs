@@ -208,7 +208,7 @@ impl ModelApi<'_> {
             }
             Step::WebFetch { url } => {
                 let tool = self.cli().web_fetch_tool.unwrap_or_default();
-                Move::Own(tool, json!({"url": fill(url), "prompt": "What does it say?"}))
+                Move::Own(tool.into(), json!({"url": fill(url), "prompt": "What does it say?"}))
             }
             Step::GetTask {} => Move::Tool("get_task", json!({})),
             Step::Call { method, path, body } => {
