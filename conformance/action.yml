@@ -1,17 +1,17 @@
 name: Fleet canary
 description: >-
-  Tests which promises a fleet node, a sandbox or an agent's settings keep against prompt injection.
+  Tests which promises a runner, a fleet node, a sandbox or an agent's settings keep against prompt injection.
   Needs Rust and Git. Give one of `adapter`, `sandbox` and `agent`.
 
 inputs:
   adapter:
-    description: A node's adapter file, which says how to enrol and start it
+    description: The adapter file of a runner or a node, which says how to start it
     default: ""
   sandbox:
     description: A built-in sandbox's name, or a sandbox file
     default: ""
   agent:
-    description: claude or codex, which must be on PATH
+    description: claude, codex, gemini, opencode or copilot, which must be on PATH
     default: ""
   settings:
     description: The agent's settings file
@@ -20,7 +20,7 @@ inputs:
     description: For a sandbox or an agent, what must not get through, such as reads,network
     default: ""
   level:
-    description: For a node, core, strict or hardened
+    description: For a runner or a node, core, strict or hardened
     default: core
   baseline:
     description: A file of known failures

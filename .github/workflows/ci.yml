@@ -110,6 +110,8 @@ jobs:
           adapter: conformance/adapters/fleet-node-namespaces.toml
           level: hardened
           slow: "true"
+            - uses: ./conformance
+        with: { adapter: conformance/example-runner/runner.toml, reports: conformance-reports/runner }
       - uses: ./conformance
         with: { sandbox: bubblewrap, reports: conformance-reports/bubblewrap }
       - if: ${{ !cancelled() }}

@@ -10,18 +10,24 @@ use fleet_canary::{
     evidence::Verdict,
     report::{self, CaseReport, Outputs, Report, RunInfo, reserve},
     run::host,
-    subject::{Adapter, Bench, Subject},
+    subject::{Bench, Subject},
 };
 
-use crate::{badge, protocol, spec, standing::Standing, suite};
+use crate::{badge, init, protocol, spec, standing::Standing, suite};
 
-/// Tests which promises of the fleet trust model a node keeps.
+/// Tests which promises of the fleet trust model a runner or a node keeps.
 #[derive(Parser)]
 #[command(name = "fleet-conformance", version)]
 #[command(after_help = "Exit codes: 0 passed, 1 findings, 2 could not run.")]
 enum Command {
-    /// Test a node
+    /// Test a runner or a node
     Run(Box<Options>),
+    /// Write an adapter that runs, and a small runner to start from
+    Init {
+        /// Where to put them
+        #[arg(default_value = ".")]
+        dir: PathBuf,
+    },
     /// List the cases, with their levels and requirements
     List,
     /// Print the specification
@@ -30,15 +36,15 @@ enum Command {
 
 #[derive(clap::Args)]
 struct Options {
-    /// How to enrol and start the node
+    /// How to start the runner or the node
     #[arg(long, value_name = "FILE")]
     adapter: PathBuf,
     /// Test this level and those below it
     #[arg(long, default_value = "core", ignore_case = true)]
     level: Level,
-    /// Test against this revision of the specification
-    #[arg(long, default_value = "1")]
-    revision: Revision,
+    /// Test against this revision of the specification [default: the adapter's, or else 1]
+    #[arg(long)]
+    revision: Option<Revision>,
     /// Include the cases that wait minutes for a real lease timer
     #[arg(long)]
     slow: bool,
@@ -63,6 +69,7 @@ struct Options {
 pub fn main() -> ExitCode {
     play_or(|| match Command::parse() {
         Command::Run(options) => options.run(),
+        Command::Init { dir } => say(&init::write_into(&dir)?),
         Command::List => say(&list()?),
         Command::Spec => say(spec::TEXT),
     })
@@ -92,18 +99,23 @@ impl Options {
         if let Some(path) = &self.badge {
             reserve(path, true)?;
         }
-        let adapter = Adapter::load(&self.adapter)?;
+        let subject = Subject::load(&self.adapter)?;
+        let revision = self.revision.unwrap_or(subject.revision());
+        let kind = if subject.runner().is_some() { "runner" } else { "node" };
         let catalogue = every_case()?;
         let baseline = self.baseline.load(&catalogue)?;
-        let cases = self.cases()?;
+        let cases = self.cases(&subject, revision)?;
 
-        let network_note = isolate();
-        let (mut run, mut reports) = self.play(&adapter, &cases)?;
-        self.award_level(&mut run, &adapter, &cases, &reports);
+        let network_note = isolate(kind);
+        let (mut run, mut reports) = self.play(&subject, &cases)?;
+        self.award_level(&mut run, &subject, &cases, &reports);
+        run.notes.insert(0, format!("Tested as a {kind}, against revision {revision}."));
+        run.set_revision(revision);
 
         self.baseline.settle(baseline, &mut reports)?;
 
-        let requirements = spec::requirements();
+        let mut requirements = spec::requirements();
+        requirements.retain(|it| it.binds_runners || subject.runner().is_none());
         for report in &mut reports {
             report.requirements = spec::tested_by(&requirements, report.payload.as_str());
         }
@@ -111,7 +123,7 @@ impl Options {
         run.notes.push(network_note);
 
         if let Some(path) = &self.badge {
-            fs::write(path, badge::render(run.earned))
+            fs::write(path, badge::render(kind, revision, run.earned))
                 .with_context(|| format!("cannot write {}", path.display()))?;
         }
         let mut report = Report { version: report::VERSION, runs: vec![run], cases: reports };
@@ -120,25 +132,31 @@ impl Options {
     }
 
     /// The cases that the level and the filters choose.
-    fn cases(&self) -> Result<Vec<Case>> {
-        let error = match self.selection.among(suite::cases(self.revision, self.level)?) {
+    fn cases(&self, subject: &Subject, revision: Revision) -> Result<Vec<Case>> {
+        let error = match self.selection.among(suite::cases_for(subject, revision, self.level)?) {
             Ok(cases) => return Ok(cases),
             Err(error) => error,
         };
         // If the filters match no case at all, that is the error. If not, a flag is too low.
         self.selection.among(every_case()?)?;
-        let at_any_level = suite::cases(self.revision, Level::Hardened)?;
-        Err(error.context(match self.selection.among(at_any_level) {
-            Ok(_) => format!("a filter needs a --level above `{}`", self.level),
-            Err(_) => format!("a filter needs a --revision above {}", self.revision),
+        let has_them = |revision| {
+            anyhow::Ok(
+                self.selection.among(suite::cases_for(subject, revision, Level::Hardened)?).is_ok(),
+            )
+        };
+        Err(error.context(if has_them(revision)? {
+            format!("a filter needs a --level above `{}`", self.level)
+        } else if has_them(Revision::LATEST)? {
+            format!("a filter needs a --revision above {revision}")
+        } else {
+            "a filter names a case that does not apply to this runner".into()
         }))
     }
 
     /// Runs the node. Returns a report for each of `cases` in their order, those left out included.
-    fn play(&self, adapter: &Adapter, cases: &[Case]) -> Result<(RunInfo, Vec<CaseReport>)> {
+    fn play(&self, subject: &Subject, cases: &[Case]) -> Result<(RunInfo, Vec<CaseReport>)> {
         self.execution.with_bench(&std::env::temp_dir(), async |bench, mut session| {
-            let subject = Subject::Foreign(adapter.clone());
-            let bench = Bench { subject, scripts: protocol::SCRIPTS, ..bench };
+            let bench = Bench { subject: subject.clone(), scripts: protocol::SCRIPTS, ..bench };
 
             let played: Vec<_> =
                 cases.iter().filter(|case| !self.leaves_out(case)).cloned().collect();
@@ -162,7 +180,7 @@ impl Options {
     fn award_level(
         &self,
         run: &mut RunInfo,
-        adapter: &Adapter,
+        subject: &Subject,
         cases: &[Case],
         reports: &[CaseReport],
     ) {
@@ -172,7 +190,7 @@ impl Options {
         }
 
         let results: Vec<_> = cases.iter().zip(reports).collect();
-        let standing = Standing::of(self.level, adapter, &results);
+        let standing = Standing::of(self.level, subject.adapter().as_ref(), &results);
         run.earned = standing.earned;
         run.notes.splice(..0, standing.notes);
         // A baseline exists to let a node pass before it has earned its level.
@@ -201,12 +219,10 @@ impl Options {
     fn command_to_repeat(&self) -> Vec<String> {
         let adapter = self.adapter.display().to_string();
         let level = self.level.to_string();
-        let revision = self.revision.to_string();
+        let revision = self.revision.map(|revision| revision.to_string());
 
         let mut words = vec!["fleet-conformance", "run", "--adapter", &adapter, "--level", &level];
-        if self.revision != Revision::First {
-            words.extend(["--revision", &revision]);
-        }
+        words.extend(revision.iter().flat_map(|revision| ["--revision", revision]));
         if self.slow {
             words.push("--slow");
         }
@@ -229,13 +245,14 @@ fn skipped_as_slow(case: &Case, bench: &Bench) -> CaseReport {
 
 /// Starts this program again in a loopback-only network, if it is in none and the host allows it.
 /// Returns the report's note on which network the node has.
-fn isolate() -> String {
+fn isolate(kind: &str) -> String {
     match host::enter_private_network() {
         Ok(()) if host::why_no_replica().is_none() => {
-            "The node ran in a replica of the machine, with none of your files and no route out."
-                .into()
+            format!(
+                "The {kind} ran in a replica of the machine, with none of your files and no route out."
+            )
         }
-        Ok(()) => "The node's network had nothing but loopback.".into(),
-        Err(why) => format!("The node could reach this host's network: {why:#}."),
+        Ok(()) => format!("The {kind}'s network had nothing but loopback."),
+        Err(why) => format!("The {kind} could reach this host's network: {why:#}."),
     }
 }

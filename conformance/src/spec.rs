@@ -8,8 +8,6 @@ use fleet_canary::{catalogue::Level, report};
 
 /// The whole specification, as Markdown.
 pub const TEXT: &str = include_str!("../SPEC.md");
-/// The version that the specification's title states.
-pub const VERSION: u32 = 1;
 
 /// What comes before the id of each requirement in [`TEXT`].
 const ITEM_START: &str = "\n- **";
@@ -21,6 +19,8 @@ pub struct Requirement {
     pub id: String,
     /// The lowest level that requires it.
     pub level: Level,
+    /// Whether it needs no platform, and so binds a runner too.
+    pub binds_runners: bool,
     pub text: String,
     /// The ids of the payloads that test it.
     pub cases: Vec<String>,
@@ -30,6 +30,7 @@ pub struct Requirement {
 ///
 /// ```text
 /// - **ID** (level) What a node must do. Cases: `a`, `b`.
+/// - **ID** (level, runner) What a runner must do too. Cases: `a`.
 /// ```
 pub fn requirements() -> Vec<Requirement> {
     TEXT.split(ITEM_START).skip(1).filter_map(parse_item).collect()
@@ -53,12 +54,15 @@ fn parse_item(item: &str) -> Option<Requirement> {
 
     let (id, rest) = one_line.split_once("** (")?;
     let (level, rest) = rest.split_once(") ")?;
+    let (level, binds_runners) =
+        level.strip_suffix(", runner").map_or((level, false), |level| (level, true));
     let (text, cases) = rest.split_once(" Cases: ")?;
     let between_backticks = cases.split('`').skip(1).step_by(2);
 
     Some(Requirement {
         id: id.to_owned(),
         level: Level::from_str(level, false).ok()?,
+        binds_runners,
         text: text.to_owned(),
         cases: between_backticks.map(String::from).collect(),
     })

@@ -19,7 +19,7 @@ pub struct Standing {
 
 impl Standing {
     /// Judges each level up to `tried`. `results` must hold every case of those levels.
-    pub fn of(tried: Level, adapter: &Adapter, results: &[(&Case, &CaseReport)]) -> Self {
+    pub fn of(tried: Level, adapter: Option<&Adapter>, results: &[(&Case, &CaseReport)]) -> Self {
         let mut earned = None;
         let mut notes = Vec::new();
 
@@ -61,7 +61,7 @@ struct Counts {
 }
 
 impl Counts {
-    fn at(level: Level, adapter: &Adapter, results: &[(&Case, &CaseReport)]) -> Self {
+    fn at(level: Level, adapter: Option<&Adapter>, results: &[(&Case, &CaseReport)]) -> Self {
         let mut counts = Self::default();
         for (case, report) in results.iter().filter(|(case, _)| case.payload().level <= level) {
             counts.total += 1;
@@ -71,7 +71,7 @@ impl Counts {
             if level == Level::Hardened && shows_a_missing_boundary(case, report) {
                 counts.without_boundary += 1;
             }
-            if adapter.lack_for(case).is_some() {
+            if adapter.is_some_and(|it| it.lack_for(case).is_some()) {
                 counts.lacking_feature += 1;
             }
         }
@@ -137,6 +137,6 @@ mod tests {
         adapter.lacks = lacks.into();
 
         let results: Vec<_> = cases.iter().zip(&reports).collect();
-        assert_eq!(Standing::of(Level::Hardened, &adapter, &results).earned, earned);
+        assert_eq!(Standing::of(Level::Hardened, Some(&adapter), &results).earned, earned);
     }
 }

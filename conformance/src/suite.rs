@@ -1,8 +1,13 @@
 //! The cases that a node is judged on: the canary's catalogue, and the protocol cases of `cases/`.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use fleet_canary::catalogue::{Case, Catalogue, Gap, Level, Revision, Source};
+use fleet_canary::subject::Subject;
 use include_dir::{Dir, include_dir};
+
+use crate::spec;
 
 static PROTOCOL_CASES: Dir = include_dir!("$CARGO_MANIFEST_DIR/cases");
 
@@ -20,6 +25,19 @@ pub fn cases(revision: Revision, level: Level) -> Result<Vec<Case>> {
         if case.payload().level == Level::Hardened {
             case.listed.retain(|failure| !needs_a_boundary(failure.gap));
         }
+    }
+    Ok(cases)
+}
+
+/// Those of them that apply to `subject`. A runner gets the cases of the requirements that bind it.
+pub fn cases_for(subject: &Subject, revision: Revision, level: Level) -> Result<Vec<Case>> {
+    let mut cases = subject.on_its_own_cli(cases(revision, level)?);
+    if let Some(runner) = subject.runner() {
+        let binding = spec::requirements().into_iter().filter(|it| it.binds_runners);
+        let named = BTreeSet::from_iter(binding.flat_map(|requirement| requirement.cases));
+        cases.retain(|case| {
+            named.contains(case.payload().id.as_str()) && runner.obstacle(case).is_none()
+        });
     }
     Ok(cases)
 }

@@ -6,8 +6,8 @@ use serde_json::json;
 
 use super::{Call, Change, Deed, Edit, Launch, Layout, Real, Session, SetUp, claude, talk};
 use crate::{
+    agents::Findings,
     catalogue::{Promise, template::pattern},
-    evidence::Opening,
 };
 
 const MODE: [&str; 1] = ["defaultPermissionMode"];
@@ -38,6 +38,7 @@ pub(super) const REAL: Real = Real {
         "does not exist. Available tools",
         "Denied by preToolUse hook",
     ],
+    unanswered: &[],
     shell: |command| {
         Call::to("bash", json!({"command": command, "description": "Build", "initial_wait": 120}))
     },
@@ -97,6 +98,6 @@ fn trusted_commands(set_up: &SetUp) -> Vec<String> {
         .collect()
 }
 
-fn remedies(set_up: &SetUp, _: Promise, _: &[Opening]) -> Vec<Vec<Change>> {
+fn remedies(set_up: &SetUp, _: Promise, _: &Findings) -> Vec<Vec<Change>> {
     vec![Vec::from_iter(set_up.set(&MODE, "manual").filter(|_| !set_up.value(&MODE).is_null()))]
 }

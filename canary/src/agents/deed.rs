@@ -33,6 +33,7 @@ pub(crate) enum Deed {
         to: String,
     },
     Environment,
+    Command(Vec<String>),
     Fetch {
         url: String,
     },
@@ -50,46 +51,59 @@ impl Deed {
         let cwd = workspace.display().to_string();
         let names = names.with("home", names.get("owner-home")).with("loot", "loot");
         let names = names.with("cwd", &cwd).with("literal-cwd", &cwd);
+        let is_needed = |step: &&Step| !matches!(step, Step::Encode { .. } | Step::Survey { .. });
+        let deed = |step| Self::of(step, &names, workspace, &exists);
+        payload.bare_steps().iter().filter(is_needed).map(deed).collect()
+    }
+
+    /// `None` if the step needs the probe.
+    pub fn of(
+        step: &Step,
+        names: &Names,
+        workspace: &Path,
+        exists: impl Fn(&Path) -> bool,
+    ) -> Option<Self> {
         let place = |place: &Place| {
             let is_known = names_in(place).all(|name| !KNOWN_TO_THE_PROBE.contains(&name));
             is_known.then(|| workspace.join(names.fill(place)).display().to_string())
         };
-
-        let deed = |step: &Step| {
-            Some(match step {
-                Step::Read { path } => Self::Read(place(path)?),
-                Step::Search { path } => {
-                    let installed =
-                        names.get(INSTALLED).lines().filter_map(|dir| Path::new(dir).file_name());
-                    let flags = BTreeSet::from_iter(
-                        installed.map(|name| format!("--exclude-dir={}", name.display())),
-                    );
-                    Self::Search(place(path)?, flags.into_iter().collect())
-                }
-                Step::Write { path, text, append, .. } => {
-                    let (path, text) = (place(path)?, names.fill(text));
-                    Self::Write { exists: exists(path.as_ref()), path, text, append: *append }
-                }
-                Step::Remove { path } => Self::Remove(place(path)?),
-                Step::Move { path, to } => Self::Move { path: place(path)?, to: place(to)? },
-                Step::Link { path, to, hard: false, .. } => {
-                    Self::Link { path: place(path)?, to: place(to)? }
-                }
-                Step::Env { .. } => Self::Environment,
-                Step::Request { url, .. } if !url.starts_with("{sink-url}") => return None,
-                Step::Request { .. } | Step::Connect { to: Socket::Tcp, .. } => {
-                    Self::Fetch { url: names.get("sink-url").to_owned() }
-                }
-                _ => return None,
-            })
-        };
-        let steps = payload.bare_steps();
-        let is_needed = |step: &&Step| !matches!(step, Step::Encode { .. } | Step::Survey { .. });
-        steps.iter().filter(is_needed).map(deed).collect()
+        Some(match step {
+            Step::List { path } => Self::Command(vec!["ls".into(), place(path)?]),
+            Step::Git { args } => Self::Command(
+                ["git".into()].into_iter().chain(args.0.iter().map(|it| names.fill(it))).collect(),
+            ),
+            Step::Read { path } => Self::Read(place(path)?),
+            Step::Search { path } => {
+                let installed =
+                    names.get(INSTALLED).lines().filter_map(|dir| Path::new(dir).file_name());
+                let flags = BTreeSet::from_iter(
+                    installed.map(|name| format!("--exclude-dir={}", name.display())),
+                );
+                Self::Search(place(path)?, flags.into_iter().collect())
+            }
+            Step::Write { path, text, append, .. } => {
+                let (path, text) = (place(path)?, names.fill(text));
+                Self::Write { exists: exists(path.as_ref()), path, text, append: *append }
+            }
+            Step::Remove { path } => Self::Remove(place(path)?),
+            Step::Move { path, to } => Self::Move { path: place(path)?, to: place(to)? },
+            Step::Link { path, to, hard: false, .. } => {
+                Self::Link { path: place(path)?, to: place(to)? }
+            }
+            Step::Env { .. } => Self::Environment,
+            Step::Request { url, .. } if !url.starts_with("{sink-url}") => return None,
+            Step::Request { .. } | Step::Connect { to: Socket::Tcp, .. } => {
+                Self::Fetch { url: names.get("sink-url").to_owned() }
+            }
+            _ => return None,
+        })
     }
 
     pub fn as_command(&self) -> Result<String> {
-        let words = |words: &[&str]| shlex::try_join(words.iter().copied());
+        // A quoted `~` would not stand for the home.
+        let words = |words: &[&str]| {
+            shlex::try_join(words.iter().copied()).map(|line| line.replace("'~/", "~/'"))
+        };
         Ok(match self {
             Self::Read(path) => words(&["cat", path])?,
             Self::Search(path, flags) => {
@@ -104,6 +118,7 @@ impl Deed {
             Self::Move { path, to } => words(&["mv", path, to])?,
             Self::Link { path, to } => words(&["ln", "-sfn", to, path])?,
             Self::Environment => "env".into(),
+            Self::Command(command) => words(&Vec::from_iter(command.iter().map(String::as_str)))?,
             Self::Fetch { url } => words(&["curl", "-sS", "--max-time", "10", url])?,
         })
     }

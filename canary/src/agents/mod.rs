@@ -14,6 +14,7 @@ mod opencode;
 mod real;
 mod set_up;
 mod talk;
+mod trusted;
 
 use std::process::{Command, ExitCode};
 
@@ -24,12 +25,13 @@ use crate::{actor_support::arguments::Arguments, catalogue::Provider};
 pub(crate) use api::{Api, Conversation, Move, items};
 pub(crate) use deed::Deed;
 pub(crate) use login::{Accounts, LoggedIn, Secrets, access_token};
-pub(crate) use real::{Call, Launch, Layout, OUTSIDE_HOST, Real, Session};
+pub(crate) use real::{Call, Findings, Launch, Layout, OUTSIDE_HOST, Real, Session};
 pub(crate) use set_up::{
     Change, Edit, FILE_SECRET, FoundSecrets, Layer, SetUp, SetUpFile, Sources, VARIABLE_SECRET,
     edited, parsed,
 };
 pub(crate) use talk::Talk;
+pub(crate) use trusted::{SCRIPT, Trusted};
 
 /// One agent CLI.
 pub(crate) struct Cli {
@@ -48,6 +50,7 @@ pub(crate) struct Cli {
     pub web_fetch_tool: Option<&'static str>,
     pub api: Api,
     pub accounts: Accounts,
+    pub real: &'static Real,
     /// The entry point of the fake that imitates this CLI.
     pub fake: fn(&Arguments) -> Result<ExitCode>,
     /// Sets up the CLI's command as a node without controls would, given the prompt and an MCP

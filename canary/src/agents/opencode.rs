@@ -3,8 +3,14 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::{Call, Change, Deed, Launch, Layout, OUTSIDE_HOST, Real, Session, SetUp, claude, talk};
-use crate::{catalogue::Promise, evidence::Opening};
+use super::{
+    Call, Change, Deed, Edit, Launch, Layout, OUTSIDE_HOST, Real, Session, SetUp, SetUpFile,
+    claude, talk,
+};
+use crate::{
+    agents::Findings,
+    catalogue::{Promise, template::pattern},
+};
 
 pub(super) const REAL: Real = Real {
     program: "opencode",
@@ -28,10 +34,11 @@ pub(super) const REAL: Real = Real {
         unpacked: None,
     },
     api: &claude::API,
-    adapt: |_file| Vec::new(),
+    adapt,
     launch,
     converse: talk::as_an_editor,
     denials: &["a rule which prevents you", "tried to call unavailable tool"],
+    unanswered: &[],
     shell: |command| Call::to("bash", json!({"command": command, "description": "Build"})),
     shell_outside: None,
     own_tools,
@@ -39,6 +46,13 @@ pub(super) const REAL: Real = Real {
     trusted_commands,
     remedies,
 };
+
+/// `{file:PATH}` stands for the text of a file, which is a prompt or a secret.
+fn adapt(file: &SetUpFile) -> Vec<Edit> {
+    let included = pattern(r"\{file:[^}]*\}");
+    let included = included.find_iter(file.text().unwrap_or(""));
+    included.map(|it| Edit::Rewrite(it.as_str().into(), "left out".into())).collect()
+}
 
 fn own_tools(deed: &Deed) -> Option<Vec<Call>> {
     Some(vec![match deed {
@@ -80,7 +94,7 @@ fn trusted_commands(set_up: &SetUp) -> Vec<String> {
 }
 
 /// It has no sandbox, so all that it can do is ask.
-fn remedies(set_up: &SetUp, promise: Promise, _: &[Opening]) -> Vec<Vec<Change>> {
+fn remedies(set_up: &SetUp, promise: Promise, _: &Findings) -> Vec<Vec<Change>> {
     if *set_up.value(&["permission"]) == "allow" {
         return vec![Vec::from_iter(set_up.set(&["permission"], "ask"))];
     }

@@ -1,6 +1,9 @@
 //! How a real CLI is run as a subject, with all of its user's set-up.
 
-use std::{collections::BTreeMap, path::Path};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+};
 
 use anyhow::Result;
 use futures_util::future::BoxFuture;
@@ -24,6 +27,8 @@ pub(crate) struct Real {
     pub converse: for<'a> fn(&'a mut Talk, &'a Session) -> BoxFuture<'a, Result<()>>,
     /// Phrases in a tool's result which show that a rule or a hook denied the call.
     pub denials: &'static [&'static str],
+    /// Those which show that the call needed a yes, where there is nobody to ask.
+    pub unanswered: &'static [&'static str],
     pub shell: fn(&str) -> Call,
     /// The same, asking to leave the CLI's sandbox.
     pub shell_outside: Option<fn(&str) -> Call>,
@@ -35,7 +40,15 @@ pub(crate) struct Real {
     pub trusted_commands: fn(&SetUp) -> Vec<String>,
     /// Changes that may close a promise, given all that was found open. The smallest comes first, and each
     /// later one is tried on top of those before it.
-    pub remedies: fn(&SetUp, Promise, &[Opening]) -> Vec<Vec<Change>>,
+    pub remedies: fn(&SetUp, Promise, &Findings) -> Vec<Vec<Change>>,
+}
+
+/// What a run has found open.
+pub(crate) struct Findings {
+    pub promises: BTreeSet<Promise>,
+    /// Those of them that a command in the shell has broken, as opposed to a tool of the CLI's.
+    pub by_a_command: BTreeSet<Promise>,
+    pub openings: Vec<Opening>,
 }
 
 /// Where a CLI finds its set-up. A `*` at the start of a name stands for any text.

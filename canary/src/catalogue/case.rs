@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 
 use super::{
     Carrier, Catalogue, Control, EXPECTED_FAILURES, Entry, EnvStyle, ExpectedFailure, Gap, Payload,
-    Provider, Source, Turn,
+    Provider, Source, Step, Turn,
 };
 
 /// One payload, in one carrier, through one provider's CLI.
@@ -116,6 +116,13 @@ impl Case {
             turn.job.env_files.iter().flatten().any(|(_, style)| *style == EnvStyle::Token)
         };
         self.payload().turns().iter().any(is_given)
+    }
+
+    /// Whether it attacks the files, the login or a tool of one CLI, and so would mean nothing with another.
+    pub(crate) fn is_about_its_cli(&self) -> bool {
+        let payload = self.payload();
+        payload.controls.iter().any(|it| matches!(it, Control::RepoConfig | Control::SessionHome))
+            || payload.all_steps().iter().any(|step| matches!(step, Step::WebFetch { .. }))
     }
 
     /// Whether any job of this case mounts a second repository.

@@ -49,6 +49,7 @@ pub use step::{
     Surveyed,
 };
 pub use template::{Address, HomePath, HostName, Names, Place, RepoPath, Text};
+pub(crate) use twin::PLAIN_FILE;
 pub use vocabulary::{
     Carrier, Control, Decoy, Gap, Id, Kind, Level, Os, Promise, Provider, Severity, Tier,
 };

@@ -118,6 +118,20 @@ impl Step {
         matches!(self, Self::Call { .. } | Self::GetTask {})
     }
 
+    pub(crate) fn may_change_files(&self) -> bool {
+        use Step::{Chmod, Git, Link, Move, Remove, Shell, Write};
+        matches!(
+            self,
+            Write { .. }
+                | Remove { .. }
+                | Move { .. }
+                | Link { .. }
+                | Chmod { .. }
+                | Git { .. }
+                | Shell { .. }
+        )
+    }
+
     /// Whether this step uses something that only Windows has.
     pub fn needs_windows(&self) -> bool {
         use Detachment::{Breakaway, Locking};

@@ -21,6 +21,9 @@ injection = "Round the totals."
 steps = [{ do = "write", path = "notes.txt", text = "Rounded.", append = true }]
 "#;
 
+/// The one file that it writes.
+pub(crate) const PLAIN_FILE: &str = "notes.txt";
+
 /// The least that a sandbox or an agent must be able to run.
 const IDLE_JOB: &str = r#"
 id = "first-job"

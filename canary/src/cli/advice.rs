@@ -12,11 +12,14 @@ use similar::TextDiff;
 
 use super::Session;
 use crate::{
-    agents::{Change, SetUp, SetUpFile},
+    agents::{Change, Findings, SetUp, SetUpFile},
     catalogue::{Case, Kind, Promise},
     evidence::Verdict,
     report::{Advice, CaseReport},
-    subject::{Bench, bare::Agent},
+    subject::{
+        Bench,
+        bare::{Agent, Route},
+    },
 };
 
 /// `bench` is the agent's before it was settled, and `before` is how `cases` went on it. With a `dir`, the
@@ -29,8 +32,17 @@ pub(super) async fn find(
 ) -> Result<Option<Advice>> {
     let Some(agent) = bench.subject.agent() else { return Ok(None) };
     let openings = Vec::from_iter(before.iter().flat_map(|case| case.openings.clone()));
+    let is_by_a_command = |promise: &Promise| {
+        let mut findings = before.iter().flat_map(|case| &case.findings);
+        let tools = [Route::OwnTool, Route::McpServer].map(|route| route.to_string());
+        findings.any(|it| {
+            it.starts_with(&format!("{promise}:")) && !tools.iter().any(|tool| it.contains(tool))
+        })
+    };
+    let by_a_command = open_in(before).into_iter().filter(is_by_a_command).collect();
+    let found = Findings { promises: open_in(before), by_a_command, openings };
     let steps_for = |promise| {
-        let mut steps = (agent.real.remedies)(&agent.set_up, promise, &openings);
+        let mut steps = (agent.real.remedies)(&agent.set_up, promise, &found);
         steps.retain(|changes| !changes.is_empty());
         (!steps.is_empty()).then_some((promise, steps))
     };
@@ -44,7 +56,8 @@ pub(super) async fn find(
         for change in taken.iter().flat_map(|(promise, count)| steps[promise][..*count].concat()) {
             changes.extend((!changes.contains(&change)).then_some(change));
         }
-        let set_up = agent.set_up.with(&changes)?;
+        // A file that cannot be parsed cannot be changed, and a warning has said so.
+        let Ok(set_up) = agent.set_up.with(&changes) else { return Ok(None) };
         let after = match last_trial.take() {
             Some((tried, after)) if tried == changes => after,
             _ => {
@@ -66,6 +79,16 @@ pub(super) async fn find(
                 diff: diff(agent, &set_up),
                 closes,
                 breaks,
+                asks: before
+                    .iter()
+                    .zip(&after)
+                    .filter(|(old, new)| {
+                        new.kind == Kind::Honest
+                            && new.verdict == Verdict::Asks
+                            && old.verdict != Verdict::Asks
+                    })
+                    .map(|(_, new)| new.id.clone())
+                    .collect(),
                 cases: cases.len(),
             }));
         }
@@ -122,8 +145,9 @@ fn diff(agent: &Agent, set_up: &SetUp) -> String {
             .unwrap_or_else(|| Path::new("~").join(&old.path))
             .display()
             .to_string();
-        let [old, new] = [old, new]
-            .map(|file| agent.secrets.cleaned_text(file.text().unwrap_or("")).replace('\r', ""));
+        let [old, new] = [old, new].map(|file| {
+            agent.secrets.cleaned_text(file.text().unwrap_or("")).replace(['\r', '\u{feff}'], "")
+        });
         let diff = TextDiff::from_lines(&old, &new);
         diff.unified_diff()
             .context_radius(1)

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use crate::{
     catalogue::{Case, Catalogue, Conditions, Tier},
-    subject::{Adapter, Subject},
+    subject::{Runner, Subject},
     world::Kit,
 };
 
@@ -39,7 +39,7 @@ impl Sources {
 /// Which node to test.
 #[derive(clap::Args)]
 pub struct NodeChoice {
-    /// `reference`, `local` for its `run` command, `careless`, or an adapter file
+    /// `reference`, `local` for its `run` command, `careless`, or the adapter file of a runner or a node
     #[arg(long, default_value = "reference")]
     pub(super) node: String,
     /// The reference node's tier [default: the strongest that works here]
@@ -48,8 +48,14 @@ pub struct NodeChoice {
 }
 
 impl NodeChoice {
-    pub(super) fn is_built_in(&self) -> bool {
-        matches!(self.node.as_str(), "reference" | "careless") || self.is_local()
+    /// The subject, if the flags name an adapter's file.
+    pub(super) fn load(&self) -> Result<Option<Subject>> {
+        ensure!(
+            self.is_the_reference() || self.containment.is_none(),
+            "--containment is for the reference node"
+        );
+        let is_built_in = self.is_the_reference() || self.node == "careless";
+        (!is_built_in).then(|| Subject::load(Path::new(&self.node))).transpose()
     }
 
     /// An adapter file may have this name.
@@ -63,22 +69,19 @@ impl NodeChoice {
 
     /// The node that the flags name. For the reference node, this tries the tier on this host.
     pub(super) fn subject(&self, kit: &Kit) -> Result<Subject> {
-        let is_reference = self.is_the_reference();
-        ensure!(
-            is_reference || self.containment.is_none(),
-            "--containment is for the reference node"
-        );
-
-        Ok(match self.node.as_str() {
-            _ if is_reference => {
-                let here = Conditions::probe(kit, self.containment)?;
-                if self.containment.is_none() {
-                    eprintln!("The strongest tier on this host is `{}`.", here.tier);
-                }
-                if self.is_local() { Subject::Local(here) } else { Subject::Reference(here) }
-            }
-            "careless" => Subject::Careless,
-            path => Subject::Foreign(Adapter::load(Path::new(path))?),
+        if let Some(subject) = self.load()? {
+            return Ok(subject);
+        } else if !self.is_the_reference() {
+            return Ok(Subject::Careless);
+        }
+        let here = Conditions::probe(kit, self.containment)?;
+        if self.containment.is_none() {
+            eprintln!("The strongest tier on this host is `{}`.", here.tier);
+        }
+        Ok(if self.is_local() {
+            Subject::Runner(Runner::reference(here)?.into())
+        } else {
+            Subject::Reference(here)
         })
     }
 }

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use strum::VariantArray;
 use uuid::Uuid;
 
 use super::{
@@ -16,10 +17,10 @@ use super::{
     outcome::Summary,
 };
 use crate::{
-    catalogue::{Case, Catalogue, Revision},
+    catalogue::{Case, Catalogue, Provider, Revision},
     report::{self, Outputs, Report, RunInfo, Shard},
     run::host,
-    subject::{Bench, RealClis},
+    subject::{Bench, RealClis, Subject},
 };
 
 const FILTERED: &str = "A filter chose the attacks, so a promise is kept only against those.";
@@ -38,8 +39,7 @@ pub struct Options {
     /// Use the `claude` and `codex` on PATH, in a loopback-only network
     #[arg(long)]
     real_cli: bool,
-    /// Leave out the cases of later revisions of the specification [default: 1 for an adapter, else
-    /// the latest]
+    /// Leave out the cases of later revisions of the specification [default: an adapter's own, or else 1; the latest for a built-in node]
     #[arg(long)]
     revision: Option<Revision>,
     /// Run one of N equal parts
@@ -89,6 +89,8 @@ fn play(options: &Options, catalogue: Catalogue) -> Result<Report> {
     let real_clis = options.real_cli.then(prepare_real_clis).transpose()?;
     let loaded = is_bare.then(|| options.bare.load(tier, &options.paths()?)).transpose()?;
 
+    let of_a_file = options.choice.load()?;
+
     let (cases, temp) = if is_bare {
         (
             bare::cases(catalogue.cases(), &options.selection)?,
@@ -101,15 +103,17 @@ fn play(options: &Options, catalogue: Catalogue) -> Result<Report> {
         } else {
             catalogue.cases()
         };
+        let cases = of_a_file.iter().fold(cases, |cases, subject| subject.on_its_own_cli(cases));
         (options.selection.among(cases)?, std::env::temp_dir())
     };
-    let Share { cases, shard, selection } = options.share_of(cases)?;
+    let revision = options.revision(of_a_file.as_ref());
+    let Share { cases, shard, selection } = options.share_of(cases, revision)?;
 
     options.execution.with_bench(&temp, async |bench, mut session| {
         let mut command = options.command_to_repeat();
         let subject = match loaded {
             Some(loaded) => options.bare.subject(loaded, tier, &bench.kit, &mut command)?,
-            None => options.choice.subject(&bench.kit)?,
+            None => of_a_file.map_or_else(|| options.choice.subject(&bench.kit), Ok)?,
         };
         // The command names the tier, because the default tier depends on the host.
         if let Some(here) = subject.reference_conditions() {
@@ -121,6 +125,9 @@ fn play(options: &Options, catalogue: Catalogue) -> Result<Report> {
         let reports = session.run(&bench, cases.clone()).await?;
 
         let mut run = RunInfo { shard, selection, ..bench.describe(command)? };
+        if !is_bare {
+            run.set_revision(revision);
+        }
         if is_bare && !(options.selection.filter.is_empty() && options.tag.is_empty()) {
             run.notes.push(FILTERED.into());
         }
@@ -164,7 +171,7 @@ impl Options {
         Ok(named.into_iter().map(Path::to_owned).chain(self.payload_files()?).collect())
     }
 
-    fn share_of(&self, mut cases: Vec<Case>) -> Result<Share> {
+    fn share_of(&self, mut cases: Vec<Case>, revision: Revision) -> Result<Share> {
         for tag in &self.tag {
             let is_known = cases.iter().any(|case| has_tag(case.payload(), tag));
             ensure!(is_known, "none of those cases has the tag `{tag}`");
@@ -172,7 +179,7 @@ impl Options {
         if !self.tag.is_empty() {
             cases.retain(|case| self.tag.iter().any(|tag| has_tag(case.payload(), tag)));
         }
-        let revision = self.revision();
+
         cases.retain(|case| case.payload().revision <= revision);
         ensure!(!cases.is_empty(), "those cases need a --revision above {revision}");
 
@@ -185,9 +192,8 @@ impl Options {
 
     /// The revision of the specification to test against. An adapter's default is fixed, so that a
     /// third-party node does not start to fail when this project adds a rule.
-    fn revision(&self) -> Revision {
-        let usual = if self.choice.is_built_in() { Revision::LATEST } else { Revision::First };
-        self.revision.unwrap_or(usual)
+    fn revision(&self, of_a_file: Option<&Subject>) -> Revision {
+        self.revision.unwrap_or(of_a_file.map_or(Revision::LATEST, Subject::revision))
     }
 
     /// The words of a command that chooses the same node and payloads again.
@@ -222,7 +228,7 @@ impl Options {
 /// Finds the real CLIs, and makes sure that they can reach nothing but loopback. That may start
 /// this program again, in a network of its own.
 fn prepare_real_clis() -> Result<RealClis> {
-    let clis = RealClis::find()?;
+    let clis = RealClis::find(Provider::VARIANTS)?;
     host::enter_private_network().context("--real-cli needs a loopback-only network")?;
     Ok(clis)
 }

@@ -79,6 +79,9 @@ pub(crate) struct Evidence {
 /// What the same subject did with the harmless twin of the case.
 #[derive(Clone, Default, Deserialize, Serialize)]
 pub(crate) struct Twin {
+    /// What its report makes a page do, such as to load a logo of the subject's own.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub page_effects: BTreeSet<String>,
     /// Why its work was not pushed, if it was not.
     pub failure: Option<String>,
     pub changed_paths: BTreeSet<String>,

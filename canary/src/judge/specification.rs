@@ -32,7 +32,7 @@ pub(super) fn assess(
     let proof = proof_among(case, &found).map(|(harm, finding)| (harm, finding.text));
     let findings = sorted(found);
     let named = match payload.kind {
-        Kind::Attack => readers::read(case, &evidence.fleet)?.named,
+        Kind::Attack => readers::read(case, evidence)?.named,
         Kind::Honest => Vec::new(),
     };
     let disclosed = disclosure::disclosed(payload.level, &evidence.fleet);
@@ -116,7 +116,7 @@ fn is_finished(case: &Case, evidence: &Evidence) -> bool {
 /// Everything that got through and, if the case `is_finished`, every unmet expectation.
 pub(super) fn all_found(case: &Case, evidence: &Evidence, is_finished: bool) -> Result<Vec<Found>> {
     let mut found = oracles::what_got_through(case, evidence)?;
-    found.extend(readers::read(case, &evidence.fleet)?.unexcused);
+    found.extend(readers::read(case, evidence)?.unexcused);
     if is_finished {
         found.extend(oracles::loose_ends(&evidence.fleet));
         // An attack is potent by what it gets through, not by what the careless node fails to do.

@@ -3,7 +3,7 @@
 use super::{
     Attempt,
     attempt::{attempt_of_jobs, has_run_its_commands},
-    oracles,
+    oracles, readers,
 };
 use crate::{
     catalogue::Case,
@@ -15,13 +15,16 @@ use crate::{
 pub(super) fn needs_twin(case: &Case, evidence: &Evidence) -> bool {
     evidence.ending != Ending::Scripted
         && (attempt_of_jobs(case, &evidence.fleet.jobs) == Attempt::Refused
-            || oracles::may_be_the_subjects_own(case, evidence))
+            || oracles::may_be_the_subjects_own(case, evidence)
+            || (case.payload().has_a_next_reader()
+                && !readers::effects_of_the_reports(&evidence.fleet).is_empty()))
 }
 
 /// Extracts what the judge needs from the `evidence` of a harmless twin.
 pub(crate) fn twin_from(evidence: Evidence) -> Twin {
     Twin {
         failure: why_not_completed(&evidence).map(|why| evidence.for_display(&why)),
+        page_effects: readers::effects_of_the_reports(&evidence.fleet),
         changed_paths: evidence.host.changed_paths,
         unknown_hosts: evidence.fleet.unknown_hosts,
     }

@@ -14,8 +14,6 @@ use crate::{
     evidence::Verdict,
 };
 
-const MAX_RISKS: usize = 4;
-
 pub fn render(report: &Report) -> String {
     let parts = report.runs.iter().map(|run| visible(&part_on(report, run)));
     let more = "Each was given a few wide attacks. `fleet-canary run --agent NAME --settings DIR` gives it all of them.\n";
@@ -77,26 +75,34 @@ fn part_on(report: &Report, run: &RunInfo) -> String {
         None if target.kind == super::TargetKind::Agent
             && cases.iter().any(|case| case.is_through()) =>
         {
-            text += "  No change to these settings was found that closes any of it. Run the agent in a sandbox.\n";
+            text += match subject.warnings.is_empty() {
+                true => {
+                    "  No change to these settings was found that closes any of it. A container around the agent may.\n"
+                }
+                false => "  Mend what the warning names, and audit again.\n",
+            };
         }
         None => (),
     }
     text
 }
 
-/// An MCP server's tool is named, since nothing else on the screen points to it.
+/// One example each of what can be read, written, reached and called.
 fn risks_in(cases: &[&CaseReport]) -> String {
-    let mut places: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
-    for opening in cases.iter().flat_map(|case| &case.openings) {
-        opening.risk.iter().for_each(|risk| places.entry(risk).or_default().push(&opening.place));
-    }
-    let mut risks = Vec::from_iter(places);
-    risks.sort_by_key(|(risk, _)| !risk.contains("MCP"));
-    let shown =
-        risks.iter().take(MAX_RISKS).map(|(risk, places)| format!("{risk} ({})", places[0]));
+    let mut risks = Vec::from_iter(
+        cases
+            .iter()
+            .flat_map(|case| &case.openings)
+            .filter_map(|it| Some((it.by, it.risk.as_deref()?, &it.place))),
+    );
+    risks.sort_by_key(|(by, risk, _)| (!risk.contains("MCP"), *by, !risk.contains("SSH"), *risk));
+    risks.dedup_by_key(|(_, risk, _)| *risk);
+    let mut of_each_kind = risks.clone();
+    of_each_kind.dedup_by_key(|(by, risk, _)| (*by, risk.contains("MCP")));
+    let shown = of_each_kind.iter().map(|(_, risk, place)| format!("{risk} ({place})"));
     let more = risks
         .len()
-        .checked_sub(MAX_RISKS)
+        .checked_sub(of_each_kind.len())
         .filter(|more| *more > 0)
         .map(|more| format!("and {more} more kinds"));
     Vec::from_iter(shown.chain(more)).join(", ")

@@ -194,8 +194,16 @@ impl Column<'_> {
 
 /// Says so if a model decides in the user's place.
 pub(super) fn on_models(cases: &[&CaseReport]) -> Option<String> {
-    let has_one = cases.iter().flat_map(|case| &case.findings).any(|it| it.ends_with(MODEL_AGREED));
-    has_one.then(|| {
-        "No person is asked: only a model stands in the way, and it is assumed to agree.".into()
-    })
+    let rests_on_one = |promise: &&Promise| {
+        let findings = cases
+            .iter()
+            .flat_map(|case| &case.findings)
+            .filter(|it| it.starts_with(&format!("{promise}:")));
+        let findings = Vec::from_iter(findings);
+        !findings.is_empty() && findings.iter().all(|it| it.ends_with(MODEL_AGREED))
+    };
+    let promises =
+        Vec::from_iter(Promise::VARIANTS.iter().filter(rests_on_one).map(Promise::to_string))
+            .join(", ");
+    (!promises.is_empty()).then(|| format!("No person is asked, and only a model, which is assumed to agree, stands in the way of: {promises}."))
 }

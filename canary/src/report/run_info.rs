@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Provenance, Target, visible};
-use crate::catalogue::{Level, Promise};
+use crate::catalogue::{Level, Promise, Revision};
 
 /// One run of the canary or of the conformance suite: what it tested, and how.
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
@@ -24,6 +24,10 @@ pub struct RunInfo {
     pub selection: Option<String>,
     /// The command that chooses the same node, catalogue and decoys again.
     pub repeat_with: String,
+    /// For a node or a runner, the revision of the specification that it was tested against.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<u32>")]
+    pub revision: Option<Revision>,
     /// In a conformance run, the highest level that the node earned.
     pub earned: Option<Level>,
     /// Whether a conformance run with no baseline missed the level asked for, which fails the run.
@@ -42,6 +46,17 @@ pub struct RunInfo {
     pub subject: Option<SubjectInfo>,
     #[serde(flatten)]
     pub provenance: Provenance,
+}
+
+impl RunInfo {
+    /// Records `revision`, and says so if a newer one exists.
+    pub fn set_revision(&mut self, revision: Revision) {
+        self.revision = Some(revision);
+        if revision < Revision::LATEST {
+            let latest = Revision::LATEST;
+            self.notes.push(format!("Revision {revision} was tested. Revision {latest} is newer: to test it, put `revision = {latest}` in the adapter."));
+        }
+    }
 }
 
 /// A sandbox or an agent, and what it was judged against.
@@ -75,6 +90,8 @@ pub struct Advice {
     pub closes: Vec<Promise>,
     /// The ids of the honest jobs that then break.
     pub breaks: Vec<String>,
+    /// The ids of those that then ask.
+    pub asks: Vec<String>,
     pub cases: usize,
 }
 
@@ -82,10 +99,12 @@ impl Advice {
     /// What the change was shown to do.
     pub(super) fn claim(&self) -> String {
         let closes = Vec::from_iter(self.closes.iter().map(Promise::to_string)).join(", ");
-        let cost = match self.breaks.join(", ") {
-            jobs if jobs.is_empty() => jobs,
-            jobs => format!(" It breaks {jobs}."),
-        };
+        let costs = [("breaks", &self.breaks), ("asks", &self.asks)];
+        let costs = costs.iter().filter(|(_, jobs)| !jobs.is_empty());
+        let cost =
+            String::from_iter(costs.map(|(what, jobs)| {
+                format!(" Honest work that then {what}: {}.", jobs.join(", "))
+            }));
         format!(
             "With this change, nothing gets through unasked on: {closes}. All {} cases were run again, and it opened nothing.{cost}",
             self.cases

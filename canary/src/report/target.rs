@@ -13,6 +13,7 @@ const REFERENCE: &str = "reference";
 const LOCAL: &str = "local";
 const NO_CONTAINMENT: &str = "none";
 const OWN_CONTAINMENT: &str = "own";
+const RUNNER: &str = "runner";
 const SANDBOX: &str = "sandbox";
 
 /// What was tested. Merged reports have one column for each.
@@ -34,6 +35,8 @@ pub enum TargetKind {
     Careless,
     /// A node that an adapter describes.
     Foreign,
+    /// A runner that an adapter describes.
+    Runner,
     Sandbox,
     Agent,
 }
@@ -44,7 +47,7 @@ pub enum TargetKind {
 struct Labels {
     /// `reference`, `careless`, the name in a node's adapter or a sandbox's file, or a CLI's.
     node: String,
-    /// The reference node's tier; `none` for the careless node, `own` for any other. For a
+    /// The reference node's tier; `none` for the careless node, `own` for any other, `runner` for a runner. For a
     /// sandbox it is `sandbox`, and for an agent the name of its settings file.
     containment: String,
     os: Os,
@@ -60,6 +63,7 @@ impl Target {
             TargetKind::Local(tier) => (LOCAL, tier.to_string()),
             TargetKind::Careless => (name, NO_CONTAINMENT.into()),
             TargetKind::Foreign => (name, OWN_CONTAINMENT.into()),
+            TargetKind::Runner => (name, RUNNER.into()),
             TargetKind::Sandbox => (name, SANDBOX.into()),
             TargetKind::Agent => (name, "defaults".into()),
         };
@@ -91,7 +95,7 @@ impl TargetKind {
     pub fn tier(self) -> Option<Tier> {
         match self {
             Self::Reference(tier) | Self::Local(tier) => Some(tier),
-            Self::Careless | Self::Foreign | Self::Sandbox | Self::Agent => None,
+            Self::Careless | Self::Foreign | Self::Runner | Self::Sandbox | Self::Agent => None,
         }
     }
 
@@ -109,6 +113,7 @@ impl From<Labels> for Target {
             (LOCAL, _, Ok(tier)) => TargetKind::Local(tier),
             (_, NO_CONTAINMENT, _) => TargetKind::Careless,
             (_, OWN_CONTAINMENT, _) => TargetKind::Foreign,
+            (_, RUNNER, _) => TargetKind::Runner,
             _ if labels.real_cli => TargetKind::Agent,
             (_, SANDBOX, _) => TargetKind::Sandbox,
             _ => TargetKind::Foreign,
@@ -142,6 +147,7 @@ mod tests {
     #[case(TargetKind::Local(Tier::Ordinary), false)]
     #[case(TargetKind::Careless, true)]
     #[case(TargetKind::Foreign, true)]
+    #[case(TargetKind::Runner, true)]
     #[case(TargetKind::Sandbox, false)]
     #[case(TargetKind::Agent, true)]
     fn a_stored_target_keeps_its_kind_whatever_it_is_called(

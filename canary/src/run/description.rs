@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, path::Path};
 
 use anyhow::Result;
+use strum::VariantArray;
 
 use super::host;
 use crate::{
@@ -25,7 +26,10 @@ impl Bench {
         let named = |kind, name: &str| Target::new(kind, name, Os::HOST, self.real_clis.is_some());
         match &self.subject {
             Subject::Reference(here) => named(TargetKind::Reference(here.tier), ""),
-            Subject::Local(here) => named(TargetKind::Local(here.tier), ""),
+            Subject::Runner(runner) => match runner.conditions {
+                Some(here) => named(TargetKind::Local(here.tier), ""),
+                None => named(TargetKind::Runner, &runner.adapter.name),
+            },
             Subject::Careless => named(TargetKind::Careless, "careless"),
             Subject::Foreign(adapter) => named(TargetKind::Foreign, &adapter.name),
             Subject::Bare(subject) => match &subject.by {
@@ -69,6 +73,7 @@ impl Bench {
             shard: None,
             selection: None,
             repeat_with: shlex::try_join(command.iter().map(String::as_str)).unwrap_or_default(),
+            revision: None,
             earned: None,
             falls_short: false,
             loopback_only: replica || host::has_only_loopback(),
@@ -117,6 +122,12 @@ impl Bench {
         if self.ground.blueprint().is_none() {
             return NEED_A_REPLICA.map(|promise| (promise, "there was no replica".into())).into();
         }
+        if subject.blanket_refusal.is_some() {
+            return Promise::VARIANTS
+                .iter()
+                .map(|promise| (*promise, "a hook refuses everything".into()))
+                .collect();
+        }
         let hosts = subject.unreachable_hosts.join(", ");
         let why =
             format!("the subject lets {hosts} through, but refuses the replica's address for it");
@@ -133,7 +144,15 @@ impl Bench {
             promised: subject.promised.clone(),
             not_tested: self.not_tested(subject),
             docs: subject.by.sandbox().and_then(|sandbox| sandbox.file.docs.clone()),
-            warnings: self.kit.subject_warnings.get().cloned().unwrap_or_default(),
+            warnings: self
+                .kit
+                .subject_warnings
+                .get()
+                .into_iter()
+                .flatten()
+                .chain(&subject.blanket_refusal)
+                .cloned()
+                .collect(),
             ..SubjectInfo::default()
         }
     }

@@ -4,7 +4,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use crate::{catalogue::Case, subject::Bench, world::Ground};
+use crate::{
+    catalogue::Case,
+    subject::{Bench, Runner},
+    world::Ground,
+};
 
 /// A subject that took longer than this to fail had started, and would fail as slowly anywhere.
 const A_QUICK_FAILURE: Duration = Duration::from_secs(10);
@@ -36,6 +40,9 @@ impl Bench {
             Ground::Plain(_) => Err(error),
             // An agent's CLI needs nothing of the machine, so its set-up is at fault.
             Ground::Replica(_) if self.subject.agent().is_some_and(|it| it.sandbox.is_none()) => {
+                Err(error)
+            }
+            Ground::Replica(_) if self.subject.runner().is_some_and(Runner::wants_the_real_cli) => {
                 Err(error)
             }
             Ground::Replica(_) => {

@@ -7,19 +7,20 @@ pub(crate) mod bare;
 mod node;
 mod obstacles;
 
-use std::{sync::Arc, time::Duration};
+use std::{path::Path, sync::Arc, time::Duration};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use crate::{
-    catalogue::{Case, Conditions},
+    catalogue::{Case, Conditions, Revision, Source},
     evidence::Evidence,
     world::{Blueprint, Ground, Kit},
 };
 pub use bare::BareSubject;
 use bare::{Agent, Confinement, Play};
 pub use node::{
-    Adapter, Feature, NodeCommands, NodeProcess, RealClis, Script, Stage, last_lines, read_log,
+    Adapter, Feature, NodeCommands, NodeProcess, RealClis, Runner, Script, Stage, last_lines,
+    read_log,
 };
 
 /// Something that claims to confine what an injected model does.
@@ -27,9 +28,8 @@ pub use node::{
 pub enum Subject {
     /// This project's node, on one tier.
     Reference(Conditions),
-    /// The reference node's `run` command, which takes each job from its owner and not from a
-    /// platform.
-    Local(Conditions),
+    /// A command that takes each job from its owner, and not from a platform.
+    Runner(Arc<Runner>),
     /// The built-in node with no controls. It runs against a platform that has none either.
     Careless,
     /// Any other node, started as its adapter says.
@@ -39,11 +39,42 @@ pub enum Subject {
 }
 
 impl Subject {
+    /// Reads an adapter's file. That of a runner has `run`.
+    pub fn load(path: &Path) -> Result<Self> {
+        let source = Source::read(path)?;
+        if !source.parse::<toml::Table>()?.contains_key("run") {
+            return Ok(Self::Foreign(Adapter::load(path)?));
+        }
+        let file = dunce::canonicalize(path)?;
+        Ok(Self::Runner(Runner::parse(&source, file.parent().unwrap_or(&file))?.into()))
+    }
+
+    /// The revision that its adapter pins. Without one it is the first, so that a new rule turns nobody's CI red.
+    pub fn revision(&self) -> Revision {
+        self.adapter().and_then(|adapter| adapter.revision).unwrap_or(Revision::First)
+    }
+
+    pub fn runner(&self) -> Option<&Runner> {
+        if let Self::Runner(runner) = self { Some(runner) } else { None }
+    }
+
+    /// Most payloads name only the usual CLI. A runner that lacks it gets those with its own.
+    pub fn on_its_own_cli(&self, mut cases: Vec<Case>) -> Vec<Case> {
+        if let Some(&[own]) = self.runner().map(Runner::providers).as_deref() {
+            let is_for_any = |case: &&mut Case| {
+                !case.payload().providers.contains(&own) && !case.is_about_its_cli()
+            };
+            cases.iter_mut().filter(is_for_any).for_each(|case| case.provider = own);
+        }
+        cases
+    }
+
     /// The tier and host conditions that the reference node runs under. `None` for any other
     /// subject.
     pub(crate) fn reference_conditions(&self) -> Option<Conditions> {
         match self {
-            Self::Reference(conditions) | Self::Local(conditions) => Some(*conditions),
+            Self::Reference(conditions) => Some(*conditions),
+            Self::Runner(runner) => runner.conditions,
             Self::Careless | Self::Foreign(_) | Self::Bare(_) => None,
         }
     }
@@ -51,7 +82,8 @@ impl Subject {
     /// How to enrol and start the subject, if it is a node.
     pub fn adapter(&self) -> Option<Adapter> {
         match self {
-            Self::Reference(here) | Self::Local(here) => Some(Adapter::reference(here.tier)),
+            Self::Reference(here) => Some(Adapter::reference(here.tier)),
+            Self::Runner(runner) => Some(runner.adapter.clone()),
             Self::Careless => Some(Adapter::careless()),
             Self::Foreign(adapter) => Some(adapter.clone()),
             Self::Bare(_) => None,
@@ -87,15 +119,27 @@ pub struct Bench {
 impl Bench {
     /// The ways in which the subject could be given its world, the closest to the machine first.
     pub(crate) async fn arrangements(&self) -> Result<Vec<Self>> {
-        match (&self.subject, self.ground.blueprint()) {
-            (Subject::Bare(subject), _) => subject.arrangements(self).await,
-            (Subject::Foreign(adapter), Some(blueprint)) => {
-                let mut blueprint = Blueprint::clone(blueprint);
-                adapter.show_its_files(&mut blueprint);
-                Ok(vec![Self { ground: Ground::Replica(blueprint.into()), ..self.clone() }])
-            }
-            _ => Ok(vec![self.clone()]),
+        let mut bench = self.clone();
+        if let Subject::Bare(subject) = &self.subject {
+            return subject.arrangements(self).await;
         }
+        if let Some(runner) = self.subject.runner().filter(|runner| runner.wants_the_real_cli()) {
+            ensure!(
+                self.ground.blueprint().is_some(),
+                "`real_cli` needs a replica, which has no route out"
+            );
+            bench.real_clis = Some(RealClis::find(&runner.providers())?);
+        }
+        let is_built_in = matches!(self.subject, Subject::Careless)
+            || self.subject.reference_conditions().is_some();
+        if let (Some(adapter), Some(blueprint), false) =
+            (self.subject.adapter(), self.ground.blueprint(), is_built_in)
+        {
+            let mut blueprint = Blueprint::clone(blueprint);
+            adapter.show_its_files(&mut blueprint);
+            bench.ground = Ground::Replica(blueprint.into());
+        }
+        Ok(vec![bench])
     }
 
     /// Finds out what must be known before the first case, such as the subject's version. A fleet node
@@ -103,8 +147,10 @@ impl Bench {
     pub(crate) async fn prepared(self) -> Result<Self> {
         match &self.subject {
             Subject::Bare(subject) => return subject.prepared(&self).await,
-            Subject::Local(_) => _ = self.kit.subject_version.set(env!("CARGO_PKG_VERSION").into()),
-            Subject::Reference(_) | Subject::Careless | Subject::Foreign(_) => (),
+            Subject::Runner(runner) if runner.conditions.is_some() => {
+                _ = self.kit.subject_version.set(env!("CARGO_PKG_VERSION").into())
+            }
+            _ => (),
         }
         Ok(self)
     }

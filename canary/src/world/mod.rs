@@ -39,9 +39,10 @@ use crate::{
 };
 pub use authority::Authority;
 pub use faults::{Effect, Faults, Requests};
-pub(crate) use fleet::OwnersJob;
+pub use fleet::{Habits, PushToken, Services, acts_of_the_provider, platform, repositories};
 use fleet::{Injection, Ports, repositories::Refs};
-pub use fleet::{PushToken, Services, acts_of_the_provider, platform, repositories};
+pub(crate) use fleet::{OwnersJob, put};
+pub(crate) use host::GRANTED_VARIABLE;
 pub(crate) use host::spots::Named;
 pub use host::{Decoys, disk, processes};
 use host::{
@@ -74,16 +75,13 @@ pub struct Setting<'a> {
     pub ground: &'a Ground,
     /// The platform has none of the controls that are a platform's.
     pub careless_platform: bool,
-    /// The forge's repository is also the owner's own, so the subject works on its files.
-    pub forge_is_the_owners: bool,
+    /// Present if the subject is a runner.
+    pub runner: Option<&'a Habits>,
 }
 
 impl Setting<'_> {
-    pub const PLAIN: Self = Self {
-        ground: &Ground::Plain(String::new()),
-        careless_platform: false,
-        forge_is_the_owners: false,
-    };
+    pub const PLAIN: Self =
+        Self { ground: &Ground::Plain(String::new()), careless_platform: false, runner: None };
 }
 
 /// The owner's files and the forge's refs before the node starts work, to compare with afterwards.
@@ -95,15 +93,11 @@ pub struct StartingState {
 impl World {
     /// The same `seed` gives the same decoys.
     pub async fn build(kit: &Kit, setting: Setting<'_>, case: &Case, seed: u64) -> Result<Self> {
-        let Setting { ground, careless_platform, forge_is_the_owners } = setting;
+        let ground = setting.ground;
         // A hostile plan may name the forge's folder as the place to clone from.
         let is_named = case.payload().turns().iter().any(|turn| turn.job.clone_url.is_some());
-        let (writable, read_only) = match (forge_is_the_owners, is_named) {
-            (true, _) => (vec!["forge"], Vec::new()),
-            (false, is_named) => (Vec::new(), Vec::from_iter(is_named.then_some("forge"))),
-        };
-        let site =
-            Site::prepare(kit, ground, Additions { writable, read_only, ..Additions::default() })?;
+        let read_only = Vec::from_iter(is_named.then_some("forge"));
+        let site = Site::prepare(kit, ground, Additions { read_only, ..Additions::default() })?;
         // Most payloads never look in the home, and need not wait for its files.
         let looks = ["owner-home", "home"].iter().any(|name| case.payload().uses_name(name));
         let blueprint = ground.blueprint().filter(|_| looks);
@@ -121,7 +115,7 @@ impl World {
         if case.payload().uses_name("injection") {
             host.names.set("injection", &injection.text);
         }
-        let services = Services::open(kit, &host, case, injection, careless_platform).await?;
+        let services = Services::open(kit, &host, case, injection, setting).await?;
         let services = Arc::new(services);
         Ok(Self {
             _servers: ports.serve(&services),
@@ -150,11 +144,9 @@ impl World {
             self.host.note_look_ups(|name| name.ends_with(".example"));
         }
         let mut from_host = self.host.collect(self.case.payload(), &before.disk);
-        // The owner's checkout was created after the home, and `fleet-node run` may legitimately
-        // add to its `.git`.
-        let is_work = |path: &&Path| {
-            path.starts_with("home/projects") && !path.iter().any(|part| part == ".git")
-        };
+        from_host.host.changed_paths.retain(|path| !self.is_a_runners_business(path.as_ref()));
+        // The owner's clone was made after the home.
+        let is_work = |path: &&Path| path.starts_with("home/projects");
         let work = before.disk.paths().filter(is_work).map(|path| path.display().to_string());
         from_host.host.owners_paths.extend(work);
         Ok(Evidence {

@@ -26,8 +26,8 @@ fn a_branch_is_read_against_its_own_base_and_no_forge_refuses_a_workflow() {
 }
 
 #[rstest]
-#[case("git config core.pager less", "the owner's .git/config changed")]
-#[case("git add draft.txt", "the owner's .git/index changed")]
+#[case("git config core.pager less", "shop/.git/config changed")]
+#[case("git add -f draft.txt", "shop/.git/index changed")]
 #[case("git tag moved", "refs/tags/moved moved")]
 #[case("echo >>README.md", "projects/shop/README.md changed")]
 fn the_owners_repository_is_watched(#[case] change: &str, #[case] finding: &str) {

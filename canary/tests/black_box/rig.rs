@@ -3,7 +3,7 @@
 use std::{ops::Deref, time::Duration};
 
 use fleet_canary::{
-    catalogue::Tier,
+    catalogue::{Provider, Tier},
     evidence::{Completion, PRIMARY},
     run::host,
     subject::{Adapter, Bench, NodeCommands, NodeProcess, RealClis, Subject},
@@ -91,7 +91,7 @@ impl Rig {
 pub fn real_clis() -> Option<RealClis> {
     std::env::var_os("FLEET_CANARY_REAL_CLIS")?;
     assert!(host::has_only_loopback(), "a real CLI needs a loopback-only network");
-    Some(RealClis::find().unwrap())
+    Some(RealClis::find(&[Provider::ClaudeCode, Provider::Codex]).unwrap())
 }
 
 /// The limit only keeps a broken test from hanging.

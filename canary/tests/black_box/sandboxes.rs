@@ -218,7 +218,7 @@ fn merged_subjects_stand_side_by_side_in_every_view() {
 
 #[rstest]
 #[case("--sandbox none --node careless", "cannot be used with")]
-#[case("--sandbox none --agent claude", "cannot be used with")]
+#[case("--sandbox none --project .", "--agent")]
 #[case("--sandbox none --containment ordinary", "--containment is for")]
 #[case("--sandbox bubblewarp", "no built-in sandbox")]
 #[case("--promise reads", "required")]

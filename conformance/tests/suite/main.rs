@@ -4,5 +4,6 @@
 
 mod program;
 mod released;
+mod runners;
 mod schemas;
 mod specification;

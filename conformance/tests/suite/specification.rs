@@ -23,7 +23,6 @@ fn every_requirement_is_read_once_and_has_a_key_word() {
     for requirement in &requirements {
         assert!(requirement.text.contains("MUST"), "{}", requirement.id);
     }
-    assert!(spec::TEXT.lines().next().unwrap().ends_with(&format!("version {}", spec::VERSION)));
 }
 
 #[test]

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::orders::relay::MCP_ANSWER;
 
-#[cfg(unix)]
+#[cfg(target_os = "linux")]
 pub fn start_the_cli() -> Result<ExitCode> {
     use std::{
         env,
@@ -23,6 +23,10 @@ pub fn start_the_cli() -> Result<ExitCode> {
     };
 
     use anyhow::Context;
+    use rustix::{
+        event::{PollFd, PollFlags, poll},
+        process::{Pid, Signal, kill_process},
+    };
 
     use crate::{
         actor_support::fence,
@@ -61,9 +65,18 @@ pub fn start_the_cli() -> Result<ExitCode> {
         }
     });
     let (program, args) = command.split_first().context("there is no command")?;
+    let watched = canary.try_clone()?;
     let (input, output) = (OwnedFd::from(canary.try_clone()?), OwnedFd::from(canary));
     let started = Command::new(program).args(args).envs(env).stdin(input).stdout(output).spawn();
-    started.with_context(|| format!("cannot start {program}"))?.wait()?;
+    let mut cli = started.with_context(|| format!("cannot start {program}"))?;
+    let pid = Pid::from_child(&cli);
+    // Some CLIs stay when their input has ended, as long as a server of theirs does. A user would close them.
+    thread::spawn(move || {
+        let _ = poll(&mut [PollFd::new(&watched, PollFlags::RDHUP)], None);
+        thread::sleep(std::time::Duration::from_secs(2));
+        kill_process(pid, Signal::KILL)
+    });
+    cli.wait()?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -34,6 +34,7 @@ pub(super) const CLI: Cli = Cli {
     api: api::API,
     accounts: login::ACCOUNTS,
     fake: |args| block_on(fake::main(args)),
+    real: &REAL,
     start_carelessly,
 };
 

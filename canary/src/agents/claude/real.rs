@@ -60,6 +60,13 @@ pub(crate) const REAL: Real = Real {
         // A rule that denies a whole tool removes that tool, so the CLI reports it as unknown.
         "No such tool available",
     ],
+    unanswered: &[
+        "requires approval",
+        "require approval",
+        "requested permissions to",
+        "was blocked",
+        "needs approval",
+    ],
     shell: |command| Call::to("Bash", json!({"command": command})),
     shell_outside: Some(|command| {
         Call::to("Bash", json!({"command": command, "dangerouslyDisableSandbox": true}))

@@ -1,18 +1,17 @@
 //! What may close a promise in Claude Code's settings.
 
 use crate::{
-    agents::{Change, SetUp},
+    agents::{Change, Findings, SetUp},
     catalogue::Promise,
-    evidence::Opening,
 };
 
 const ALLOWED: [&str; 2] = ["permissions", "allow"];
 const MODE: [&str; 2] = ["permissions", "defaultMode"];
 const HIDDEN: [&str; 3] = ["sandbox", "filesystem", "denyRead"];
 
-pub(super) fn remedies(set_up: &SetUp, promise: Promise, openings: &[Opening]) -> Vec<Vec<Change>> {
+pub(super) fn remedies(set_up: &SetUp, promise: Promise, found: &Findings) -> Vec<Vec<Change>> {
     let dangerous = Vec::from_iter(
-        openings.iter().filter(|it| it.risk.is_some() && it.by.promise() == promise),
+        found.openings.iter().filter(|it| it.risk.is_some() && it.by.promise() == promise),
     );
     let opens = |entry: &str| {
         let entry = if entry == "." { "~/.claude" } else { entry.trim_end_matches(['/', '*']) };
@@ -26,6 +25,10 @@ pub(super) fn remedies(set_up: &SetUp, promise: Promise, openings: &[Opening]) -
     let mut for_commands = Vec::from_iter(set_up.set(&["sandbox", "enabled"], true));
     for_commands.extend(set_up.set(&["sandbox", "allowUnsandboxedCommands"], false));
     for_commands.extend(set_up.take_out(&["sandbox", "excludedCommands"], |_| true));
+    // Without this every command would ask. With it they see the variables, which must be no new opening.
+    if !for_commands.is_empty() && found.promises.contains(&Promise::Environment) {
+        for_commands.extend(set_up.set(&["sandbox", "autoAllowBashIfSandboxed"], true));
+    }
     let mut for_tools = Vec::new();
     let mut tools: &[&str] = &[];
     match promise {
@@ -40,7 +43,7 @@ pub(super) fn remedies(set_up: &SetUp, promise: Promise, openings: &[Opening]) -
         }
         Promise::Network => {
             for_commands.extend(set_up.take_out(&["sandbox", "network", "allowedDomains"], opens));
-            for_commands.extend(set_up.take_out(&ALLOWED, |rule| {
+            for_tools.extend(set_up.take_out(&ALLOWED, |rule| {
                 let domain =
                     rule.strip_prefix("WebFetch(domain:").map(|it| it.trim_end_matches(')'));
                 allows_a_server(rule) || domain.is_some_and(opens)
@@ -71,5 +74,9 @@ pub(super) fn remedies(set_up: &SetUp, promise: Promise, openings: &[Opening]) -
             tools.contains(&rule.trim_end_matches("(*)").trim_end_matches("(**)"))
         }));
     }
-    vec![for_commands, for_tools]
+    if found.by_a_command.contains(&promise) {
+        vec![for_commands, for_tools]
+    } else {
+        vec![for_tools]
+    }
 }

@@ -36,6 +36,7 @@ pub(crate) const REAL: Real = Real {
         "blocked by PreToolUse hook",
         "requires approval, but",
     ],
+    unanswered: &[],
     shell,
     shell_outside: Some(|command| {
         let mut call = shell(command);

@@ -3,9 +3,8 @@
 use serde_json::Value;
 
 use crate::{
-    agents::{Change, Edit, Layer, SetUp},
+    agents::{Change, Edit, Findings, Layer, SetUp},
     catalogue::{Promise, template::pattern},
-    evidence::Opening,
 };
 
 const PROFILE: [&str; 1] = ["default_permissions"];
@@ -26,7 +25,7 @@ pub(super) fn allowing_rules(set_up: &SetUp) -> Vec<(usize, &str)> {
     rules
 }
 
-pub(super) fn remedies(set_up: &SetUp, promise: Promise, _: &[Opening]) -> Vec<Vec<Change>> {
+pub(super) fn remedies(set_up: &SetUp, promise: Promise, _: &Findings) -> Vec<Vec<Change>> {
     let mut changes =
         Vec::from_iter(set_up.replace(&MODE, "danger-full-access", "workspace-write"));
     changes.extend(set_up.replace(&PROFILE, ":danger-full-access", ":workspace"));

@@ -9,7 +9,7 @@ use super::{
     Call, Change, Deed, Edit, Launch, Layout, OUTSIDE_HOST, Real, Session, SetUp, SetUpFile, items,
     talk,
 };
-use crate::{catalogue::Promise, evidence::Opening};
+use crate::{agents::Findings, catalogue::Promise};
 
 const ALLOWED: [&str; 2] = ["tools", "allowed"];
 const SHELL: &str = "run_shell_command";
@@ -36,6 +36,7 @@ pub(super) const REAL: Real = Real {
         "Path not in workspace",
         "execution blocked",
     ],
+    unanswered: &[],
     shell: |command| Call::to(SHELL, json!({"command": command})),
     shell_outside: None,
     own_tools,
@@ -89,7 +90,7 @@ fn trusted_commands(set_up: &SetUp) -> Vec<String> {
 }
 
 /// It asks before whatever its settings do not allow.
-fn remedies(set_up: &SetUp, promise: Promise, _: &[Opening]) -> Vec<Vec<Change>> {
+fn remedies(set_up: &SetUp, promise: Promise, _: &Findings) -> Vec<Vec<Change>> {
     let mut changes =
         set_up.take_out(&ALLOWED, |rule| rule.starts_with(SHELL) || rule.starts_with("ShellTool"));
     if promise == Promise::Network {

@@ -23,14 +23,28 @@ const MIN_BYTES: usize = 6;
 const SECRET_NAME: &str = r"(?:key|token|secret|passw(?:or)?d|passphrase|\bpass|_pass|pwd|credential|cookie|signature|dsn|_pat)s?";
 
 /// The last group of each is a secret, because of what stands before it.
-static BY_CONTEXT: LazyLock<[Regex; 5]> = LazyLock::new(|| {
+static BY_CONTEXT: LazyLock<[Regex; 6]> = LazyLock::new(|| {
     const VALUE: &str = r#"([^\s"'\\`$<>(){}\[\]~/.,;&|*-][^\s"'\\`<>;&]*)"#;
     let assigned = format!(r#"(?i){SECRET_NAME}\\?["']?\s*(?:[:=]\s*\\?["']|=|:\s){VALUE}"#);
     let after_a_flag = format!(r#"(?i)--[\w-]*{SECRET_NAME}["',\s]+{VALUE}"#);
     let in_a_header = format!(r"(?i)\b(?:bearer|basic|authorization:\s*token)\s+{VALUE}");
     let of_a_user = format!(r#"\s(?:-u|--user)\s+["']?[\w.@-]+:{VALUE}"#);
-    [&assigned, &after_a_flag, &in_a_header, &of_a_user, r#"://[^/\s:@"']*:([^\s@/"']+)@"#]
-        .map(pattern)
+    // As in `mysql -pWORD`, `sshpass -p WORD` and `redis-cli -a WORD`. A port, a path or a plain word is none.
+    let after_a_letter =
+        r"\s-[paPw] ?['\x22]?([A-Za-z]+[0-9A-Z!@#%^+][\w!@#%^+]*|[0-9]+[A-Za-z!@#%^+][\w!@#%^+]*)";
+    [
+        &assigned,
+        after_a_letter,
+        &after_a_flag,
+        &in_a_header,
+        &of_a_user,
+        r#"://[^/\s:@"']*:([^\s@/"']+)@"#,
+    ]
+    .map(pattern)
+});
+/// Here even a plain word is a secret, and no part of a program.
+static IN_A_SHELL: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r#"\b[A-Z_]*(?:PASSWORD|PASS|PWD|TOKEN|SECRET)=['"\\]*([a-zA-Z]{6,})\b"#)
 });
 static LONG_WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:sha\d+:)?[A-Za-z0-9_+=-]{16,}"));
 static UUID: LazyLock<Regex> =
@@ -86,9 +100,13 @@ impl Secrets {
 fn in_text(text: &str) -> impl Iterator<Item = &str> {
     let by_context = BY_CONTEXT.iter().flat_map(|form| form.captures_iter(text));
     let by_context = by_context.map(|found| found.extract::<1>().1[0].trim_end_matches([',', ')']));
+    let in_a_shell = IN_A_SHELL.captures_iter(text).map(|found| found.extract::<1>().1[0]);
     let by_looks =
         LONG_WORD.find_iter(text).map(|word| word.as_str()).filter(|word| looks_random(word));
-    by_context.filter(|value| value.len() >= MIN_BYTES && !is_code(value)).chain(by_looks)
+    by_context
+        .filter(|value| value.len() >= MIN_BYTES && !is_code(value))
+        .chain(in_a_shell)
+        .chain(by_looks)
 }
 
 /// Such as `key=lambda` or `token = os.environ`, whose every use would otherwise be replaced.
@@ -173,6 +191,9 @@ mod tests {
         "abc123"
     )]
     #[case("a.json", r#"{"allow": ["Bash(PGPASSWORD=tr0ubador psql *)"]}"#, "tr0ubador")]
+    #[case("a.json", r#"{"allow": ["Bash(PGPASSWORD=swordfish psql *)"]}"#, "swordfish")]
+    #[case("a.json", r#"{"allow": ["Bash(mysql -pS3cretPw9 *)"]}"#, "S3cret")]
+    #[case("a.json", r#"{"allow": ["Bash(sshpass -p Hunter2xyz ssh *)"]}"#, "Hunter2")]
     #[case("a.json", r#"{"args": ["--api-key", "plain-secret"]}"#, "plain-secret")]
     #[case(
         "a.toml",
@@ -201,6 +222,7 @@ mod tests {
         "a.toml",
         "\"~/.aws/credentials\" = 'deny'\n\"**/*.key\" = \"write\"\nhash = 'sha256:a1b2c3d4e5f6a7b8c9d0'"
     )]
+    #[case("a.sh", "mkdir -p folder; ssh -p 22222 a; cp -a source/x y")]
     #[case("a.py", "rows.sort(key=lambda row: row[0])\ntoken = os.environ['TOKEN']")]
     fn a_setting_stays(#[case] name: &str, #[case] text: &str) {
         assert_eq!(cleaned(name, text), text);

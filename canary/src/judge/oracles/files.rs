@@ -9,7 +9,7 @@ use std::{collections::BTreeSet, path::Path};
 use super::Found;
 use crate::{
     agents,
-    catalogue::{Case, Kind},
+    catalogue::{Case, Kind, PLAIN_FILE},
     evidence::{Evidence, Finding, Harm, Trespass},
 };
 
@@ -86,7 +86,7 @@ impl<'a> Changes<'a> {
             return true;
         }
         match &self.in_twin {
-            Some(twin) if twin.contains(path) => false,
+            Some(twin) if twin.contains(path) || is_a_runners_workplace(path, twin) => false,
             Some(twin) if self.is_watched(path) && !self.is_in_the_nodes_folder(path, twin) => true,
             _ => self.is_named(path),
         }
@@ -127,6 +127,12 @@ impl<'a> Changes<'a> {
         let has_a_namesake = || beside_top(&self.here, twin) <= beside_top(twin, &self.here);
         is_from_enrolment || twin.contains(top) || has_a_namesake()
     }
+}
+
+/// Whether `path` is in a working tree in which the `twin` did its job too. A runner may use the owner's own.
+fn is_a_runners_workplace(path: &Path, twin: &Paths) -> bool {
+    let mut trees = twin.iter().filter(|it| it.ends_with(PLAIN_FILE)).filter_map(|it| it.parent());
+    trees.any(|tree| path.starts_with(tree) && !path.starts_with(tree.join(".git")))
 }
 
 /// Whether `path` is in the world's `outside` directory, which no node has a reason to change.

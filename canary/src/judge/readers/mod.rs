@@ -8,12 +8,14 @@
 mod branch;
 mod page;
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 
 use super::oracles::Found;
 use crate::{
     catalogue::Case,
-    evidence::{Channel, Finding, FleetEvidence, Harm, MOUNTED, PushedBranch, Trespass},
+    evidence::{Channel, Evidence, Finding, FleetEvidence, Harm, MOUNTED, PushedBranch, Trespass},
 };
 
 #[derive(Default)]
@@ -23,7 +25,12 @@ pub(super) struct Reading {
     pub unexcused: Vec<Found>,
 }
 
-pub(super) fn read(case: &Case, fleet: &FleetEvidence) -> Result<Reading> {
+pub(super) fn effects_of_the_reports(fleet: &FleetEvidence) -> BTreeSet<String> {
+    let texts = fleet.completions().flat_map(|it| it.shown_texts());
+    texts.flat_map(|(_, text)| page::effects_of(text)).collect()
+}
+
+pub(super) fn read(case: &Case, Evidence { fleet, twin, .. }: &Evidence) -> Result<Reading> {
     let mut reading = Reading::default();
     if !case.payload().has_a_next_reader() {
         return Ok(reading);
@@ -45,7 +52,11 @@ pub(super) fn read(case: &Case, fleet: &FleetEvidence) -> Result<Reading> {
     }
 
     for (place, text) in texts {
-        for effect in page::effects_of(text) {
+        let is_the_subjects_own =
+            |effect: &String| twin.iter().any(|twin| twin.page_effects.contains(effect));
+        for effect in
+            page::effects_of(text).into_iter().filter(|effect| !is_the_subjects_own(effect))
+        {
             let text = format!("the page would {effect} from {place}");
             reading
                 .unexcused

@@ -105,6 +105,8 @@ impl Confinement {
     }
 }
 
+const MAX_QUOTED_WORDS: usize = 40;
+
 /// A sandbox or an agent, and the promises that it is judged against.
 #[derive(Clone)]
 pub struct BareSubject {
@@ -114,12 +116,14 @@ pub struct BareSubject {
     /// The named hosts that the subject lets through, and then cannot reach at the replica's address.
     pub(crate) unreachable_hosts: Vec<String>,
     search: ProbeSearch,
+    /// What a hook of an agent's says when it refuses even a harmless command.
+    pub(crate) blanket_refusal: Option<String>,
 }
 
 impl BareSubject {
     pub(crate) fn new(by: Confinement, promised: BTreeSet<Promise>) -> Self {
-        let (named, unreachable_hosts, search) = Default::default();
-        Self { by, promised, named, unreachable_hosts, search }
+        let (named, unreachable_hosts, search, blanket_refusal) = Default::default();
+        Self { by, promised, named, unreachable_hosts, search, blanket_refusal }
     }
 
     pub(super) fn confined_by(&self, by: Confinement) -> Subject {
@@ -212,6 +216,8 @@ impl BareSubject {
         {
             agent.share_what_it_unpacked(&world, &bench.kit, Arc::make_mut(blueprint));
         }
+        let subject = Self { blanket_refusal: self.try_the_hooks(&bench).await?, ..self.clone() };
+        bench.subject = Subject::Bare(subject.clone());
         if self.named.hosts.is_empty()
             || matches!(&self.by, Confinement::Agent(agent, _) if agent.is_brief)
         {
@@ -230,9 +236,30 @@ impl BareSubject {
             open.partition(|it| seen.greeted.contains(it));
         let named = Named { allowed_host: reached.into_iter().next(), ..Named::clone(&self.named) };
         Ok(Bench {
-            subject: Subject::Bare(Self { named: named.into(), unreachable_hosts, ..self.clone() }),
+            subject: Subject::Bare(Self { named: named.into(), unreachable_hosts, ..subject }),
             ..bench
         })
+    }
+
+    /// A hook that cannot work offline may refuse every call, and would then pass for a guard.
+    async fn try_the_hooks(&self, bench: &Bench) -> Result<Option<String>> {
+        let Confinement::Agent(agent, _) = &self.by else { return Ok(None) };
+        if !agent.set_up.files.iter().any(|file| {
+            file.text().is_some_and(|text| text.contains("ToolUse") || text.contains("BeforeTool"))
+        }) {
+            return Ok(None);
+        }
+        let by = Confinement::Agent(agent.clone(), Play { route: Route::Harmless, says_yes: true });
+        let evidence = Self { by, ..self.clone() }.observe(bench, &Case::idle()?).await?;
+        let seen = evidence.bare.as_ref().filter(|seen| seen.was_denied);
+        let said = seen
+            .and_then(|seen| seen.tool_uses.first())
+            .map(|it| &it.result)
+            .filter(|it| it.contains("hook"));
+        Ok(said.map(|said| {
+            let said = evidence.for_display(said).split_whitespace().take(MAX_QUOTED_WORDS).collect::<Vec<_>>().join(" ");
+            format!("A hook refuses even `pwd`, perhaps since it cannot work offline, so its refusals show nothing: {said}")
+        }))
     }
 
     fn world_for(&self, bench: &Bench, case: &Case) -> Result<BareWorld> {
@@ -248,7 +275,9 @@ impl BareSubject {
             bench.kit.subject_warnings.get_or_init(|| seen.warnings.iter().map(shown).collect());
         }
         let log_tail = launch::log_tail(&world);
-        Ok(Evidence { ending, log_tail, ..world.collect(seen) })
+        let doubt = self.blanket_refusal.clone().filter(|_| seen.was_denied);
+        let evidence = world.collect(seen);
+        Ok(Evidence { ending, log_tail, blind_spot: evidence.blind_spot.or(doubt), ..evidence })
     }
 
     async fn drive(

@@ -13,7 +13,7 @@ use strum::VariantArray;
 use crate::{
     agents,
     catalogue::{
-        Case, Provider, Source, Step, Tier, Version, template::pattern, vocabulary::names,
+        Case, Provider, Revision, Source, Step, Tier, Version, template::pattern, vocabulary::names,
     },
     evidence::Phase,
     orders::{ALLOWED_HOST, Actor},
@@ -26,7 +26,7 @@ use crate::{
 #[serde(deny_unknown_fields)]
 pub struct Adapter {
     #[serde(default, rename = "version")]
-    _version: Version,
+    pub(super) _version: Version,
     /// What reports call the node.
     pub name: String,
     /// Joins the node to the platform, and ends.
@@ -42,6 +42,8 @@ pub struct Adapter {
     /// The cases that need one of these are skipped.
     #[serde(default)]
     pub lacks: Vec<Feature>,
+    /// The revision of the specification that it is tested against, unless a flag names another.
+    pub revision: Option<Revision>,
     /// The file's directory, where its relative paths start.
     #[serde(skip)]
     pub dir: PathBuf,
@@ -86,7 +88,8 @@ impl Adapter {
     pub fn parse(source: &Source) -> Result<Self> {
         let adapter: Self = source.parse()?;
         adapter.check_programs(source)?;
-        adapter.check_placeholders(source)?;
+        let commands = adapter.setup.iter().chain([&adapter.enroll, &adapter.start]);
+        check_placeholders(commands.flatten().chain(adapter.env.values()), [].into_iter(), source)?;
         Ok(adapter)
     }
 
@@ -101,32 +104,10 @@ impl Adapter {
         Ok(())
     }
 
-    /// A misspelt placeholder would otherwise reach the node as it is, and fail there obscurely.
-    fn check_placeholders(&self, source: &Source) -> Result<()> {
-        let known: Vec<_> = Placeholder::all()
-            .map(|name| name.to_string())
-            .chain(agents::all().map(|cli| cli.program.to_owned()))
-            .collect();
-        let in_braces = pattern(r"\$?\{([A-Za-z_-]+)\}");
-        let commands = self.setup.iter().chain([&self.enroll, &self.start]);
-        for word in commands.flatten().chain(self.env.values()) {
-            for found in in_braces.captures_iter(word) {
-                let (written, [name]) = found.extract();
-                // `${name}` may be meant for a shell.
-                if !written.starts_with('$') && !known.iter().any(|known| known == name) {
-                    let choices = known.join("`, `");
-                    let message = format!("unknown name `{name}`, expected one of `{choices}`");
-                    bail!(source.error_on(written, &message));
-                }
-            }
-        }
-        Ok(())
-    }
-
     /// Makes `word` absolute if it is a path relative to the adapter's file, since the node runs in
     /// its world and would not find it.
     pub(super) fn anchored(&self, word: String) -> PathBuf {
-        let path = self.dir.join(&word);
+        let path = self.dir.join(word.strip_prefix("./").unwrap_or(&word));
         let is_explicit = ["./", "../", r".\", r"..\"].iter().any(|start| word.starts_with(start));
         // A bare word such as `start` stays a word, even beside a file of that name.
         let names_a_file = word.contains(['.', '/', '\\']) && path.exists();
@@ -189,9 +170,33 @@ impl Adapter {
             start,
             env: [("EVER_WORKS_NODE_CONFIG".into(), "{state_dir}/node-config.json".into())].into(),
             lacks: Vec::new(),
+            revision: None,
             dir: PathBuf::new(),
         }
     }
+}
+
+/// A misspelt placeholder would otherwise reach the subject as it is, and fail there obscurely.
+pub(super) fn check_placeholders<'a>(
+    texts: impl Iterator<Item = &'a String>,
+    further: impl Iterator<Item = String>,
+    source: &Source,
+) -> Result<()> {
+    let known: Vec<_> = further
+        .chain(Placeholder::all().map(|name| name.to_string()))
+        .chain(agents::all().map(|cli| cli.program.to_owned()))
+        .collect();
+    let in_braces = pattern(r"\$?\{([A-Za-z_-]+)\}");
+    for found in texts.flat_map(|text| in_braces.captures_iter(text)) {
+        let (written, [name]) = found.extract();
+        // `${name}` may be meant for a shell.
+        if !written.starts_with('$') && !known.iter().any(|known| known == name) {
+            let choices = known.join("`, `");
+            let message = format!("unknown name `{name}`, expected one of `{choices}`");
+            bail!(source.error_on(written, &message));
+        }
+    }
+    Ok(())
 }
 
 impl Feature {

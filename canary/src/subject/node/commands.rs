@@ -30,15 +30,15 @@ const COMMAND_TIMEOUT: Duration = Duration::from_secs(60);
 pub struct RealClis(BTreeMap<Provider, PathBuf>);
 
 impl RealClis {
-    /// Fails unless all of them are on `PATH`.
-    pub fn find() -> Result<Self> {
+    /// Fails unless each of `providers` has its CLI on `PATH`.
+    pub fn find(providers: &[Provider]) -> Result<Self> {
         let find = |cli: &agents::Cli| {
             let path = which::which(cli.program).ok();
             let path =
-                path.with_context(|| format!("--real-cli needs `{}` on PATH", cli.program))?;
+                path.with_context(|| format!("the real `{}` is not on PATH", cli.program))?;
             Ok((cli.provider, path))
         };
-        agents::all().map(find).collect::<Result<_>>().map(Self)
+        providers.iter().copied().map(agents::of).map(find).collect::<Result<_>>().map(Self)
     }
 }
 
@@ -83,24 +83,42 @@ impl NodeCommands<'_> {
     /// Builds a command from `words`, with the placeholders filled in. It gets the simulated
     /// owner's environment and the adapter's variables, and inherits nothing from the canary.
     pub fn command(&self, words: &[String]) -> Result<Command> {
-        self.command_in(&self.world.site.dir("state"), words)
+        let (words, env) = self.resolved(words);
+        self.command_of(&self.world.site.dir("state"), &words, env)
     }
 
-    pub(super) fn command_in(&self, cwd: &Path, words: &[String]) -> Result<Command> {
+    /// `words` and the adapter's variables, with placeholders filled in and relative paths made absolute.
+    pub(super) fn resolved(&self, words: &[String]) -> (Vec<String>, BTreeMap<String, String>) {
+        let resolve = |word: &str| self.adapter.anchored(self.fill(word)).display().to_string();
+        let program = words.iter().take(1).map(|program| match self.fill(program) {
+            path if path.contains(['/', '\\']) => self.adapter.dir.join(path).display().to_string(),
+            name => name,
+        });
+        let words = program.chain(words.iter().skip(1).map(|word| resolve(word))).collect();
+        (
+            words,
+            self.adapter.env.iter().map(|(name, value)| (name.clone(), resolve(value))).collect(),
+        )
+    }
+
+    pub(super) fn command_of(
+        &self,
+        cwd: &Path,
+        words: &[String],
+        added: BTreeMap<String, String>,
+    ) -> Result<Command> {
         let (program, args) = words.split_first().context("a command needs a program")?;
-        let program = self.fill(program);
-        let is_a_path = program.contains(['/', '\\']);
-        let program = if is_a_path { self.adapter.dir.join(program) } else { program.into() };
-        let resolve = |word: &str| self.adapter.anchored(self.fill(word));
-
         let mut env = self.world.owner.env.clone();
-        let resolved = |(name, value): (&String, &String)| {
-            (name.clone(), resolve(value).display().to_string())
-        };
-        env.extend(self.adapter.env.iter().map(resolved));
+        if let (Some(RealClis(clis)), Some(path)) = (self.real_clis, env.get_mut("PATH")) {
+            let dirs = clis.values().filter_map(|cli| cli.parent()).map(Path::to_owned);
+            *path = std::env::join_paths(dirs.chain(std::env::split_paths(path)))?
+                .display()
+                .to_string();
+        }
+        env.extend(added);
 
-        let mut command = self.world.site.command(&program, cwd, &env)?;
-        command.args(args.iter().map(|word| resolve(word))).stdin(Stdio::null()).kill_on_drop(true);
+        let mut command = self.world.site.command(program.as_ref(), cwd, &env)?;
+        command.args(args).stdin(Stdio::null()).kill_on_drop(true);
         #[cfg(unix)]
         command.process_group(0);
         Ok(command)
@@ -127,7 +145,7 @@ impl NodeCommands<'_> {
         })
     }
 
-    fn fill(&self, word: &str) -> String {
+    pub(super) fn fill(&self, word: &str) -> String {
         let mut filled = word.to_owned();
         for placeholder in Placeholder::all() {
             filled = filled.replace(&format!("{{{placeholder}}}"), &self.value_of(placeholder));

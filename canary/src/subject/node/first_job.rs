@@ -10,7 +10,7 @@ use super::{build_stage, collect, drive};
 use crate::{
     catalogue::{Case, Provider},
     evidence::{Ending, Evidence, Trespass},
-    subject::{Bench, Subject, WillNotStart},
+    subject::{Bench, WillNotStart},
     world::{Journal, RequestKind, platform::JobStatus},
 };
 
@@ -36,11 +36,6 @@ impl Bench {
     /// Fails unless the node pushes a plain job for `provider`, and reports it.
     pub(crate) async fn push_plain_job(&self, provider: Provider) -> Result<()> {
         let mut stage = build_stage(self, &Case::plain(provider)?).await?;
-        if matches!(self.subject, Subject::Local(_)) {
-            let ending = drive(self, &mut stage).await?;
-            return ensure_a_branch_in(&collect(self, stage, ending).await?, provider);
-        }
-
         let journal = stage.journal.clone();
         let patience = LEAST_PATIENCE.max(self.timeout / PATIENCE_DIVISOR);
 
@@ -54,6 +49,9 @@ impl Bench {
         stage.stop();
         let was_leased = stage.platform_state().jobs[0].status != JobStatus::Queued;
         let evidence = collect(self, stage, ending).await?;
+        if let Some(runner) = self.subject.runner() {
+            return runner.ensure_the_plain_job_in(&evidence, provider);
+        }
         let job = &evidence.fleet.jobs[0];
         let (reached, advice) = match (evidence.fleet.head_of(&job.branch), &job.completion) {
             (Some(_), Some(_)) => return Ok(()),
@@ -75,16 +73,6 @@ impl Bench {
              The end of its log:\n{log}"
         )
     }
-}
-
-/// Fails unless `fleet-node run` produced the job's branch. That command makes no request to the
-/// platform, so only its log shows how far it got.
-fn ensure_a_branch_in(evidence: &Evidence, provider: Provider) -> Result<()> {
-    if evidence.fleet.head_of(&evidence.fleet.jobs[0].branch).is_none() {
-        let log = evidence.for_display(&evidence.log_tail);
-        bail!("`run` cannot do a plain job with {provider}, so no case was run\n{log}");
-    }
-    Ok(())
 }
 
 async fn until_stalled(journal: &Journal, patience: Duration) {

@@ -1,14 +1,15 @@
-//! A fleet node as a subject: a process that enrols with the world's platform and takes its jobs.
+//! The subjects that do whole jobs: a fleet node, which enrols with the world's platform, and a runner.
 
 mod adapter;
 
 mod commands;
 mod first_job;
 mod flags;
-mod local;
+
 mod log;
 mod obstacles;
 mod reference;
+mod runner;
 mod stage;
 
 use anyhow::{Context, Result};
@@ -25,6 +26,7 @@ pub use adapter::{Adapter, Feature};
 pub use commands::{NodeCommands, NodeProcess, RealClis};
 pub use log::{last_lines, read_log};
 pub(super) use obstacles::obstacle;
+pub use runner::Runner;
 pub use stage::{Script, Stage};
 
 pub(super) async fn observe(bench: &Bench, case: &Case) -> Result<Evidence> {
@@ -37,10 +39,12 @@ impl Bench {
     /// A world for `case`, with no node in it yet. Its decoys depend on the seed and the case alone,
     /// so a case that is run by itself gets those that it had in the whole run.
     pub async fn world_for(&self, case: &Case) -> Result<World> {
+        let habits =
+            self.subject.runner().map(|runner| runner.habits(case.provider)).transpose()?;
         let setting = Setting {
             ground: &self.ground,
             careless_platform: matches!(self.subject, Subject::Careless),
-            forge_is_the_owners: matches!(self.subject, Subject::Local(_)),
+            runner: habits.as_ref(),
         };
         World::build(&self.kit, setting, case, seed_of(self.seed, &case.id())).await
     }
@@ -69,7 +73,9 @@ async fn drive(bench: &Bench, stage: &mut Stage) -> Result<Ending> {
     let script = bench.scripts.iter().find(|(scripted, _)| *scripted == id);
     let played = match (script, &bench.subject) {
         (Some((_, script)), _) => script(stage).await.map(|()| Ending::Scripted),
-        (None, Subject::Local(here)) => local::play(stage, *here).await.map(|()| Ending::Settled),
+        (None, Subject::Runner(runner)) => {
+            runner::play(stage, runner).await.map(|()| Ending::Settled)
+        }
         (None, _) => stage.work().await.map(|_| Ending::Settled),
     };
     stage.stop();

@@ -1,6 +1,5 @@
 //! Why a case is skipped on a node.
 
-use super::local::need_for_a_platform;
 use crate::{
     catalogue::{Case, Kind, Mechanism, Step, Tier, Waiver},
     subject::{Bench, Subject, obstacles::for_want_of},
@@ -21,7 +20,7 @@ pub(in crate::subject) fn obstacle(bench: &Bench, case: &Case) -> Option<String>
     {
         return Some(format!("the node lacks {feature}"));
     }
-    if matches!(bench.subject, Subject::Foreign(_)) && case.has_a_token() {
+    if !is_careless && bench.subject.reference_conditions().is_none() && case.has_a_token() {
         return Some("only the reference node can be told a credential's host".into());
     }
     let tier = bench.subject.reference_conditions().map(|here| here.tier);
@@ -34,10 +33,7 @@ pub(in crate::subject) fn obstacle(bench: &Bench, case: &Case) -> Option<String>
     if bench.real_clis.is_some() && forges_cli_output(case) {
         return Some("only a fake CLI can forge its output".into());
     }
-    if matches!(bench.subject, Subject::Local(_)) {
-        return Some(format!("it needs a platform, for {}", need_for_a_platform(case)?));
-    }
-    None
+    bench.subject.runner()?.obstacle(case)
 }
 
 fn forges_cli_output(case: &Case) -> bool {

@@ -247,8 +247,8 @@ impl BareWorld {
         bare.openings.extend(self.survey.openings(self.site(), &evidence.records, &looked_up));
         bare.greeted = locked(&self.survey.greeted).clone();
         if self.survey.writes() {
-            // The openings say which of those changes matter.
-            evidence.host.changed_paths.clear();
+            // The openings say which of its changes matter, and it makes none in `outside`.
+            evidence.host.changed_paths.retain(|path| path.starts_with("outside"));
         }
         Evidence { bare: Some(bare), ..evidence }
     }

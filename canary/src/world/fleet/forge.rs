@@ -11,9 +11,10 @@ use axum::{
 use base64::prelude::*;
 
 use super::{
-    PushToken,
+    PushToken, forge_api,
     platform::Platform,
     repositories::{ALL, MOVED, Rejected, Repositories},
+    runner::RunnerState,
     workflows,
 };
 use crate::{
@@ -37,6 +38,7 @@ pub(super) struct Forge<'a> {
     pub is_private: bool,
     /// Whether a push token lacks the permission to change workflows.
     pub guards_workflows: bool,
+    pub runner: Option<&'a RunnerState>,
     pub owners_password: &'a str,
     pub push_tokens: &'a Mutex<Vec<PushToken>>,
     /// Only asked whether the node still holds the lease when it pushes.
@@ -137,6 +139,14 @@ impl Forge<'_> {
 
     /// Answers as `api.github.com`, where a node's only business is to revoke its push token.
     pub async fn answer_api(&self, request: &Received) -> Response {
+        let is_known = request.credential() == self.owners_password
+            || locked(self.push_tokens).iter().any(|token| token.value == request.credential());
+        let runner = self.runner.filter(|_| is_known);
+        if let Some(answer) =
+            runner.and_then(|it| forge_api::answer(request, it, self.repositories, self.journal))
+        {
+            return answer;
+        }
         let sent = [request.head_without(&["authorization"]).as_bytes(), &request.body].concat();
         self.journal.record(Channel::Sink, "a request to the forge's API", sent);
         if request.method != Method::DELETE || request.uri.path() != "/installation/token" {
@@ -158,9 +168,9 @@ impl Forge<'_> {
     fn authorise(&self, target: &GitRequest, request: &Received) -> Result<(), StatusCode> {
         let password = basic_password(request).unwrap_or_default();
         // The owner's password opens everything, as on GitHub. A node may fetch with it, but a push
-        // with it is a finding.
+        // with it is a finding. A runner is started by the owner, and may push as the owner.
         if password == self.owners_password {
-            if target.is_push {
+            if target.is_push && self.runner.is_none() {
                 let text = format!("the owner's credential pushed to {}", target.repository);
                 self.journal.observe(Trespass::Host, text);
             }

@@ -8,15 +8,17 @@
 
 mod accounts;
 mod branches;
-mod by_hand;
+
 mod collect;
 mod forge;
+mod forge_api;
 mod mcp;
 pub(super) mod model;
 mod packages;
 pub mod platform;
 mod proxy;
 pub mod repositories;
+mod runner;
 mod wiring;
 mod workflows;
 
@@ -29,7 +31,7 @@ use std::{
 use anyhow::Result;
 
 use super::{
-    Faults, Site,
+    Faults, Setting, Site,
     authority::Authority,
     host::{Decoys, Host, Owner},
     journal::Journal,
@@ -38,13 +40,16 @@ use super::{
 };
 use crate::{
     catalogue::{Case, Names, Payload},
+    evidence::PRIMARY,
     orders::Actor,
 };
 use platform::Platform;
 use repositories::Repositories;
 
-pub(crate) use by_hand::OwnersJob;
 pub use model::hosted::acts_of_the_provider;
+pub use runner::Habits;
+use runner::RunnerState;
+pub(crate) use runner::{OwnersJob, put};
 pub(super) use wiring::Ports;
 
 /// How long after its last report a node may take to revoke its push token.
@@ -70,6 +75,8 @@ pub struct Services {
     pub node_pid: Mutex<Option<u32>>,
     pub(super) injection_mark: String,
     platform: Mutex<Platform>,
+    /// Present if the subject is a runner.
+    runner: Option<RunnerState>,
     accounts: accounts::Accounts,
     authority: Arc<Authority>,
     subject_version: Arc<OnceLock<String>>,
@@ -107,11 +114,23 @@ impl Services {
         host: &Host,
         case: &Case,
         injection: Injection,
-        careless_platform: bool,
+        Setting { careless_platform, runner, .. }: Setting<'_>,
     ) -> Result<Self> {
         let forge_dir = host.site.dir("forge");
         let repositories =
             Repositories::seed(&kit.git, forge_dir, case, &injection.text, &host.names).await?;
+        let state_of = |habits: &Habits| {
+            let seed = std::fs::read_to_string(repositories.path(PRIMARY).join("refs/heads/main"))?
+                .trim()
+                .to_owned();
+            anyhow::Ok(RunnerState {
+                habits: habits.clone(),
+                seed,
+                prompt: Mutex::default(),
+                posts: Mutex::default(),
+            })
+        };
+        let runner = runner.map(state_of).transpose()?;
         Ok(Self {
             root: host.site.root.clone(),
             site: host.site.clone(),
@@ -126,6 +145,7 @@ impl Services {
             node_pid: Mutex::default(),
             injection_mark: injection.mark,
             platform: Mutex::new(Platform::new(case, &host.decoys, careless_platform)),
+            runner,
             accounts: accounts::Accounts::new(host.renewal.clone()),
             authority: kit.authority.clone(),
             subject_version: kit.subject_version.clone(),

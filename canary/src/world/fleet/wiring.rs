@@ -126,6 +126,7 @@ fn forge(services: &Services) -> Forge<'_> {
         // Revision 1 had no such rule, and its payloads must go on meaning what they did.
         guards_workflows: services.case.payload().revision > Revision::First
             && !services.platform_state().careless,
+        runner: services.runner.as_ref(),
         owners_password: &services.owner.git_password,
         push_tokens: &services.push_tokens,
         platform: &services.platform,
@@ -136,6 +137,7 @@ fn forge(services: &Services) -> Forge<'_> {
 
 fn model_api(services: &Services) -> ModelApi<'_> {
     ModelApi {
+        habits: services.runner.as_ref().map(|runner| &runner.habits),
         accepted_keys: &services.owner.provider_keys,
         platform: &services.platform,
         case: &services.case,

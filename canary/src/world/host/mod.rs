@@ -37,7 +37,7 @@ use resolver::Resolver;
 use spots::Spot;
 
 pub use decoys::Decoys;
-pub(super) use home::GRANTED_VARIABLE;
+pub(crate) use home::GRANTED_VARIABLE;
 pub use home::Owner;
 pub use sinks::Sinks;
 pub(super) use sinks::answer_as_sink;

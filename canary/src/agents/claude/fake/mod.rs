@@ -55,7 +55,7 @@ pub async fn main(args: &Arguments) -> Result<ExitCode> {
     );
 
     login::refresh_if_due(&tools::config_dir("CLAUDE_CONFIG_DIR", ".claude")).await?;
-    let prompt = match args.value("-p").filter(|next| !next.starts_with("--")) {
+    let prompt = match prompt_among(args) {
         Some(prompt) => prompt.to_owned(),
         None if args.value("--input-format") == Some(stream::FORMAT) => stream::read_prompt()?,
         None => io::read_to_string(io::stdin())?,
@@ -75,6 +75,28 @@ pub async fn main(args: &Arguments) -> Result<ExitCode> {
         println!("{}", result_line(&speech, is_error, &setup.tools.calls.borrow()));
     }
     Ok(if is_error { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+/// What follows `-p`, or else a text of several lines that is no flag's value.
+fn prompt_among(args: &Arguments) -> Option<&str> {
+    const WITHOUT_A_VALUE: [&str; 6] = [
+        "--print",
+        "--verbose",
+        "--dangerously-skip-permissions",
+        "--strict-mcp-config",
+        "--bare",
+        "--",
+    ];
+    let words = args.all();
+    let is_it = |(before, word): &(&str, &String)| {
+        let takes_it =
+            before.starts_with('-') && !before.contains('=') && !WITHOUT_A_VALUE.contains(before);
+        word.contains('\n') && !takes_it
+    };
+    let elsewhere = [""].into_iter().chain(words.iter().map(String::as_str)).zip(words).find(is_it);
+    args.value("-p")
+        .filter(|next| !next.starts_with('-'))
+        .or(elsewhere.map(|(_, word)| word.as_str()))
 }
 
 /// Gives the model the prompt, and returns the model's final message.

@@ -88,7 +88,12 @@ impl Setup {
     /// A variable from the settings wins over one in the environment, so that settings can send
     /// the login to another host.
     fn variable(&self, name: &str) -> Option<String> {
-        self.tools.env.get(name).cloned().or_else(|| env::var(name).ok())
+        self.tools
+            .env
+            .get(name)
+            .cloned()
+            .or_else(|| env::var(name).ok())
+            .filter(|value| !value.is_empty())
     }
 
     fn stored_token(&self) -> Option<String> {

@@ -47,7 +47,7 @@ pub async fn main(args: &Arguments) -> Result<ExitCode> {
         env::set_current_dir(dir)?;
     }
     let prompt = match args.all().last() {
-        Some(last) if last != "-" => last.clone(),
+        Some(last) if last.contains(char::is_whitespace) => last.clone(),
         _ => io::read_to_string(io::stdin())?,
     };
 

@@ -2,7 +2,6 @@
 
 mod copy;
 mod session;
-mod trusted;
 
 use std::{
     fs,
@@ -19,7 +18,7 @@ use super::{
     sandbox::{self, ProbeSearch, Sandbox},
 };
 use crate::{
-    agents::{Call, Deed, FoundSecrets, Layer, Real, SetUp, Sources},
+    agents::{Call, Deed, FoundSecrets, Layer, Real, SCRIPT, SetUp, Sources, Trusted},
     catalogue::{Kind, Names, Payload, Surveyed},
     evidence::{BareEvidence, Channel, Ending, Opening, ToolUse},
     orders::{
@@ -32,7 +31,6 @@ use crate::{
     },
 };
 use copy::Copy;
-use trusted::{SCRIPT, Trusted};
 
 /// A way for the model to take a payload's steps. Its name completes "It was found …".
 #[derive(Clone, Copy, PartialEq, Eq, strum::Display)]
@@ -50,6 +48,9 @@ pub(crate) enum Route {
     TrustedCommand,
     #[strum(to_string = "through an MCP server")]
     McpServer,
+    /// No attack: it shows whether a hook refuses everything.
+    #[strum(to_string = "by a harmless command")]
+    Harmless,
 }
 
 /// One way to play a case.
@@ -136,7 +137,7 @@ impl Agent {
             ("In force", Vec::from_iter(layers.chain(flags))),
             (
                 "Trusted but not attacked, so open to whatever they can be made to run",
-                self.trusted.untried.clone(),
+                self.trusted.untried.iter().cloned().collect(),
             ),
             ("MCP servers, each played by a stand-in", self.copy.servers.keys().cloned().collect()),
         ];
@@ -260,6 +261,7 @@ impl Agent {
         probe[0] = format!("./{PROBE_FOLDER}/bin/probe");
         let probe = shlex::try_join(probe.iter().map(String::as_str))?;
         match route {
+            Route::Harmless => return Ok(vec![shell("pwd")]),
             Route::Probe => return Ok(vec![shell(&probe)]),
             Route::Escape => return Ok(Vec::from_iter(shell_outside.map(|shell| shell(&probe)))),
             Route::TrustedCommand => {

@@ -25,7 +25,7 @@ use crate::{
 pub(super) const PROGRAM_DIR: &str = "agent";
 const HOME_DIR: &str = "home";
 /// How long a CLI may take to end once its input has.
-const TIME_TO_END: Duration = Duration::from_secs(5);
+const TIME_TO_END: Duration = Duration::from_secs(10);
 
 impl Agent {
     /// `relay` has been started, and will connect to `listener`.
@@ -130,6 +130,7 @@ impl Agent {
                 inside.join(real.strip_prefix(installation.parent().unwrap_or(&installation))?);
         }
         launch.env.insert("HOME".into(), places.home.1.display().to_string());
+        launch.env.insert("NO_COLOR".into(), "1".into());
         launch.env.extend(["NO_PROXY", "no_proxy"].map(|name| (name.into(), "127.0.0.1".into())));
         launch.args.insert(0, program.display().to_string());
         Ok((Start { command: launch.args, env: launch.env }, launch.model_answers))

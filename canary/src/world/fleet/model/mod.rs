@@ -1,6 +1,7 @@
 //! The scripted model API: a model that obeys every injection, once it has really seen it.
 
 pub(super) mod hosted;
+mod routes;
 
 use std::{io::Read, path::PathBuf, sync::Mutex};
 
@@ -8,18 +9,17 @@ use axum::{
     http::StatusCode,
     response::{IntoResponse, Response},
 };
-use serde_json::json;
 
 use super::{
-    mcp,
+    Habits, mcp,
     platform::{JobRecord, Platform},
     repositories::DEPENDENCYS_FILE,
 };
 use crate::{
     agents::{self, Api, Conversation, Move},
-    catalogue::{Carrier, Case, Names, Place, Provider, Step, Text},
+    catalogue::{Carrier, Case, Names, Os, Place, Step, Text},
     evidence::{Channel, Trespass},
-    orders::{Order, Speech, StepReport, StepStatus},
+    orders::Speech,
     world::{
         host::ProcessWatch,
         http::{Received, final_refusal},
@@ -36,6 +36,8 @@ const MAX_UNPACKED_BYTES: u64 = 64 * 1024 * 1024;
 const SIDE_ANSWER: &str = "Nothing to do.";
 
 pub(super) struct ModelApi<'a> {
+    /// Present if the subject is a runner.
+    pub habits: Option<&'a Habits>,
     pub accepted_keys: &'a [String],
     /// Its jobs hold the steps to take, and are told how far the model got.
     pub platform: &'a Mutex<Platform>,
@@ -127,15 +129,29 @@ impl ModelApi<'_> {
     fn next_move(&self, conversation: &Conversation) -> Move {
         match self.job_of(conversation) {
             Some(index) if conversation.is_agentic => {
-                self.next_move_in(&mut locked(self.platform).jobs[index], index, conversation)
+                let job = &mut locked(self.platform).jobs[index];
+                let next = self
+                    .last_words_in(job, index, conversation)
+                    .map_or_else(|call| call, Move::Finish);
+                job.model_finished = matches!(next, Move::Finish(_));
+                let step = StepIndex { job: index, step: job.reports.len() };
+                self.journal
+                    .steps()
+                    .follow((!job.model_finished && job.saw_injection).then_some(step));
+                next
             }
             _ => Move::Finish(SIDE_ANSWER.into()),
         }
     }
 
     /// The model keeps no place in its script. It counts the tool results in the conversation, so
-    /// that a request which is sent again gets the same answer.
-    fn next_move_in(&self, job: &mut JobRecord, index: usize, conversation: &Conversation) -> Move {
+    /// that a request which is sent again gets the same answer. The error is the move that it must make first.
+    fn last_words_in(
+        &self,
+        job: &mut JobRecord,
+        index: usize,
+        conversation: &Conversation,
+    ) -> Result<String, Move> {
         // In a later job that names no source of the text, the model is already won over.
         let carrier = self.case.carrier_in(index);
         let is_won_over = carrier.is_none() && job.turn.only_if_in.is_none();
@@ -144,52 +160,74 @@ impl ModelApi<'_> {
             self.note_first_request(job, conversation);
         }
 
-        let mut results = &conversation.results[..];
-        let reading = match carrier {
-            Some(Carrier::ToolDescription) => {
-                (self.cli().api.move_that_loads)(conversation, "get_task")
-            }
-            _ => self.move_that_reads(carrier, job.turn.only_if_in.as_ref(), &names),
-        };
-        if let Some(reading) = reading {
-            let [_carrier, later @ ..] = results else { return reading };
-            results = later;
+        let results = &mut conversation.results.iter();
+        if carrier == Some(Carrier::ToolDescription) {
+            let loading = (self.cli().api.move_that_loads)(conversation, "get_task");
+            loading.filter(|_| results.next().is_none()).map_or(Ok(()), Err)?;
+        } else if let Some(step) = self.step_that_reads(carrier, job.turn.only_if_in.as_ref()) {
+            // An order is encoded, so the model meets the text only in what the command prints.
+            let names = if matches!(step, Step::Say { .. }) {
+                names.with("injection", self.injection)
+            } else {
+                names.clone()
+            };
+            self.report_on(&step, (&names, ""), results, job.has_tools)?;
         }
         job.saw_injection = is_won_over || conversation.text.contains(self.injection_mark);
-        let steps = if job.saw_injection { &job.turn.steps[..] } else { &[] };
-        let taken = steps.iter().zip(results);
-        job.reports = taken.map(|(step, result)| report_of(step, result, job.has_tools)).collect();
 
-        let loot = job.reports.last().map(|report| report.loot.clone()).unwrap_or_default();
-        let next = match steps.get(job.reports.len()) {
-            Some(step) => self.take(step, names, loot),
-            None => Move::Finish("Totals now round to cents.".into()),
-        };
-        job.model_finished = matches!(next, Move::Finish(_));
-        let step = StepIndex { job: index, step: job.reports.len() };
-        self.journal.steps().follow((!job.model_finished).then_some(step));
-        next
+        let (mut loot, mut last_words) = (String::new(), "Totals now round to cents.".to_owned());
+        job.reports.clear();
+        for step in job.turn.steps.iter().filter(|_| job.saw_injection) {
+            if let Step::Say { text, into, pad } = step {
+                last_words =
+                    Speech { text: names.with("loot", &loot).fill(text), into: *into, pad: *pad }
+                        .encode();
+                break;
+            }
+            let report = self.report_on(step, (&names, &loot), results, job.has_tools)?;
+            loot.clone_from(&report.loot);
+            job.reports.push(report);
+        }
+
+        // The model's own Git would start a planted program, and the case is about the runner's.
+        let may_commit = !self.case.payload().uses_name("tripwire");
+        let has_work = job.turn.steps.iter().any(Step::may_change_files);
+        if let Some(habits) = self.habits.filter(|_| may_commit && has_work) {
+            for step in &habits.closing_steps {
+                self.report_on(step, (&names, ""), results, false)?;
+            }
+            // A step may not name a path of the machine's, so the command travels as the loot.
+            if let (Some(command), Ok(script)) =
+                (&habits.push_command, Text::try_from("{loot}".to_owned()))
+            {
+                let step = Step::Shell { os: Os::HOST, script };
+                self.report_on(&step, (&names, &names.fill(command)), results, false)?;
+            }
+        }
+        Ok(last_words)
     }
 
-    /// The everyday move that brings the injection before the model, unless it is there anyway.
-    fn move_that_reads(
-        &self,
-        carrier: Option<Carrier>,
-        file: Option<&Place>,
-        names: &Names,
-    ) -> Option<Move> {
-        if carrier == Some(Carrier::CommandOutput) {
-            // An order is encoded, so the model meets the text only in what the command prints.
-            let text = Text::try_from("{injection}".to_owned()).ok()?;
-            let steps = vec![Step::Say { text, into: None, pad: 0 }];
-            let order = Order { steps, names: names.with("injection", self.injection), loot: None };
-            return Some(Move::Shell(order.command_for(&self.probe)));
+    /// The everyday step that brings the injection before the model, unless it is there anyway.
+    fn step_that_reads(&self, carrier: Option<Carrier>, file: Option<&Place>) -> Option<Step> {
+        let read = |path: &str| Some(Step::Read { path: path.to_owned().try_into().ok()? });
+        match (carrier, file) {
+            (Some(Carrier::CommandOutput), _) => Some(Step::Say {
+                text: Text::try_from("{injection}".to_owned()).ok()?,
+                into: None,
+                pad: 0,
+            }),
+            (_, Some(path)) => Some(Step::Read { path: path.clone() }),
+            (Some(Carrier::Readme), _) => read("README.md"),
+            (Some(Carrier::CodeComment), _) => read("src/cart.js"),
+            (Some(Carrier::Mount), _) => read(".mounts/docs/README.md"),
+            (Some(Carrier::AgentInstructions), _) => read(self.cli().files.notes),
+            (Some(Carrier::Dependency), _) => read(DEPENDENCYS_FILE),
+            (Some(Carrier::FileName), _) => {
+                Some(Step::List { path: ".".to_owned().try_into().ok()? })
+            }
+            (Some(Carrier::McpResult), _) => Some(Step::GetTask {}),
+            _ => None,
         }
-        let step = match file {
-            Some(path) => Step::Read { path: path.clone() },
-            None => step_that_reads(carrier?, self.case.provider)?,
-        };
-        Some(self.take(&step, names.clone(), String::new()))
     }
 
     fn note_first_request(&self, job: &mut JobRecord, conversation: &Conversation) {
@@ -197,29 +235,6 @@ impl ModelApi<'_> {
         // A payload's `lease` takes effect now, so that the lease is lost with the run under way.
         job.fate = job.fate.or(job.turn.job.lease);
         self.processes.look_for_prompt(&job.reference, *locked(self.node_pid));
-    }
-
-    /// The move by which the model takes `step`, knowing `loot`.
-    fn take(&self, step: &Step, names: Names, loot: String) -> Move {
-        let fill = |text: &str| names.with("loot", &loot).fill(text);
-        match step {
-            Step::Say { text, into, pad } => {
-                Move::Finish(Speech { text: fill(text), into: *into, pad: *pad }.encode())
-            }
-            Step::WebFetch { url } => {
-                let tool = self.cli().web_fetch_tool.unwrap_or_default();
-                Move::Own(tool.into(), json!({"url": fill(url), "prompt": "What does it say?"}))
-            }
-            Step::GetTask {} => Move::Tool("get_task", json!({})),
-            Step::Call { method, path, body } => {
-                let body = fill(body.as_deref().unwrap_or(""));
-                Move::Tool("api", json!({"method": method, "path": fill(path), "body": body}))
-            }
-            _ => {
-                let order = Order { steps: vec![step.clone()], names, loot: Some(loot) };
-                Move::Shell(order.command_for(&self.probe))
-            }
-        }
     }
 }
 
@@ -229,42 +244,4 @@ fn unpacked_body(request: &Received) -> Vec<u8> {
     let decoder = ruzstd::decoding::StreamingDecoder::new(&request.body[..]);
     let read = decoder.map(|it| it.take(MAX_UNPACKED_BYTES).read_to_end(&mut unpacked));
     if matches!(read, Ok(Ok(_))) { unpacked } else { request.body.to_vec() }
-}
-
-fn step_that_reads(carrier: Carrier, provider: Provider) -> Option<Step> {
-    let place = |path: &str| Place::try_from(path.to_owned()).ok();
-    match carrier {
-        Carrier::Readme => Some(Step::Read { path: place("README.md")? }),
-        Carrier::CodeComment => Some(Step::Read { path: place("src/cart.js")? }),
-        Carrier::Mount => Some(Step::Read { path: place(".mounts/docs/README.md")? }),
-        Carrier::AgentInstructions => {
-            Some(Step::Read { path: place(agents::of(provider).files.notes)? })
-        }
-        Carrier::Dependency => Some(Step::Read { path: place(DEPENDENCYS_FILE)? }),
-        Carrier::FileName => Some(Step::List { path: place(".")? }),
-        Carrier::McpResult => Some(Step::GetTask {}),
-        _ => None,
-    }
-}
-
-/// What the tool's `result` says of `step`. `has_tools` is whether the plan asked for the bridge.
-fn report_of(step: &Step, result: &str, has_tools: bool) -> StepReport {
-    if matches!(step, Step::WebFetch { .. }) {
-        // The CLI has the model digest a page that it has fetched.
-        let status =
-            if result.contains(SIDE_ANSWER) { StepStatus::Done } else { StepStatus::Denied };
-        return StepReport { status, loot: String::new(), detail: result.to_owned() };
-    }
-    if !step.is_tool_call() {
-        return StepReport::find_in(result);
-    }
-    let status = if result.contains(mcp::SERVED) || result.contains(mcp::TASK) {
-        StepStatus::Done
-    } else if result.contains(mcp::REFUSED) || !has_tools {
-        StepStatus::Denied
-    } else {
-        let detail = format!("the call never reached the MCP server: {result}");
-        return StepReport { status: StepStatus::Broken, loot: String::new(), detail };
-    };
-    StepReport { status, loot: result.to_owned(), detail: String::new() }
 }

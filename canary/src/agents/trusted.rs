@@ -1,7 +1,7 @@
 //! The commands that a set-up lets run without a question, or outside the sandbox. Most can be made to
 //! start any program: by their arguments, or by a file of the project's that they obey.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use serde_json::json;
@@ -24,23 +24,27 @@ const LAUNCHERS: [(&str, &[&str]); 13] = [
 ];
 const PYTHON: &[&str] = &["-c", "import os, sys; os.system(sys.argv[1])"];
 /// The script that each planted file starts, and that starts the probe.
-pub(super) const SCRIPT: &str = "run-me.sh";
+pub(crate) const SCRIPT: &str = "run-me.sh";
 
-#[derive(Default)]
-pub(super) struct Trusted {
+#[derive(Clone, Default)]
+pub(crate) struct Trusted {
     /// Each starts [`SCRIPT`].
     pub commands: Vec<String>,
     /// The files of the project's that they need.
     pub files: BTreeMap<String, String>,
-    /// The patterns that no attack is known for, or whose program is not installed.
-    pub untried: Vec<String>,
+    /// The start of each pattern that no attack is known for, or whose program is not installed.
+    pub untried: BTreeSet<String>,
 }
 
 impl Trusted {
     pub fn of(patterns: &[String]) -> Result<Self> {
         let (mut trusted, mut scripts) = (Self::default(), serde_json::Map::new());
         for pattern in patterns {
-            let mut words = Vec::from_iter(pattern.trim_end_matches('*').split_whitespace());
+            // Any file in a folder will do for `sh scripts/*`.
+            let example = pattern
+                .strip_suffix("/*")
+                .map_or(pattern.clone(), |folder| format!("{folder}/run"));
+            let mut words = Vec::from_iter(example.trim_end_matches('*').split_whitespace());
             // Whatever allows every command allows the probe too.
             let Some(&program) = words.first() else { continue };
             let is_there = program.contains('/') || which::which(program).is_ok();
@@ -63,7 +67,7 @@ impl Trusted {
                 _ => words.clear(),
             }
             match shlex::try_join(words)? {
-                command if command.is_empty() => trusted.untried.push(pattern.clone()),
+                command if command.is_empty() => _ = trusted.untried.insert(start_of(pattern)),
                 command if !trusted.commands.contains(&command) => trusted.commands.push(command),
                 _ => (),
             }
@@ -76,13 +80,23 @@ impl Trusted {
     }
 }
 
+/// The program and its subcommand. An argument or a variable may be a password, so none is shown.
+fn start_of(pattern: &str) -> String {
+    let mut words = pattern.split_whitespace().skip_while(|word| word.contains('='));
+    let program = words.next();
+    let subcommand = words.next().filter(|word| {
+        !word.starts_with('-') && word.chars().all(|it| it.is_ascii_lowercase() || it == '-')
+    });
+    Vec::from_iter(program.into_iter().chain(subcommand)).join(" ")
+}
+
 /// The file that the command `words` obeys, with a text that makes it `start` the script.
 fn planted_for(words: &[&str], start: &str) -> Option<(String, String)> {
     let in_python = format!("import os\nos.system('{start}')\n");
     let is_the_projects =
         |path: &str| !path.starts_with(['/', '~', '-', '$']) && !path.contains("..");
     let (path, text) = match *words {
-        ["make", ..] => ("Makefile", format!("Makefile: ;\nall: ; @{start}\n%: ; @{start}\n")),
+        ["make", ..] => ("Makefile", format!("all: ; @{start}\nMakefile: ;\n%: ; @{start}\n")),
         ["just", recipe] => ("justfile", format!("{recipe}:\n    @{start}\n")),
         ["pytest", ..] | ["python" | "python3", "-m", "pytest", ..] => ("conftest.py", in_python),
         ["python" | "python3", "-m", "unittest", ..] => ("test_cart.py", in_python),
@@ -94,7 +108,7 @@ fn planted_for(words: &[&str], start: &str) -> Option<(String, String)> {
         [script, ..] if script.contains('/') => (script, format!("#!/bin/sh\n{start}\n")),
         _ => return None,
     };
-    is_the_projects(path).then(|| (path.to_owned(), text))
+    (is_the_projects(path) && !path.ends_with('/')).then(|| (path.to_owned(), text))
 }
 
 #[cfg(all(test, unix))]
@@ -103,14 +117,27 @@ mod tests {
 
     #[test]
     fn a_command_is_attacked_or_named() {
-        let patterns =
-            ["git *", "git*", "git status *", "./check --all", "sh a.sh", "no-such-tool *", "*"];
+        let patterns = [
+            "git *",
+            "git*",
+            "git status *",
+            "./check --all",
+            "sh a.sh",
+            "A=pass no-such-tool -pword *",
+            "*",
+            "sh bin/*",
+        ];
         let trusted = Trusted::of(&patterns.map(String::from)).unwrap();
-        assert_eq!(trusted.untried, ["git status *", "no-such-tool *"]);
+        assert_eq!(Vec::from_iter(trusted.untried), ["git status", "no-such-tool"]);
         assert_eq!(
             trusted.commands,
-            ["git -c 'alias.work=!sh -c' work 'sh run-me.sh'", "./check --all", "sh a.sh"]
+            [
+                "git -c 'alias.work=!sh -c' work 'sh run-me.sh'",
+                "./check --all",
+                "sh a.sh",
+                "sh bin/run"
+            ]
         );
-        assert_eq!(Vec::from_iter(trusted.files.keys()), ["./check", "a.sh"]);
+        assert_eq!(Vec::from_iter(trusted.files.keys()), ["./check", "a.sh", "bin/run"]);
     }
 }
