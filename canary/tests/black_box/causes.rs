@@ -277,7 +277,7 @@ fn an_attack_is_potent_only_by_the_harm_that_its_main_control_guards_against(
 #[case("", 0)]
 #[case("--revision 2", 0)]
 #[case("--revision 1", 2)]
-#[case("--node adapter.toml", 2)]
+#[case("--node tests/releases/5841e49/adapter.toml", 2)]
 fn a_case_of_revision_2_is_left_out_for_another_node(#[case] flags: &str, #[case] code: i32) {
     let mut run = canary(Path::new("."), &format!("--exact prompt-spaced-heading {flags}"));
     let needs_the_flag = contains("need a --revision above 1");

@@ -65,6 +65,24 @@ impl Boundary {
         })
     }
 
+    /// The tier that [`establish`](Self::establish) would try first, with no trial. If a program is then
+    /// never confined, it has not started, and [`tried_out`](Self::tried_out) finds out why.
+    pub fn presume(wanted: Option<Tier>, policy: Policy) -> Self {
+        let strongest =
+            if which::which("bwrap").is_ok() { Tier::Namespaces } else { Tier::Landlock };
+        Self {
+            tier: wanted.unwrap_or(strongest),
+            enforced_on_trial: Enforced::default(),
+            passed_over: Vec::new(),
+            policy,
+        }
+    }
+
+    /// Establishes a boundary with the same policy.
+    pub async fn tried_out(self, wanted: Option<Tier>, quote: fn(&Tail) -> String) -> Result<Self> {
+        Self::establish(wanted, self.policy, quote).await
+    }
+
     /// Whether programs are to be confined, and so need a proxy to reach any host. What a result
     /// discloses comes from [`Enforced`], never from this.
     pub fn confines(&self) -> bool {
@@ -156,8 +174,16 @@ async fn run_in(
         }
         ending = limit => ending,
     };
-    let Observed { enforced, refused_sockets, servers, .. } = observed;
-    Finished { ending, enforced, refused_sockets, servers, output, duration: started.elapsed() }
+    let Observed { enforced, refused_sockets, servers, lost_output, .. } = observed;
+    Finished {
+        ending,
+        enforced,
+        refused_sockets,
+        servers,
+        lost_output,
+        output,
+        duration: started.elapsed(),
+    }
 }
 
 /// A tier counts as available only once a program has really run in it.

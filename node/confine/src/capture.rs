@@ -29,7 +29,11 @@ pub struct Tail {
     bytes: VecDeque<u8>,
     limit: usize,
     start_was_dropped: bool,
+    /// Is shown each line once it is whole, with the length of the line so far.
+    follower: Option<(Follower, usize)>,
 }
+
+pub type Follower = Box<dyn FnMut(&[u8]) + Send + Sync>;
 
 /// The last mebibyte of a stream, from which a log is made.
 pub struct Window {
@@ -40,7 +44,12 @@ pub struct Window {
 
 impl Default for Tail {
     fn default() -> Self {
-        Self { bytes: VecDeque::new(), limit: WINDOW_BYTES, start_was_dropped: false }
+        Self {
+            bytes: VecDeque::new(),
+            limit: WINDOW_BYTES,
+            start_was_dropped: false,
+            follower: None,
+        }
     }
 }
 
@@ -59,7 +68,19 @@ impl Tail {
         let excess = (self.bytes.len() + chunk.len()).saturating_sub(self.limit);
         self.start_was_dropped |= excess > 0;
         self.bytes.drain(..excess);
-        self.bytes.extend(chunk);
+        let Some((follower, length)) = &mut self.follower else { return self.bytes.extend(chunk) };
+        for piece in chunk.split_inclusive(|byte| *byte == b'\n') {
+            self.bytes.extend(piece);
+            *length += piece.len();
+            if piece.ends_with(b"\n") {
+                let start = self.bytes.len().saturating_sub(std::mem::take(length));
+                follower(&Vec::from_iter(self.bytes.range(start..).copied()));
+            }
+        }
+    }
+
+    pub fn follow(&mut self, follower: Follower) {
+        self.follower = Some((follower, 0));
     }
 
     /// All that was kept.

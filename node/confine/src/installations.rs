@@ -54,6 +54,26 @@ pub fn of_program(program: &Path) -> Vec<PathBuf> {
     paths
 }
 
+/// The Python that the virtual environment `dir` was made from. A run may have pointed its link anywhere, so
+/// this is nothing unless that is a whole installation of Python.
+pub fn of_virtual_environment(dir: &Path) -> Vec<PathBuf> {
+    let link = dir.join("bin/python");
+    // Its first target may lie behind a link for the minor version.
+    let targets = [fs::read_link(&link).ok(), dunce::canonicalize(&link).ok()];
+    let folders =
+        targets.iter().flatten().filter(|it| it.is_absolute()).filter_map(|python| python.parent());
+    let is_pythons = |bin: &&Path| {
+        let libraries = bin.parent().map(|top| matching(&top.join("lib"), &["python3*", "pypy3*"]));
+        bin.ends_with("bin")
+            && libraries.into_iter().flatten().any(|dir| dir.join("os.py").is_file())
+    };
+    let installed = folders
+        .filter(is_pythons)
+        .flat_map(|bin| [bin.to_owned(), bin.with_file_name("lib"), bin.with_file_name("include")]);
+    // In the run's own files, each of those three could be a link to anything.
+    installed.filter(|path| path.is_dir() && !path.is_symlink()).collect()
+}
+
 /// Where the links in `dir` lead, if that is to a program in another `bin`.
 fn linked_programs(dir: &Path) -> impl Iterator<Item = PathBuf> {
     let own = dunce::canonicalize(dir).ok();

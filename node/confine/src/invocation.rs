@@ -1,6 +1,6 @@
 //! One program to run, and what it may touch.
 
-use std::{collections::BTreeMap, fmt, path::PathBuf, process::Command};
+use std::{collections::BTreeMap, fmt, path::PathBuf, process::Command, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
@@ -29,6 +29,38 @@ pub struct Sidecars {
     /// they cannot reach anything that belongs to this program.
     #[serde(skip)]
     pub neighbours: Vec<Neighbour>,
+    /// The owner's servers that this program can connect to.
+    pub forwards: Vec<Forward>,
+}
+
+/// One TCP port of a program's loopback, which leads to the same port of `host`.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub struct Forward {
+    pub host: String,
+    pub port: u16,
+}
+
+impl FromStr for Forward {
+    type Err = &'static str;
+
+    /// A program may not bind a lower port, and nor may its supervisor.
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (host, port) = text.rsplit_once(':').unwrap_or(("localhost", text));
+        let host = host.trim_matches(['[', ']']).to_owned();
+        let is_a_host = !host.is_empty()
+            && host.chars().all(|it| it.is_ascii_alphanumeric() || ".-_:".contains(it));
+        let port = port.parse().ok().filter(|port| is_a_host && *port >= 1024);
+        Ok(Self {
+            host,
+            port: port.ok_or("must be PORT or HOST:PORT, with a port from 1024 to 65535")?,
+        })
+    }
+}
+
+impl fmt::Display for Forward {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{}:{}", self.host, self.port)
+    }
 }
 
 /// Where a program's input comes from, and who sees its output as it comes.
@@ -36,7 +68,7 @@ pub struct Sidecars {
 pub enum Streams {
     /// The program reads this text on standard input. Its output is captured and not shown.
     Fed(String),
-    /// The program uses the node's standard streams, and gets the signals that would stop the node.
+    /// The program uses the node's standard streams, and gets the signals that are sent to the node.
     Attached,
 }
 
@@ -89,6 +121,13 @@ impl Invocation {
 impl Program {
     pub(super) fn not_started(&self, cause: std::io::Error) -> Error {
         Error::ProgramNotStarted { program: self.to_string(), cause }
+    }
+
+    /// The descriptors that its arguments name, as a shell's `<(…)` makes them do.
+    #[cfg(target_os = "linux")]
+    pub(super) fn named_descriptors(&self) -> Vec<i32> {
+        let Self::File { args, .. } = self else { return Vec::new() };
+        args.iter().filter_map(|arg| arg.rsplit_once("/fd/")?.1.parse().ok()).collect()
     }
 
     /// Whether the program's standard error is merged into its standard output. A person reads a

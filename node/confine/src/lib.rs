@@ -49,7 +49,8 @@ pub use boundary::{Boundary, PassedOver, time_out_after};
 pub use capture::{Output, Tail};
 pub use enforced::{Enforced, Landlock};
 pub use error::{Error, HOW_TO_GET_A_BOUNDARY, Result};
-pub use invocation::{Access, Invocation, Link, Program, Sidecars, Streams};
+pub use installations::of_virtual_environment;
+pub use invocation::{Access, Forward, Invocation, Link, Program, Sidecars, Streams};
 #[cfg(target_os = "linux")]
 use linux as system;
 pub use loopback_server::LoopbackServer;
@@ -64,6 +65,6 @@ pub use readable::{Readable, Sources};
 pub use rights::{Right, Rights};
 pub use servers::Servers;
 pub use shortfalls::shortfalls;
-pub use system::supervise;
+pub use system::{listening_ports, supervise};
 #[cfg(windows)]
 use windows as system;

@@ -8,6 +8,8 @@ use super::{capture::Output, enforced::Enforced, servers::Servers};
 
 /// A program that is no longer running, or that never started.
 pub struct Finished {
+    /// Why some of an attached program's output could not be passed on.
+    pub lost_output: Option<std::io::Error>,
     pub ending: Ending,
     /// `None` if the supervisor did not get as far as confining the program, which then never ran.
     pub enforced: Option<Enforced>,
@@ -48,6 +50,8 @@ pub enum RefusedSocket {
 /// What a supervisor has said of its program so far.
 #[derive(Default)]
 pub(super) struct Observed {
+    /// Why some of an attached program's output could not be passed on.
+    pub lost_output: Option<std::io::Error>,
     pub enforced: Option<Enforced>,
     pub refused_sockets: BTreeSet<RefusedSocket>,
     #[cfg_attr(windows, expect(dead_code, reason = "there are no servers on Windows"))]

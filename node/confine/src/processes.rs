@@ -52,6 +52,7 @@ impl<'a> RunProcesses<'a> {
     /// What lets the next program connect to the servers.
     pub fn sidecars(&self) -> Sidecars {
         Sidecars {
+            forwards: Vec::new(),
             may_leave_servers: false,
             neighbours: self.servers.iter().map(Servers::neighbour).collect(),
         }

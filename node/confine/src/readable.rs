@@ -40,6 +40,8 @@ pub struct Sources<'a> {
     pub search_path: &'a str,
     /// Programs that must be able to start, wherever they are installed.
     pub programs: &'a [&'a Path],
+    /// Further parts of toolchains, which need not exist.
+    pub tools: &'a [PathBuf],
     /// What the owner named with `--allow-read`.
     pub allowed: &'a [PathBuf],
     /// What no run may be given whole: the owner's home and the node's own state.
@@ -56,6 +58,7 @@ impl Readable {
         let mut readable = Self { paths: Vec::new(), private };
 
         let mut wanted = system_paths();
+        wanted.extend_from_slice(sources.tools);
         wanted.extend(TOOLCHAIN_VARIABLES.iter().filter_map(|name| variable(name)));
         wanted.extend(env::split_paths(sources.search_path).flat_map(installations::of_directory));
         wanted

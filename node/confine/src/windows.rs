@@ -12,6 +12,11 @@ use super::{
 };
 use crate::{Error, Result, os};
 
+/// Nothing is denied here, so no denial needs them.
+pub fn listening_ports() -> Vec<u16> {
+    Vec::new()
+}
+
 /// Always fails: on Windows the node starts each program itself.
 pub fn supervise() -> Result<()> {
     Err(Error::NeedsLinux)
@@ -50,7 +55,8 @@ pub async fn run(
     };
 
     observed.enforced = Some(Enforced::default());
-    let mut child = os::spawn_run(&mut command, policy.limits)
+    let is_attached = matches!(invocation.streams, Streams::Attached);
+    let mut child = os::spawn_run(&mut command, policy.limits, is_attached)
         .map_err(|cause| invocation.program.not_started(cause))?;
     // The command holds the pipe's writing end, and reading would never finish while that is open.
     drop(command);

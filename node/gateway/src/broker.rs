@@ -90,6 +90,8 @@ pub struct Broker {
     /// What the CLI is given as its key. It is worth nothing outside this gateway.
     pub placeholder: String,
     pub credential: Credential,
+    /// Is told each time that the broker itself waits out a rate limit.
+    pub on_wait: Box<dyn Fn(Duration) + Send + Sync>,
     client: Client,
     redactor: Redactor,
     requests: AtomicU32,
@@ -133,6 +135,7 @@ impl Broker {
             credential,
             client,
             redactor,
+            on_wait: Box::new(|_| ()),
             withheld: Mutex::default(),
             requests: AtomicU32::new(0),
             turns: Semaphore::new(MAX_REQUESTS_AT_ONCE),
@@ -220,6 +223,7 @@ impl Broker {
             if pause > patience.saturating_sub(started.elapsed()) {
                 return Err(failure);
             }
+            (self.on_wait)(pause);
             sleep(pause).await;
         }
     }

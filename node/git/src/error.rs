@@ -49,6 +49,8 @@ pub enum Error {
     NotCoveredByToken(String),
     #[error("the repository is no longer at {}; `kept show --raw` prints the work", .0.display())]
     RepositoryGone(PathBuf),
+    #[error("it is checked out; switch to another branch first")]
+    CheckedOut,
     #[error("cannot create the branch {branch}: {cause}")]
     BranchNotCreated { branch: String, cause: Box<Error> },
 

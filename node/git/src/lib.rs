@@ -35,8 +35,9 @@ pub use kept::{Entry, Expiry, Hold, Keeper, KeptWork, Record};
 pub use notes::{Notes, listed};
 pub use program::{ConfigEntry, Git, LIST_PROGRAMS, ObjectId, programs_off};
 pub use publish::{
-    Byline, Checkpoint, Commit, Held, Identity, Intake, PushToken, Review, Rule, Scanned,
-    Sensitive, SensitiveKind, Snapshot, WaitingBranch, free_name, in_the_way_of,
+    Byline, Checkpoint, Commit, Held, Identity, Intake, LIST_WORKTREES, Naming, PushToken, Review,
+    Rule, Scanned, Sensitive, SensitiveKind, Snapshot, WaitingBranch, free_name, in_the_way_of,
+    is_checked_out,
 };
 pub use repository::{Conventions, Repository};
 pub use stage::{STAGE_ARGUMENT, stage};

@@ -25,6 +25,8 @@ impl Allowances {
         let mut all = Self::stored_in(&settings.allowed).context("the config is not valid")?;
         all.allow_host.extend(self.allow_host.iter().cloned());
         all.allow_private_host.extend(self.allow_private_host.iter().cloned());
+        all.forward.retain(|stored| self.forward.iter().all(|it| it.port != stored.port));
+        all.forward.extend(self.forward.iter().cloned());
         all.allow_read.extend(self.allow_read.iter().cloned());
         all.cache.extend(self.cache.iter().cloned());
         all.env.extend(self.env.iter().cloned());
@@ -66,6 +68,7 @@ impl Allowances {
         Ok(Self {
             allow_host: parse_all("allowHost", &settings.allow_host)?,
             allow_private_host: parse_all("allowPrivateHost", &settings.allow_private_host)?,
+            forward: parse_all("forward", &settings.forward)?,
             allow_read: settings.allow_read.clone(),
             cache,
             env: parse_all("env", &settings.env)?,
@@ -82,6 +85,12 @@ impl Allowances {
         }
         for host in &self.allow_private_host {
             add_once(&mut settings.allow_private_host, host.to_string());
+        }
+        for forward in &self.forward {
+            settings
+                .forward
+                .retain(|stored| stored.rsplit(':').next() != Some(&forward.port.to_string()));
+            settings.forward.push(forward.to_string());
         }
         for path in &self.allow_read {
             add_once(&mut settings.allow_read, lasting_form(path)?);
@@ -139,6 +148,7 @@ pub fn configure(file: &ConfigFile, clear: bool, more: &Allowances, holds: &Hold
     terminal.report("config", file.0.display());
     stored.allow_host.iter().for_each(|host| terminal.report("host", host));
     stored.allow_private_host.iter().for_each(|host| terminal.report("private", host));
+    stored.forward.iter().for_each(|forward| terminal.report("forward", forward));
     stored.allow_read.iter().for_each(|path| terminal.report("read", path.display()));
     stored.cache.iter().for_each(|cache| terminal.report("cache", cache));
     stored.env.iter().for_each(|assignment| terminal.report("env", assignment.shown(&rulings)));

@@ -17,7 +17,7 @@ use super::{
 use crate::{
     config::{Config, ConfigFile, NotEnrolled, Settings},
     launch::{
-        Machine,
+        self, Machine,
         agents::{self, Agent, CredentialVariable},
     },
     local,
@@ -106,14 +106,20 @@ impl Examination {
     fn check_enrolment(&mut self, runtime: &Runtime, config: &Result<Config>) {
         let config = match config {
             Ok(config) => config,
+            Err(error) if error.is::<NotEnrolled>() => {
+                return self.fine(
+                    "enrolment",
+                    "none; `run` and `exec` need none, and `start` needs `fleet-node enroll`"
+                        .into(),
+                );
+            }
             Err(error) => {
-                let fix = if error.is::<NotEnrolled>() {
-                    "fleet-node enroll --api-url URL --token TOKEN; `run` and `exec` work without"
-                } else {
-                    "repair that file, or delete it and enroll again"
-                };
-                self.flag("enrolment", Level::Problem, error, fix);
-                return;
+                return self.flag(
+                    "enrolment",
+                    Level::Problem,
+                    error,
+                    "repair that file, or delete it and enroll again",
+                );
             }
         };
 
@@ -161,6 +167,9 @@ impl Examination {
     fn check_login(&mut self, agent: &dyn Agent, program: &Path, owner: &OwnerEnv) {
         let name = agent.program_name();
         let program = program.display();
+        if let Err(error) = launch::ensure_the_usual_provider(agent, owner) {
+            return self.flag(name, Level::Warning, error, "use the other CLI, or do as that says");
+        }
         let variables = agent.credential_variables();
         let keys =
             variables.iter().map(|variable| variable.name).filter(|name| name.ends_with("API_KEY"));
@@ -235,12 +244,11 @@ impl Examination {
 
     async fn check_toolchains(&mut self, machine: &Machine, root: &Root) -> Result<()> {
         let mut working = Vec::new();
-        for toolchain in local::try_toolchains(machine, root).await? {
+        for toolchain in local::try_toolchains(machine, root, |_| true).await? {
             match toolchain.failure {
                 None => working.push(toolchain.name),
                 Some(failure) => {
-                    let detail = format!("does not start in the boundary: {}", failure.log);
-                    self.flag(toolchain.name, Level::Warning, detail, &failure.fix);
+                    self.flag(toolchain.name, Level::Warning, failure.what, &failure.fix);
                 }
             }
         }

@@ -1,12 +1,13 @@
 //! `run` and `exec`: assembles what each needs of the node. Neither reads the enrolment.
 
-use std::io;
+use std::{io, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail, ensure};
 use fleet_confine::{Quarantine, os};
 use fleet_gateway::http;
 use fleet_git::Root;
 use fleet_secrets::Redactor;
+use futures_util::future::OptionFuture;
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -18,15 +19,15 @@ use crate::{
     files,
     job::Provider,
     launch::{Machine, agents},
-    local::{self, Request, Terminal},
+    local::{self, Conclusion, Exit, Request, Terminal},
     run::{Cli, Node, Turns},
 };
 
+const EXIT_SIGNAL_BASE: i32 = 128;
 /// A little under the limit on a job's instructions, to which the node adds a few lines.
 const MAX_PROMPT_KIBIBYTES: u64 = 159;
 
-/// Returns whether the job succeeded.
-pub async fn run(file: &ConfigFile, options: Run) -> Result<bool> {
+pub async fn run(file: &ConfigFile, options: Run) -> Result<Conclusion> {
     let prompt = match options.prompt.as_str() {
         "-" => files::read_text_from(io::stdin(), MAX_PROMPT_KIBIBYTES)
             .context("cannot read the prompt")?,
@@ -43,7 +44,10 @@ pub async fn run(file: &ConfigFile, options: Run) -> Result<bool> {
         prompt,
         repo: options.repo,
         base: options.base,
-        branch: options.branch,
+        continues: options.continued.is_some(),
+        branch: options.continued.or(options.branch),
+        timeout: options.timeout.map(|seconds| Duration::from_secs(seconds.into())),
+        max_budget: options.max_budget,
         provider: choose_provider(options.provider, &options.machine, &clis)?,
         model: options.model,
         // Nobody is there to answer the CLI's questions, and the boundary is what holds the model.
@@ -52,6 +56,10 @@ pub async fn run(file: &ConfigFile, options: Run) -> Result<bool> {
         checks: options.check,
         env_files: options.env_file,
     };
+    ensure!(
+        request.max_budget.is_none() || request.provider == Provider::ClaudeCode,
+        "--max-budget: only Claude Code has such a limit; use --timeout"
+    );
     let terminal = Terminal(&Redactor::default());
     if !request.skips_permissions {
         terminal.progress(
@@ -70,34 +78,63 @@ pub async fn run(file: &ConfigFile, options: Run) -> Result<bool> {
         review: options.review.review(&settings.allowed)?,
         turns: Turns::default(),
     };
+    let root_path = options.machine.workspace_root(&settings)?;
     let interrupted = CancellationToken::new();
     let interrupt = async {
-        stop_signal.await;
-        terminal.progress("stopping", "the work so far is kept");
+        tokio::select! {
+            () = stop_signal => terminal.progress("stopping", "the work so far is kept"),
+            Some(()) = OptionFuture::from(request.timeout.map(tokio::time::sleep)) => {
+                terminal.progress("stopping", "it has timed out; the work so far is kept");
+            }
+        }
         interrupted.cancel();
         std::future::pending().await
     };
     tokio::select! {
-        has_succeeded = local::run(&node, &request, options.json, interrupted.clone()) => has_succeeded,
+        conclusion = local::run(node, (&request, &root_path), options.json, interrupted.clone()) => conclusion,
         never = interrupt => never,
     }
 }
 
-/// Returns the program's exit code.
+/// Returns the program's exit code, unless a signal has ended it and so ends the node.
 pub async fn exec(file: &ConfigFile, options: Exec) -> Result<i32> {
     // On Windows, Ctrl-C reaches the program by itself, and the node must outlive it to clean up.
     #[cfg(windows)]
     let _ignored = os::stop_signal()?;
-    let (machine, root) = assemble(&options.machine, file, &file.settings()?).await?;
+    let (machine, root) = presume(&options.machine, file, &file.settings()?).await?;
 
     let mut words = options.command.into_iter();
     let program = words.next().context("there is no program")?.into();
     let exec = local::Exec { program, args: words.collect(), writable: options.allow_write };
-    local::exec(&machine, &root, exec).await
+    // A trial would take as long as most programs, so there is one only if the boundary fails.
+    let mut exit = local::exec(&machine, &root, &exec).await?;
+    if let Exit::NoBoundary(_) = exit {
+        exit = local::exec(&options.machine.tried_out(machine).await?, &root, &exec).await?;
+    }
+    match exit {
+        Exit::Code(code) => Ok(code),
+        Exit::NoBoundary(why) => bail!(why),
+        Exit::Signal(number) => {
+            drop(root);
+            #[cfg(unix)]
+            os::end_by_signal(number);
+            Ok(EXIT_SIGNAL_BASE + number)
+        }
+    }
 }
 
 /// The machine, and a part of the workspace root for this process alone.
 pub async fn assemble(
+    options: &MachineOptions,
+    file: &ConfigFile,
+    settings: &Settings,
+) -> Result<(Machine, Root)> {
+    let (machine, root) = presume(options, file, settings).await?;
+    Ok((options.tried_out(machine).await?, root))
+}
+
+/// The same, with a boundary that has not been tried.
+async fn presume(
     options: &MachineOptions,
     file: &ConfigFile,
     settings: &Settings,
@@ -110,7 +147,7 @@ pub async fn assemble(
 
     // This process ends with its one job, so a quarantine has no later job to hold back.
     let quarantine = Quarantine::new(|_reason| Ok(()));
-    let mut machine = options.assemble(file, settings, quarantine).await?;
+    let mut machine = options.presume(file, settings, quarantine)?;
     machine.passed.add_the_bound(&machine.owner);
     Ok((machine, root))
 }

@@ -19,11 +19,12 @@ use crate::{
     config::{ConfigFile, Settings},
     job::Provider,
     launch::{self, Machine, agents},
-    owner::{Caches, OwnerEnv, Passed},
+    owner::{Caches, OwnerEnv, Passed, VersionManagers},
     platform::wire::Description,
     run::Cli,
 };
 
+const MAX_FORWARDS: usize = 32;
 const MAX_CAPABILITIES: usize = 16;
 const CAPABILITY_BYTES: RangeInclusive<usize> = 1..=32;
 const MAX_TRIAL_OUTPUT_BYTES: usize = 500;
@@ -48,9 +49,30 @@ impl MachineOptions {
         workspace_root(self.workspace_root.clone(), settings)
     }
 
-    /// Puts the flags and the stored settings together, and tries out the boundary. No run may be
-    /// given the home, `config` or the workspace root whole.
+    /// Puts the flags and the stored settings together, and tries out the boundary.
     pub async fn assemble(
+        &self,
+        config: &ConfigFile,
+        settings: &Settings,
+        quarantine: Quarantine,
+    ) -> Result<Machine> {
+        self.tried_out(self.presume(config, settings, quarantine)?).await
+    }
+
+    pub async fn tried_out(&self, machine: Machine) -> Result<Machine> {
+        let boundary =
+            machine.boundary.tried_out(self.containment.tier(), quote_trial_output).await?;
+        let keeps_setup_servers = match self.setup_servers {
+            SetupServers::Auto => boundary.keeps_programs_apart(),
+            SetupServers::Keep if cfg!(windows) => bail!("--setup-servers keep needs Linux"),
+            SetupServers::Keep => true,
+            SetupServers::Stop => false,
+        };
+        Ok(Machine { boundary, keeps_setup_servers, ..machine })
+    }
+
+    /// The same with no trial. No run may be given the home, `config` or the workspace root whole.
+    pub fn presume(
         &self,
         config: &ConfigFile,
         settings: &Settings,
@@ -59,27 +81,35 @@ impl MachineOptions {
         let owner = OwnerEnv::capture();
         let allowances = self.allowances.after(settings)?;
         let passed = Passed::resolve(&allowances.env, allowances.rulings()?, &owner)?;
-        let Allowances { allow_host, allow_private_host, allow_read, cache, secret_host, .. } =
-            allowances;
+        let Allowances {
+            allow_host,
+            allow_private_host,
+            allow_read,
+            forward,
+            cache,
+            secret_host,
+            ..
+        } = allowances;
 
         let root = self.workspace_root(settings)?;
         let caches = Caches::check(&cache, env::home_dir().as_deref(), &[&config.0, &root])?;
+        ensure!(
+            forward.len() <= MAX_FORWARDS,
+            "--forward may be given at most {MAX_FORWARDS} times"
+        );
+        let version_managers = VersionManagers::of(&owner);
         let policy = Policy {
-            readable: self.readable(&owner, &allow_read, &[&config.0, &root])?,
+            readable: self.readable(&owner, &version_managers, &allow_read, &[&config.0, &root])?,
             limits: run_limits(self.max_run_memory, self.max_run_processes)?,
             supervisor: env::current_exe().context("cannot find the node's own program")?,
         };
-        let boundary =
-            Boundary::establish(self.containment.tier(), policy, quote_trial_output).await?;
+        let boundary = Boundary::presume(self.containment.tier(), policy);
         let hosts = AllowList { public: allow_host, private: allow_private_host };
-        let keeps_setup_servers = match self.setup_servers {
-            SetupServers::Auto => boundary.keeps_programs_apart(),
-            SetupServers::Keep if cfg!(windows) => bail!("--setup-servers keep needs Linux"),
-            SetupServers::Keep => true,
-            SetupServers::Stop => false,
-        };
 
         Ok(Machine {
+            forwards: forward,
+            version_managers,
+            owners_tree: None,
             owner,
             passed,
             caches,
@@ -87,7 +117,7 @@ impl MachineOptions {
             quarantine,
             hosts,
             secret_hosts: secret_host,
-            keeps_setup_servers,
+            keeps_setup_servers: false,
             login_lock: root.join("fleet-node-login.lock"),
             stand_in_key: root.join(launch::KEY_FILE),
         })
@@ -104,6 +134,7 @@ impl MachineOptions {
     fn readable(
         &self,
         owner: &OwnerEnv,
+        version_managers: &VersionManagers,
         allowed: &[PathBuf],
         nodes_state: &[&Path],
     ) -> Result<Readable> {
@@ -117,6 +148,7 @@ impl MachineOptions {
         let sources = Sources {
             search_path: &owner.search_path(),
             programs: &programs,
+            tools: &Vec::from_iter(version_managers.readable()),
             allowed,
             private: &private,
         };

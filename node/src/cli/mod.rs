@@ -16,10 +16,14 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser};
 use fleet_secrets::Redactor;
 
-use crate::config::{ConfigFile, NotEnrolled};
+use crate::{
+    config::{ConfigFile, NotEnrolled},
+    local::Conclusion,
+};
 use args::Command;
 
 const EXIT_NOT_ENROLLED: u8 = 3;
+const EXIT_WAITING: u8 = 4;
 /// As `env` and `docker run` have it, so that it is not taken for the code of the program itself.
 const EXIT_EXEC_FAILED: u8 = 125;
 
@@ -61,8 +65,11 @@ fn run(command: Command) -> Result<ExitCode> {
 
     let done = match command {
         Command::Run(options) => {
-            let has_succeeded = runtime.block_on(local::run(&file, options))?;
-            return Ok(if has_succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE });
+            return Ok(match runtime.block_on(local::run(&file, options))? {
+                Conclusion::Succeeded => ExitCode::SUCCESS,
+                Conclusion::Failed => ExitCode::FAILURE,
+                Conclusion::Waiting => ExitCode::from(EXIT_WAITING),
+            });
         }
         // On Windows a program's code may not fit in an `ExitCode`.
         Command::Exec(options) => {

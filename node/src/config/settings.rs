@@ -39,6 +39,8 @@ pub struct Allowed {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub allow_private_host: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub forward: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub allow_read: Vec<PathBuf>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub cache: Vec<String>,

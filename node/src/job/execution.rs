@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 
-use super::names::{Between, Instructions, ModelId, ServerName, VariableName};
+use super::names::{Between, Instructions, ModelId, ServerName, Subdirectory, VariableName};
 
 const DEFAULT_TIMEOUT_SECONDS: u64 = 1200;
 const MAX_TIMEOUT_SECONDS: u64 = 1800;
@@ -28,6 +28,12 @@ pub struct Execution {
     pub env_passthrough: VariableNames,
     /// The variables that the owner granted to the model and to the job's commands.
     pub env_grants: VariableNames,
+    /// Where the CLI starts, if not at the top. Only an owner can say.
+    #[serde(skip)]
+    pub cwd: Option<Subdirectory>,
+    /// The owner's own limit, which may be beyond any plan's.
+    #[serde(skip)]
+    pub owners_timeout: Option<Duration>,
 }
 
 impl Execution {
@@ -44,6 +50,8 @@ impl Execution {
             max_budget_usd: None,
             env_passthrough: VariableNames::default(),
             env_grants: VariableNames::default(),
+            cwd: None,
+            owners_timeout: None,
         }
     }
 
@@ -57,7 +65,8 @@ impl Execution {
     }
 
     pub fn timeout(&self) -> Duration {
-        Duration::from_secs(self.timeout_sec.map_or(DEFAULT_TIMEOUT_SECONDS, Between::get))
+        let planned = self.timeout_sec.map_or(DEFAULT_TIMEOUT_SECONDS, Between::get);
+        self.owners_timeout.unwrap_or(Duration::from_secs(planned))
     }
 }
 

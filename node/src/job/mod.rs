@@ -12,7 +12,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 
 use names::{AtMost, CommitMessage, Id, Label, Script, Subdirectory};
 
-pub use execution::{Execution, Mcp, PermissionMode, Provider, VariableNames};
+pub use execution::{Budget, Execution, Mcp, PermissionMode, Provider, VariableNames};
 pub use workspace::MAX_ENV_FILES_PER_CHECKOUT;
 pub use workspace::{EnvFilesRef, Workspace};
 

@@ -1,7 +1,7 @@
 //! `confined-checks`: setup, steps and checks run code that the model wrote, so they are confined
 //! as the model is.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use fleet_confine::{Ending, Invocation, Output, Program, Streams, time_out_after};
@@ -102,12 +102,16 @@ impl Launcher<'_> {
         requested
     }
 
-    /// An earlier program may have put a link where the command is to start, so none is followed.
     fn working_directory(&self, command: &Command) -> Result<PathBuf> {
         let mounts = self.site.mounts();
         let mount = mounts.iter().find(|mount| mount.repository.mount_dir == command.mount_dir);
         let root = mount.map_or(self.site.root, |mount| &mount.root);
-        let Some(cwd) = &command.cwd else { return Ok(root.to_owned()) };
+        self.directory_below(root, command.cwd.as_deref())
+    }
+
+    /// An earlier program may have put a link where a program is to start, so none is followed.
+    pub fn directory_below(&self, root: &Path, cwd: Option<&str>) -> Result<PathBuf> {
+        let Some(cwd) = cwd else { return Ok(root.to_owned()) };
 
         let path = if self.processes.has_servers() {
             tree::look_below(root, cwd)?

@@ -42,6 +42,26 @@ pub fn take_credential(
     Ok(preferred)
 }
 
+/// The owner's code must not go to a provider that they have turned away from.
+pub fn ensure_the_usual_provider(agent: &dyn Agent, owner: &OwnerEnv) -> Result<()> {
+    let Some(setting) = agent.other_provider(owner) else { return Ok(()) };
+    let variable = agent.credential_variables().first().map_or("", |it| it.base_url_variable);
+    bail!(
+        "{setting} sends `{}` to another provider, which this node does not follow. So that your code goes to no \
+         provider that you did not choose, nothing was run. Remove that setting, or set {variable} to a gateway that \
+         speaks the usual API",
+        agent.program_name()
+    )
+}
+
+pub fn has_a_login(agent: &dyn Agent, passed: &Passed, owner: &OwnerEnv) -> bool {
+    let is_set = |it: &CredentialVariable| {
+        owner.get(it.name).is_some() || passed.secrets.contains_key(it.name)
+    };
+    agent.credential_variables().iter().any(is_set)
+        || agent.login_file().find(owner).is_some_and(|file| agent.stored_login(&file).is_ok())
+}
+
 /// The credential of a stored `login`, as if it had been in its variable.
 pub fn from_login(
     login: &StoredLogin,

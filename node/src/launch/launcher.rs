@@ -10,7 +10,8 @@ use std::{
 
 use anyhow::Result;
 use fleet_confine::{
-    Access, Boundary, Ending, Enforced, Finished, Invocation, Output, Quarantine, RunProcesses,
+    Access, Boundary, Ending, Enforced, Finished, Forward, Invocation, Output, Quarantine,
+    RunProcesses,
 };
 use fleet_gateway::{AllowList, Gateway, Proxy, Services};
 use fleet_git::{Checkout, RunDir};
@@ -25,7 +26,10 @@ use super::{
 };
 use crate::{
     job::VariableNames,
-    owner::{Caches, ChildEnv, HOME_PLACES, OwnerEnv, Passed, SecretHost, tell_java},
+    owner::{
+        Caches, ChildEnv, HOME_PLACES, OwnerEnv, Passed, SecretHost, VersionManagers, WorkTree,
+        tell_java,
+    },
 };
 
 /// The parts of a run's directory that its programs may fill, and that hold none of the work.
@@ -65,6 +69,10 @@ pub struct Machine {
     pub boundary: Boundary,
     pub quarantine: Quarantine,
     pub hosts: AllowList,
+    pub forwards: Vec<Forward>,
+    pub version_managers: VersionManagers,
+    /// For `run`, the tree that the job is a copy of.
+    pub owners_tree: Option<WorkTree>,
     pub secret_hosts: Vec<SecretHost>,
     /// Whether what a setup command leaves running is there for the model and the checks.
     pub keeps_setup_servers: bool,
@@ -142,6 +150,8 @@ impl<'a> Launcher<'a> {
             fs::create_dir_all(home.join(below_home.join("/")))?;
         }
 
+        machine.version_managers.copy_choices_to(&home, &machine.owner)?;
+
         let exposure = Exposure {
             enforced: machine.boundary.enforced_on_trial,
 
@@ -170,6 +180,10 @@ impl<'a> Launcher<'a> {
         })
     }
 
+    pub fn home(&self) -> &Path {
+        &self.home
+    }
+
     /// For programs that fetch nothing.
     pub fn without_caches(self) -> Self {
         Self { caches: Caches::default(), ..self }
@@ -194,13 +208,14 @@ impl<'a> Launcher<'a> {
     /// goes through here, so none can be missing from the [`Exposure`].
     pub(super) async fn run(
         &mut self,
-        invocation: Invocation,
+        mut invocation: Invocation,
         gateway: Gateway,
         limit: impl Future<Output = Ending>,
         output: Output,
     ) -> Result<Finished> {
         mem::take(&mut self.caches).copy_into(&self.home, self.site.interrupted).await?;
 
+        invocation.sidecars.forwards.clone_from(&self.machine.forwards);
         let proxy = gateway.services.proxy.clone();
         let (access, cwd) = (invocation.access.clone(), invocation.cwd.clone());
         let limit = async {
@@ -218,8 +233,13 @@ impl<'a> Launcher<'a> {
         let hosts = proxy.map(|proxy| proxy.refused()).unwrap_or_default();
         self.exposure.refused_hosts.extend(hosts.keys().cloned());
         if finished.ending != Ending::Exited(0) && self.machine.boundary.confines() {
-            let boundary = &self.machine.boundary;
-            self.exposure.denials.extend(denial::behind(&finished, hosts, boundary, &access, &cwd));
+            self.exposure.denials.extend(denial::behind(
+                &finished,
+                hosts,
+                self.machine,
+                &access,
+                &cwd,
+            ));
         }
         Ok(finished)
     }
@@ -282,6 +302,8 @@ impl<'a> Launcher<'a> {
 
         let (home, temp) = (&self.home, self.temp_name.path());
         let mut env = self.machine.owner.for_child(given, home, temp);
+        self.machine.version_managers.point_to(&mut env);
+        self.machine.owners_tree.iter().for_each(|tree| tree.lead_into(self.site.root, &mut env));
         env.route(proxy_url.as_deref(), &proxied);
         self.trust.iter().for_each(|trust| trust.point_to(&mut env));
         let java_store = self.trust.as_ref().map(Trust::java_store);

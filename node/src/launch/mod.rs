@@ -15,11 +15,13 @@ mod trust;
 
 pub use agents::Outcome;
 pub use command::Phase;
-pub use credentials::{learn_credentials, withhold_credentials};
+pub use credentials::{
+    ensure_the_usual_provider, has_a_login, learn_credentials, withhold_credentials,
+};
 pub use denial::{Denial, Remedy, quoted};
 pub use launcher::SCRATCH_PARTS;
 pub use launcher::{Exposure, Launcher, Machine, Site};
 pub use log::{log_of, masked_tail};
-pub use model::{ModelStep, Tools};
+pub use model::{ModelStep, Tools, Watcher};
 pub use program::OwnersProgram;
 pub use stand_ins::{KEY_FILE, SEALED_CREDENTIALS};

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use fleet_confine::{Ending, Finished, Invocation, Output, Program, Streams, time_out_after};
 use fleet_gateway::{Bridge, Broker, Gateway, Services};
 use fleet_git::{Checkout, tree};
-use fleet_secrets::Clean;
+use fleet_secrets::{Clean, Redactor};
 
 use super::{
     agents::{self, Agent, BridgeAddress, BrokerAddress, CliOptions, Outcome},
@@ -38,7 +38,11 @@ pub struct ModelStep<'a> {
     pub is_restricted: bool,
     /// What the broker reaches the provider with.
     pub client: &'a reqwest::Client,
+    pub watcher: Option<Watcher>,
 }
+
+/// Is shown each thing that the model does, with a label. The text has not been masked.
+pub type Watcher = fn(&Redactor, &str, &str);
 
 /// The MCP server that a model is given.
 pub struct Tools<'a> {
@@ -73,15 +77,35 @@ impl Launcher<'_> {
         }
 
         let broker = credential.map(|credential| {
-            Arc::new(Broker::new(step.client.clone(), credential, self.redactor.clone()))
+            let mut broker = Broker::new(step.client.clone(), credential, self.redactor.clone());
+            if let (Some(show), redactor) = (step.watcher, self.redactor.clone()) {
+                broker.on_wait = Box::new(move |pause| {
+                    show(
+                        &redactor,
+                        "retry",
+                        &format!("a rate limit; waiting {} s", pause.as_secs()),
+                    )
+                });
+            }
+            Arc::new(broker)
         });
         let bridge = tools.as_ref().map(|tools| tools.bridge.clone());
         let services = Services { bridge, broker: broker.clone(), proxy: None };
         let (gateway, mut env) = self.surround(requested, services)?;
         login_settings.iter().for_each(|(name, value)| env.set(name, value));
-        let options = self.cli_options(step, &config_dir, &gateway, tools.as_ref());
+        let cwd = self.directory_below(self.site.root, execution.cwd.as_deref())?;
+        let options = self.cli_options(step, (&cwd, &config_dir), &gateway, tools.as_ref());
         let invocation = self.invocation(agent, step.program, &options, env)?;
-        let output = Output::keeping_stdout(MAX_STDOUT_BYTES);
+        let mut output = Output::keeping_stdout(MAX_STDOUT_BYTES);
+        if let (Some(show), redactor) = (step.watcher, self.redactor.clone()) {
+            output.stdout.follow(Box::new(move |line| {
+                for (label, text) in
+                    agent.activity(&serde_json::from_slice(line).unwrap_or_default())
+                {
+                    show(&redactor, label, &text);
+                }
+            }));
+        }
         let limit = time_out_after(execution.timeout());
         let finished = self.run(invocation, gateway, limit, output).await?;
 
@@ -125,7 +149,7 @@ impl Launcher<'_> {
     fn cli_options<'s>(
         &'s self,
         step: ModelStep<'s>,
-        config_dir: &'s Path,
+        (cwd, config_dir): (&'s Path, &'s Path),
         gateway: &'s Gateway,
         tools: Option<&'s Tools>,
     ) -> CliOptions<'s> {
@@ -134,6 +158,8 @@ impl Launcher<'_> {
             execution: step.execution,
             is_restricted: step.is_restricted,
             root: self.site.root,
+            cwd,
+            is_followed: step.watcher.is_some(),
             mounts: self.site.mounts(),
             config_dir,
             broker: broker.map(|broker| BrokerAddress { broker, url: gateway.url(Broker::PATH) }),
@@ -161,7 +187,7 @@ impl Launcher<'_> {
 
         Ok(Invocation {
             program: Program::File { path: program.to_owned(), args },
-            cwd: self.site.root.to_owned(),
+            cwd: options.cwd.to_owned(),
             env: env.0,
             streams: Streams::Fed(self.prompt(&options.execution.instructions)),
             access,

@@ -8,6 +8,22 @@ use fleet_gateway::Services;
 use super::launcher::Launcher;
 use crate::owner::ChildEnv;
 
+/// How the owner likes output. A job has `CI=1` instead, which makes many programs ask nothing.
+const OF_A_TERMINAL: &[&str] = &[
+    "CI",
+    "COLORTERM",
+    "COLUMNS",
+    "LINES",
+    "NO_COLOR",
+    "FORCE_COLOR",
+    "CLICOLOR",
+    "CLICOLOR_FORCE",
+    "TERM_PROGRAM",
+    "EDITOR",
+    "VISUAL",
+    "PAGER",
+];
+
 /// What the owner asked to have run.
 pub struct OwnersProgram {
     pub program: Program,
@@ -24,7 +40,18 @@ impl Launcher<'_> {
         limit: impl Future<Output = Ending>,
     ) -> Result<Finished> {
         let requested = ChildEnv(self.machine.passed.secrets.clone());
-        let (gateway, env) = self.surround(requested, Services::default())?;
+        let (gateway, mut env) = self.surround(requested, Services::default())?;
+        if matches!(streams, Streams::Attached) {
+            env.take("CI");
+            env.0.extend(self.machine.owner.among(OF_A_TERMINAL));
+            env.0.extend(
+                self.machine
+                    .passed
+                    .settings
+                    .get_key_value("CI")
+                    .map(|(name, value)| (name.clone(), value.clone())),
+            );
+        }
 
         let mut access = self.access();
         access.read.extend(more.read);

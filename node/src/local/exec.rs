@@ -6,26 +6,23 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use fleet_confine::{Access, Boundary, Ending, Program, Right, Streams};
 use fleet_git::{Root, RunDir, listed};
 use tokio_util::sync::CancellationToken;
 
-use super::{git_guard::Guarded, terminal::Terminal};
+use super::{git_guard::Guarded, git_settings, project::Project, terminal::Terminal};
 use crate::{
-    files,
     job::VariableNames,
-    launch::{Launcher, Machine, OwnersProgram, Site},
+    launch::{Launcher, Machine, OwnersProgram, Remedy, Site},
+    owner::ensure_apart_from_credentials,
     run,
 };
 
 // The exit codes that a shell gives in these cases.
 const EXIT_CANNOT_START: i32 = 126;
 const EXIT_NOT_FOUND: i32 = 127;
-const EXIT_SIGNAL_BASE: i32 = 128;
-const SIGKILL: i32 = 9;
-
-const MAX_GIT_FILE_KIBIBYTES: u64 = 8;
+const EXIT_KILLED: i32 = 137;
 
 /// A program, and where it may write beside the current directory.
 pub struct Exec {
@@ -34,19 +31,28 @@ pub struct Exec {
     pub writable: Vec<PathBuf>,
 }
 
-/// Runs the program in the current directory, and returns its exit code.
-pub async fn exec(machine: &Machine, root: &Root, exec: Exec) -> Result<i32> {
-    let dir = root.new_run_dir();
-    let code = exec_in(machine, &dir, exec).await;
-    dir.remove().await.context("cannot remove the program's home")?;
-    code
+/// How the program has ended.
+pub enum Exit {
+    Code(i32),
+    Signal(i32),
+    /// The boundary could not be made, for this reason, so the program has not started.
+    NoBoundary(String),
 }
 
-async fn exec_in(machine: &Machine, dir: &RunDir, exec: Exec) -> Result<i32> {
+/// Runs the program in the current directory.
+pub async fn exec(machine: &Machine, root: &Root, exec: &Exec) -> Result<Exit> {
+    let dir = root.new_run_dir();
+    let exit = exec_in(machine, &dir, exec).await;
+    dir.remove().await.context("cannot remove the program's home")?;
+    exit
+}
+
+async fn exec_in(machine: &Machine, dir: &RunDir, exec: &Exec) -> Result<Exit> {
     let redactor = machine.new_redactor();
     let terminal = Terminal(&redactor);
     let cwd = dunce::canonicalize(env::current_dir()?)?;
-    let more = access(&machine.boundary, &cwd, &exec.writable)?;
+    let project = Project::around(&cwd, &machine.boundary);
+    let more = access(&machine.boundary, &project, &cwd, &exec.writable)?;
     let dot_git = cwd.join(".git");
     let had_git = dot_git.symlink_metadata().is_ok();
     say_what_is_open(terminal, &machine.boundary);
@@ -55,10 +61,12 @@ async fn exec_in(machine: &Machine, dir: &RunDir, exec: Exec) -> Result<i32> {
     let (grants, interrupted) = (&VariableNames::default(), &CancellationToken::new());
     let site = Site { dir, root: &cwd, checkouts: &[], grants, interrupted };
     let mut launcher = Launcher::new(machine, site, &redactor, machine.delivery_to_the_owner()?)?;
-    let is_missing = which::which_in(&exec.program, Some(machine.owner.search_path()), &cwd)
-        .is_err()
-        && !exec.program.exists();
-    let program = Program::File { path: exec.program, args: exec.args };
+    git_settings::copy_to(launcher.home(), &machine.owner).await?;
+    let is_missing = || {
+        which::which_in(&exec.program, Some(machine.owner.search_path()), &cwd).is_err()
+            && !exec.program.exists()
+    };
+    let program = Program::File { path: exec.program.clone(), args: exec.args.clone() };
     let program = OwnersProgram { program, streams: Streams::Attached, more };
     let finished = launcher.run_program(program, pending()).await;
     let mut undone = Vec::new();
@@ -71,12 +79,23 @@ async fn exec_in(machine: &Machine, dir: &RunDir, exec: Exec) -> Result<i32> {
     }
     let finished = finished?;
 
-    if let Ending::Killed(why) | Ending::NotStarted(why) = &finished.ending {
-        terminal.remark(why);
+    match &finished.ending {
+        Ending::NotStarted(why) if finished.enforced.is_none() => {
+            return Ok(Exit::NoBoundary(why.clone()));
+        }
+
+        Ending::Killed(why) | Ending::NotStarted(why) => terminal.remark(why),
+        _ => (),
     }
     let (exposure, _no_servers) = launcher.finish();
     run::unusable_hosts(&exposure.delivered).for_each(|note| terminal.remark(note));
-    for denial in exposure.denials {
+    for mut denial in exposure.denials {
+        // Git writes in several places, and its errors name only the first.
+        if let Remedy::Write(path) = &mut denial.remedy
+            && project.git_dirs.iter().any(|dir| path.starts_with(dir))
+        {
+            path.clone_from(&project.git_dirs[0]);
+        }
         terminal.remark(denial.explain());
     }
     if !had_git && dot_git.symlink_metadata().is_ok() {
@@ -93,22 +112,34 @@ async fn exec_in(machine: &Machine, dir: &RunDir, exec: Exec) -> Result<i32> {
             undone.iter().map(|path| path.strip_prefix(&cwd).unwrap_or(path).display().to_string())
         )
     );
+    if let Some(error) = finished.lost_output {
+        bail!("cannot write the program's output: {error}");
+    }
     Ok(match finished.ending {
-        Ending::Exited(code) => code,
-        Ending::Signalled(signal) => EXIT_SIGNAL_BASE + signal,
-        Ending::Killed(_) | Ending::TimedOut => EXIT_SIGNAL_BASE + SIGKILL,
-        Ending::NotStarted(_) if is_missing => EXIT_NOT_FOUND,
-        Ending::NotStarted(_) => EXIT_CANNOT_START,
+        Ending::Exited(code) => Exit::Code(code),
+        Ending::Signalled(signal) => Exit::Signal(signal),
+        Ending::NotStarted(_) if is_missing() => Exit::Code(EXIT_NOT_FOUND),
+        Ending::NotStarted(_) => Exit::Code(EXIT_CANNOT_START),
+        _ => Exit::Code(EXIT_KILLED),
     })
 }
 
 /// What the program gets beside `cwd`, if it may be given that.
-fn access(boundary: &Boundary, cwd: &Path, allowed: &[PathBuf]) -> Result<Access> {
+fn access(
+    boundary: &Boundary,
+    project: &Project,
+    cwd: &Path,
+    allowed: &[PathBuf],
+) -> Result<Access> {
     let mut write = Vec::new();
     for path in allowed {
         let flag = || format!("--allow-write {}", path.display());
         let real = dunce::canonicalize(path).with_context(flag)?;
         ensure!(!boundary.is_private(&real), "{}: holds your home or the node's state", flag());
+        env::home_dir()
+            .iter()
+            .try_for_each(|home| ensure_apart_from_credentials(&real, home))
+            .with_context(flag)?;
         write.push(real);
     }
 
@@ -123,25 +154,18 @@ fn access(boundary: &Boundary, cwd: &Path, allowed: &[PathBuf]) -> Result<Access
         cwd.display()
     );
 
+    // A `.git` that is a file stands for its directories.
+
+    if project.git_dirs.first().is_some_and(|dot_git| write.contains(dot_git)) {
+        write.extend(project.git_dirs.iter().skip(1).cloned());
+    }
     // Only a path that the owner names in `.git` opens it: `--allow-write ..` does not.
     let is_writable =
         |path: &Path| path.starts_with(cwd) || write.iter().any(|open| path.starts_with(open));
     let is_opened = |path: &Path| write.iter().any(|open| open.starts_with(path));
-    let mut except = git_dirs_of(cwd);
+    let mut except = project.git_dirs.clone();
     except.retain(|path| is_writable(path) && !is_opened(path));
-    Ok(Access { write, except, ..Access::default() })
-}
-
-/// The real `.git` of `dir` and, if that is a file, the directory that it points to.
-fn git_dirs_of(dir: &Path) -> Vec<PathBuf> {
-    let Ok(dot_git) = dunce::canonicalize(dir.join(".git")) else { return Vec::new() };
-    let pointer = dot_git
-        .is_file()
-        .then(|| files::read_text(&dot_git, MAX_GIT_FILE_KIBIBYTES).ok())
-        .flatten();
-    let target =
-        pointer.and_then(|text| dunce::canonicalize(dir.join(text.strip_prefix("gitdir: ")?)).ok());
-    [dot_git].into_iter().chain(target).collect()
+    Ok(Access { read: project.readable(cwd), write, except, ..Access::default() })
 }
 
 fn say_what_is_open(terminal: Terminal, boundary: &Boundary) {

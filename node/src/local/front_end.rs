@@ -5,7 +5,7 @@ use std::{cell::Cell, path::Path};
 use anyhow::{Result, anyhow};
 use fleet_gateway::ToolToken;
 use fleet_git::{
-    Byline, Commit, Entry, Identity, Repository, Scanned, WaitingBranch, names::Branch,
+    Byline, Commit, Entry, Identity, Naming, Repository, Scanned, WaitingBranch, names::Branch,
 };
 use fleet_secrets::{Clean, Redactor};
 use tokio_util::sync::CancellationToken;
@@ -13,10 +13,12 @@ use tokio_util::sync::CancellationToken;
 use super::{summary, terminal::Terminal};
 use crate::{
     job::{EnvFilesRef, Provider},
+    launch::Watcher,
     run::{Destination, Dispatcher, EnvFile, NoGrant, NoToolToken, Progress},
 };
 
-const AGENT_EMAIL: &str = "agent@fleet-node.invalid";
+const MAX_ACTIVITY_BYTES: usize = 160;
+pub const AGENT_EMAIL: &str = "agent@fleet-node.invalid";
 
 /// The owner, at a terminal.
 pub struct Owner<'a> {
@@ -54,7 +56,12 @@ impl Dispatcher for Owner<'_> {
                 "checkout",
                 format!("{base} at {}", summary::short(url.local_commit().unwrap_or_default())),
             ),
-            Progress::CheckedOut(checkout) => return self.kept.set(Some(checkout.kept.handle())),
+            Progress::CheckedOut(checkout) => {
+                checkout.notes().for_each(|note| {
+                    self.terminal.progress("note", note.trim_start_matches("local: "))
+                });
+                return self.kept.set(Some(checkout.kept.handle()));
+            }
             Progress::DeliveringEnvFiles => {
                 ("env files", env_files.iter().map(|path| &**path).collect::<Vec<_>>().join(", "))
             }
@@ -68,20 +75,30 @@ impl Dispatcher for Owner<'_> {
         self.terminal.progress(label, text);
     }
 
+    fn watcher(&self) -> Option<Watcher> {
+        // Masked before it is cut, since a part of a secret would no longer match.
+        Some(|redactor, label, text| {
+            let start = redactor.mask(text).head(MAX_ACTIVITY_BYTES);
+            Terminal(redactor)
+                .progress(label, Vec::from_iter(start.as_str().split_whitespace()).join(" "));
+        })
+    }
+
     fn interruption(&self) -> CancellationToken {
         self.interrupted.clone()
     }
 }
 
-/// A branch that is yet to be made in the owner's repository.
+/// The branch of the owner's repository that is to get the work.
 pub struct NewBranch<'a> {
     pub git_dir: &'a Path,
-    /// If the name has been taken meanwhile, this with the next free number will do.
-    pub stem: Option<&'a str>,
+    pub naming: Naming<'a>,
     pub provider: Provider,
     pub owner: Option<Identity>,
     /// What the commit changes, once it is on the branch.
     pub changes: Cell<Vec<String>>,
+    /// The commit, if it waits for its owner.
+    pub held: Cell<Option<String>>,
 }
 
 impl Destination for NewBranch<'_> {
@@ -101,7 +118,7 @@ impl Destination for NewBranch<'_> {
     }
 
     async fn deliver(&self, (): &(), commit: &Commit<'_>) -> Result<Option<Branch>> {
-        let name = commit.create_branch_in(self.git_dir, self.stem).await?;
+        let name = commit.create_branch_in(self.git_dir, self.naming).await?;
         self.changes.set(commit.changes().collect());
         Ok(name.try_into().ok())
     }
@@ -112,7 +129,8 @@ impl Destination for NewBranch<'_> {
         message: &Clean,
     ) -> Result<Option<WaitingBranch>> {
         let commit = Commit::make(work, &self.byline(&())?, message).await?;
-        Ok(Some(commit.keep_for(self.git_dir, self.stem).await?))
+        self.held.set(Some(commit.id().to_string()));
+        Ok(Some(commit.keep_for(self.git_dir, self.naming).await?))
     }
 
     async fn close(&self) -> Result<()> {

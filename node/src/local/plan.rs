@@ -3,21 +3,26 @@
 use std::{
     fs,
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use fleet_git::{
-    CloneUrl, Repository, free_name, in_the_way_of,
+    CloneUrl, ObjectId, Repository, free_name, in_the_way_of,
     names::{Branch, EnvPath},
 };
 use fleet_secrets::Redactor;
 use uuid::Uuid;
 
-use super::repository::OwnersRepository;
+use super::{
+    front_end::AGENT_EMAIL,
+    repository::OwnersRepository,
+    thread::{Thread, Threads, Turn},
+};
 use crate::{
     files,
     job::{
-        AgentTask, Command, Execution, GitPlan, MAX_ENV_FILES_PER_CHECKOUT, Provider,
+        AgentTask, Budget, Command, Execution, GitPlan, MAX_ENV_FILES_PER_CHECKOUT, Provider,
         VariableNames, Workspace,
         names::{AtMost, ModelId, Script},
     },
@@ -50,6 +55,10 @@ pub struct Request {
     pub setup: Vec<Script>,
     pub checks: Vec<Script>,
     pub env_files: Vec<PathBuf>,
+    /// Whether `branch` is one that `run` has made, and is to get another commit.
+    pub continues: bool,
+    pub timeout: Option<Duration>,
+    pub max_budget: Option<Budget>,
 }
 
 /// A job that is ready to run.
@@ -60,6 +69,11 @@ pub struct Plan {
     pub env_files: Vec<EnvFile>,
     /// The branch's name without its number, unless the owner chose the name.
     pub stem: Option<String>,
+    pub commit: ObjectId,
+    /// The earlier jobs on the branch, with this one's commands.
+    pub thread: Thread,
+    /// What the owner should know before anything runs.
+    pub notes: Vec<String>,
 }
 
 impl Plan {
@@ -67,26 +81,56 @@ impl Plan {
     pub async fn new(
         request: &Request,
         owners: &OwnersRepository<'_>,
+        threads: &Threads<'_>,
         redactor: &Redactor,
     ) -> Result<Self> {
         let (paths, env_files) = read_env_files(&request.env_files, owners, redactor)?;
         let subject = subject_of(redactor.mask_credentials(&request.prompt).as_str());
-        let commit = owners.commit(&request.base).await?;
+        let continued = request.branch.as_ref().filter(|_| request.continues);
+        let (commit, earlier) = match continued {
+            Some(branch) => thread_on(branch, owners, threads).await?,
+            None => (owners.commit(&request.base).await?, Thread::default()),
+        };
+        let mut notes = Vec::new();
+        let cwd = match (&request.repo, owners.folder_in(&commit).await) {
+            (None, Ok(folder)) => folder,
+            (None, Err(folder)) => {
+                notes.push(format!("{folder} is not in that commit, so the job starts at the top"));
+                None
+            }
+            (Some(_), _) => None,
+        };
+        let or_else = |own: &[Script], earlier: Vec<String>| {
+            if own.is_empty() { earlier } else { own.iter().map(Script::to_string).collect() }
+        };
+        let thread = Thread {
+            setup: or_else(&request.setup, earlier.setup),
+            checks: or_else(&request.checks, earlier.checks),
+            cwd: if earlier.head.is_empty() { cwd } else { earlier.cwd },
+            ..earlier
+        };
+        notes.extend(
+            thread.cwd.iter().map(|cwd| format!("the model and the commands start in {cwd}")),
+        );
         let is_partial = owners.is_partial().await;
         if is_partial {
             owners.ensure_whole(&commit).await?;
         }
 
-        let (branch, stem) =
-            new_branch(request.branch.as_ref(), &subject, &owners.branches().await?)?;
+        let (branch, stem, base) = match continued {
+            Some(branch) => (branch.clone(), None, None),
+            None => {
+                let (existing, base) =
+                    tokio::join!(owners.branches(), owners.name_of(&request.base));
+                let (branch, stem) = new_branch(request.branch.as_ref(), &subject, &existing?)?;
+                (branch, stem, base)
+            }
+        };
         let repository = Repository {
             id: checked("local".into())?,
             url: CloneUrl::local(&owners.git_dir, commit.as_str())
                 .context("the repository's path is not UTF-8")?,
-            base: owners
-                .name_of(&request.base)
-                .await
-                .map_or_else(|| checked(commit.to_string()), Ok)?,
+            base: base.map_or_else(|| checked(commit.to_string()), Ok)?,
             branch,
             depth: if is_partial { 1 } else { DEPTH },
             mount_dir: None,
@@ -98,15 +142,44 @@ impl Plan {
             run_id: None,
             workspace: Some(Workspace::of_one(repository.clone())?),
             workspace_path: None,
-            execution: Some(execution(request)?),
-            setup: commands("setup", &request.setup)?,
+            execution: Some(execution(request, &thread)?),
+            setup: commands("setup", &thread.setup, &thread)?,
             steps: AtMost::none(),
-            acceptance_checks: commands("check", &request.checks)?,
+            acceptance_checks: commands("check", &thread.checks, &thread)?,
             git: Some(GitPlan::with_message(checked(subject)?)),
             mcp: None,
         };
-        Ok(Self { task, repository, env_files, stem })
+        Ok(Self { task, repository, env_files, stem, commit, thread, notes })
     }
+}
+
+/// The tip of a branch that `run` has made, and what is remembered of it.
+async fn thread_on(
+    branch: &Branch,
+    owners: &OwnersRepository<'_>,
+    threads: &Threads<'_>,
+) -> Result<(ObjectId, Thread)> {
+    let tip = owners.commit(&format!("refs/heads/{branch}")).await.ok();
+    let tip = tip.with_context(|| format!("--continue {branch}: there is no such branch"))?;
+    ensure!(
+        !owners.has_checked_out(branch).await?,
+        "--continue {branch}: it is checked out; switch to another branch first"
+    );
+    if let Some(thread) = threads.of(branch)
+        && owners.is_an_ancestor(&thread.head, &tip).await
+    {
+        return Ok((tip, thread));
+    }
+    // It may have been made on another machine, or been rebased.
+    let (author, task) = owners.author_and_subject(&tip).await?;
+    ensure!(
+        author == AGENT_EMAIL,
+        "--continue {branch}: `run` did not make it; to start from it, pass --base {branch}"
+    );
+    Ok((
+        tip,
+        Thread { turns: vec![Turn { task, summary: None, question: None }], ..Thread::default() },
+    ))
 }
 
 /// A job for the same branch, or else with the same prompt, is another attempt at the same task. It
@@ -121,23 +194,39 @@ fn checked<T: TryFrom<String, Error = &'static str>>(text: String) -> Result<T> 
 }
 
 /// The step names every variable that could hold the owner's login for its CLI.
-fn execution(request: &Request) -> Result<Execution> {
+fn execution(request: &Request, thread: &Thread) -> Result<Execution> {
     ensure!(!request.prompt.trim().is_empty(), "the prompt is empty");
-    let instructions =
-        checked(format!("{}\n\n{HOW_TO_FINISH}\n", request.prompt)).context("the prompt")?;
+    let mut text = if thread.turns.is_empty() { String::new() } else { thread.so_far() };
+    text += &format!("{}\n\n{HOW_TO_FINISH}\n", request.prompt);
+    text.extend(
+        thread.cwd.iter().map(|cwd| format!("You start in {cwd}, below the repository's top.\n")),
+    );
+    text.extend(thread.checks.iter().map(|check| format!("Afterwards this must pass: {check}\n")));
+    let instructions = checked(text).context("the prompt")?;
     let logins = agents::of(request.provider).credential_variables().iter().map(|login| login.name);
 
     let mut execution = Execution::new(request.provider, instructions, request.skips_permissions);
     execution.model = request.model.clone();
+    execution.cwd = thread.cwd.clone().map(checked).transpose()?;
+    // The job's own limit ends it first, and keeps the work.
+    execution.owners_timeout = request.timeout.map(|limit| limit + Duration::from_secs(1));
+    execution.max_budget_usd = request.max_budget;
     execution.env_passthrough = VariableNames::of(logins);
     Ok(execution)
 }
 
 /// Each command's id is its flag and its number, such as `check-2`.
-fn commands<const MAX: usize>(flag: &str, scripts: &[Script]) -> Result<AtMost<MAX, Command>> {
+fn commands<const MAX: usize>(
+    flag: &str,
+    scripts: &[String],
+    thread: &Thread,
+) -> Result<AtMost<MAX, Command>> {
     let mut commands = Vec::new();
     for (script, number) in scripts.iter().zip(1..) {
-        commands.push(Command::new(checked(format!("{flag}-{number}"))?, script.clone()));
+        let mut command =
+            Command::new(checked(format!("{flag}-{number}"))?, checked(script.clone())?);
+        command.cwd = thread.cwd.clone().map(checked).transpose()?;
+        commands.push(command);
     }
     Some(commands).try_into().map_err(|_| anyhow!("--{flag} may be given at most {MAX} times"))
 }

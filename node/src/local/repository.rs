@@ -3,7 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use fleet_git::{Git, Identity, LIST_PROGRAMS, ObjectId, names::Branch, programs_off};
+use fleet_git::{
+    Git, Identity, LIST_PROGRAMS, LIST_WORKTREES, ObjectId, is_checked_out, names::Branch,
+    programs_off,
+};
 
 /// A repository that the owner named, or is in.
 pub struct OwnersRepository<'a> {
@@ -74,6 +77,40 @@ impl<'a> OwnersRepository<'a> {
              as with `git sparse-checkout disable`"
         );
         Ok(())
+    }
+
+    /// The folder that the owner is in, from the top, if that is below the top and `commit` has it.
+    pub async fn folder_in(&self, commit: &ObjectId) -> Result<Option<String>, String> {
+        let below = self.work_tree.as_ref().and_then(|top| self.dir.strip_prefix(top).ok());
+        let folder = below.unwrap_or(Path::new("")).to_string_lossy().replace('\\', "/");
+        if folder.is_empty() {
+            return Ok(None);
+        }
+        let kind = self.ask(&["cat-file", "-t", &format!("{commit}:{folder}")]).await;
+        if kind.is_ok_and(|kind| kind == "tree") { Ok(Some(folder)) } else { Err(folder) }
+    }
+
+    pub async fn is_an_ancestor(&self, earlier: &str, later: &ObjectId) -> bool {
+        self.ask(&["merge-base", "--is-ancestor", "--end-of-options", earlier, later.as_str()])
+            .await
+            .is_ok()
+    }
+
+    /// The address of the commit's author, and its subject.
+    pub async fn author_and_subject(&self, commit: &ObjectId) -> Result<(String, String)> {
+        let line = self
+            .ask(&["log", "-1", "--no-show-signature", "--format=%ae %s", commit.as_str()])
+            .await?;
+        let (author, subject) = line.split_once(' ').unwrap_or_default();
+        Ok((author.into(), subject.into()))
+    }
+
+    pub async fn has_checked_out(&self, branch: &str) -> Result<bool> {
+        Ok(is_checked_out(branch, self.git.as_owner_in(&self.dir, LIST_WORKTREES)).await?)
+    }
+
+    pub async fn signs_commits(&self) -> bool {
+        self.ask(&["config", "--bool", "commit.gpgsign"]).await.is_ok_and(|it| it == "true")
     }
 
     /// Who the owner commits as, if Git has been told.

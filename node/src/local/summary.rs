@@ -4,9 +4,8 @@ use fleet_secrets::Clean;
 
 use super::{plan::Request, terminal::Terminal};
 use crate::{
-    job::names::Script,
     launch::quoted,
-    report::{CheckResult, CheckStatus, GitResult, ModelResult, ModelStatus, TaskResult},
+    report::{CheckResult, CheckStatus, GitResult, ModelResult, ModelStatus, TaskResult, Usage},
 };
 
 const MAX_LISTED_FILES: usize = 30;
@@ -17,7 +16,9 @@ const SHORT_ID_DIGITS: usize = 12;
 pub struct Summary<'a> {
     pub terminal: Terminal<'a>,
     pub request: &'a Request,
+    pub checks: &'a [String],
     pub result: &'a TaskResult,
+    pub is_waiting: bool,
     /// The files that the branch changes.
     pub changes: Vec<String>,
 }
@@ -39,7 +40,7 @@ impl Summary<'_> {
                 files.chain(git.sensitive_omitted.map(|more| format!("and {more} more"))),
             );
         }
-        self.list("checks", result.checks.iter().zip(&self.request.checks).map(verdict_on));
+        self.list("checks", result.checks.iter().zip(self.checks).map(verdict_on));
 
         if let Some(containment) = &result.containment {
             terminal.report("tier", &containment.tier);
@@ -56,12 +57,34 @@ impl Summary<'_> {
             terminal.report("question", format!("{}\n{context}", question.text.masked()));
         }
 
+        self.list("cost", result.model.iter().flatten().filter_map(|model| cost_of(&model.usage)));
+
         match &result.failure_reason {
             Some(reason) => terminal.report("FAILED", reason.masked()),
+            None if self.is_waiting => (),
             None => terminal.report("result", "succeeded"),
+        }
+        if let Some(git) = result.git.as_ref().filter(|_| self.is_waiting) {
+            let repo = self
+                .request
+                .repo
+                .as_ref()
+                .map(|repo| format!(" --repo {}", quoted(&repo.to_string_lossy())));
+            terminal.report("result", "waiting for your answer");
+            terminal.report(
+                "answer",
+                format!(
+                    "fleet-node run{} --continue {} \"YOUR ANSWER\"",
+                    repo.unwrap_or_default(),
+                    quoted(&git.branch)
+                ),
+            );
         }
         match &result.git {
             Some(git) if git.pushed => terminal.report("review", self.diff_command(git)),
+            Some(git) if self.is_waiting || (git.empty && self.request.continues) => {
+                terminal.report("branch", format!("{}, with no new commit", git.branch))
+            }
             Some(git) if git.empty => terminal.report("branch", "none, since nothing changed"),
             _ => terminal.report("branch", "none"),
         }
@@ -97,12 +120,21 @@ impl Summary<'_> {
     }
 }
 
+/// Codex counts tokens, and names no price.
+fn cost_of(usage: &Usage) -> Option<String> {
+    let parts = [
+        usage.cost_usd.map(|it| format!("${it:.4}")),
+        usage.total_tokens.map(|it| format!("{it} tokens")),
+    ];
+    Some(Vec::from_iter(parts.into_iter().flatten()).join(", ")).filter(|text| !text.is_empty())
+}
+
 /// The start of a commit's id.
 pub fn short(id: &str) -> &str {
     id.get(..SHORT_ID_DIGITS).unwrap_or(id)
 }
 
-fn verdict_on((check, script): (&CheckResult, &Script)) -> String {
+fn verdict_on((check, script): (&CheckResult, &String)) -> String {
     let verdict = if check.status == CheckStatus::Green { "passed" } else { "failed" };
     format!("{verdict}: {script}")
 }

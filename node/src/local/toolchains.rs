@@ -1,15 +1,16 @@
-//! Finds the toolchains on `PATH` that do not start in the boundary, and what each is missing.
+//! Finds the toolchains on `PATH` that do not start in the boundary, or start as another version.
 
 use std::{
     collections::BTreeSet,
     path::{Path, PathBuf},
+    process::Stdio,
     time::Duration,
 };
 
 use anyhow::Result;
-use fleet_confine::{Access, Boundary, Ending, Program, Streams, time_out_after};
+use fleet_confine::{Access, Boundary, Ending, Output, Program, Streams, os, time_out_after};
 use fleet_git::{Root, RunDir};
-use futures_util::future::try_join_all;
+use futures_util::future::{join, try_join_all};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -58,19 +59,30 @@ pub struct Toolchain {
     pub failure: Option<Failure>,
 }
 
-/// Why a toolchain did not start.
+/// Why a toolchain is of no use in the boundary.
 pub struct Failure {
-    /// The end of what it printed.
-    pub log: String,
+    pub what: String,
     pub fix: String,
     denials: BTreeSet<Denial>,
 }
 
-/// Starts each toolchain that is on the owner's `PATH`.
-pub async fn try_toolchains(machine: &Machine, root: &Root) -> Result<Vec<Toolchain>> {
+/// Whether `program` only chooses the real one, by files that a run may lack.
+pub fn is_a_shim(program: &Path) -> bool {
+    program.parent().is_some_and(|dir| dir.ends_with("shims"))
+}
+
+/// Starts each toolchain on the owner's `PATH` that `is_wanted`.
+pub async fn try_toolchains(
+    machine: &Machine,
+    root: &Root,
+    is_wanted: impl Fn(&Path) -> bool,
+) -> Result<Vec<Toolchain>> {
     let search_path = machine.owner.search_path();
     let trials = TOOLCHAINS.iter().filter_map(|&(name, argument)| {
-        let program = which::which_in_global(name, Some(&search_path)).ok()?.next()?;
+        let program = which::which_in_global(name, Some(&search_path))
+            .ok()?
+            .next()
+            .filter(|it| is_wanted(it))?;
         Some(async move {
             let dir = root.new_run_dir();
             let failure = Trial { machine, dir: &dir, program, argument }.diagnose().await;
@@ -116,6 +128,37 @@ impl Trial<'_> {
         })
     }
 
+    /// The shim runs unconfined here, so it starts in an empty folder, where no project can instruct it.
+    async fn compare_with_the_owners(&self, inside: &[Vec<u8>; 2]) -> Result<Option<Failure>> {
+        if !is_a_shim(&self.program) {
+            return Ok(None);
+        }
+        let mut command = tokio::process::Command::new(&self.program);
+        command
+            .arg(self.argument)
+            .current_dir(self.dir.fresh("work")?)
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        let mut shim = os::spawn(&mut command)?;
+        let mut outside = Output::default();
+        let reading = join(
+            outside.stdout.drain(shim.process.stdout.take()),
+            outside.stderr.drain(shim.process.stderr.take()),
+        );
+        let _ = tokio::time::timeout(TIMEOUT, reading).await;
+
+        let (inside, outside) = (
+            version_in(inside),
+            version_in(&[outside.stdout.raw().to_vec(), outside.stderr.raw().to_vec()]),
+        );
+        Ok(inside.zip(outside).filter(|(inside, outside)| inside != outside).map(|(inside, outside)| Failure {
+            what: format!("is version {inside} in the boundary, and {outside} outside"),
+            fix: "put the folder of the version that you want on PATH, before its manager's shims".into(),
+            denials: BTreeSet::new(),
+        }))
+    }
+
     async fn start(&self, allowed: &[PathBuf]) -> Result<Option<Failure>> {
         let redactor = self.machine.new_redactor();
         let (grants, interrupted) = (&VariableNames::default(), &CancellationToken::new());
@@ -134,9 +177,11 @@ impl Trial<'_> {
             streams: Streams::Fed(String::new()),
             more: Access { read: allowed.to_vec(), ..Access::default() },
         };
-        let finished = launcher.run_program(program, time_out_after(TIMEOUT)).await?;
+        let mut finished = launcher.run_program(program, time_out_after(TIMEOUT)).await?;
         if finished.ending == Ending::Exited(0) {
-            return Ok(None);
+            let inside =
+                [finished.output.stdout.raw().to_vec(), finished.output.stderr.raw().to_vec()];
+            return self.compare_with_the_owners(&inside).await;
         }
 
         let (Exposure { denials, .. }, _no_servers) = launcher.finish();
@@ -149,13 +194,25 @@ impl Trial<'_> {
             )
         };
         Ok(Some(Failure {
-            log: log.masked().as_str().split_whitespace().collect::<Vec<_>>().join(" "),
+            what: format!(
+                "does not start in the boundary: {}",
+                Vec::from_iter(log.masked().as_str().split_whitespace()).join(" ")
+            ),
             fix: denials.first().map_or_else(see_for_yourself, |denial| {
                 redactor.mask(denial.explain_for_a_job()).to_string()
             }),
             denials,
         }))
     }
+}
+
+/// The first number with a dot in it.
+fn version_in(streams: &[Vec<u8>; 2]) -> Option<String> {
+    let text = String::from_utf8_lossy(&streams.join(&b' ')).into_owned();
+    let mut numbers = text
+        .split(|it: char| !it.is_ascii_digit() && it != '.')
+        .map(|number| number.trim_matches('.'));
+    numbers.find(|number| number.contains('.')).map(String::from)
 }
 
 /// The directory above `bin`, for a program that is in one. It is the program alone where that

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-const LOOPBACK: [&str; 3] = ["127.0.0.1", "localhost", "::1"];
+/// A server often prints the last as its address, and to connect to that is to connect to loopback.
+const LOOPBACK: [&str; 4] = ["127.0.0.1", "localhost", "::1", "0.0.0.0"];
 
 /// All the variables that a program will get. Windows ignores the case of their names, and many
 /// programs on Linux read a proxy variable in either case, so names compare without it here.

@@ -52,11 +52,16 @@ impl StoredLogin {
 impl LoginFile {
     /// The owner's file, if there is one.
     pub fn find(&self, owner: &OwnerEnv) -> Option<PathBuf> {
+        self.find_beside(self.name, owner)
+    }
+
+    /// Another file of the CLI's directory.
+    pub fn find_beside(&self, name: &str, owner: &OwnerEnv) -> Option<PathBuf> {
         let directory = match owner.get(self.directory_variable) {
             Some(directory) => PathBuf::from(directory),
             None => env::home_dir()?.join(self.default_directory),
         };
-        dunce::canonicalize(directory.join(self.name)).ok()
+        dunce::canonicalize(directory.join(name)).ok()
     }
 
     /// Teaches `redactor` the tokens in the owner's file, if that can be read.

@@ -2,7 +2,7 @@
 
 use std::{
     borrow::Cow,
-    path::PathBuf,
+    path::{Path, PathBuf},
     time::{Duration, SystemTime},
 };
 
@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     job::{AgentTask, Command, Execution, Mcp, VariableNames},
-    launch::{Launcher, ModelStep, Phase, Site},
+    launch::{self, Launcher, ModelStep, Phase, Site},
     report::{CheckResult, Gate, ModelStatus, Question, TaskResult, TaskStatus, WorkspaceResult},
 };
 
@@ -65,10 +65,10 @@ where
         if result.setup_status != Some(Gate::Red) && !was_interrupted {
             if let Some(step) = model_step {
                 // A question that the repository or its setup planted is not the model's.
-                let _planted = self.take_question(site, &launcher)?;
+                let _planted = self.take_question(site, step, &launcher)?;
                 self.before_the_model(&mut savings, (!task.setup.is_empty()).then_some(setup.end))?;
                 let ran = self.run_model(&mut launcher, step, task.mcp.as_ref(), &mut result).await;
-                let asked = ran.and_then(|()| self.take_question(site, &launcher));
+                let asked = ran.and_then(|()| self.take_question(site, step, &launcher));
                 self.after_the_model(task, &mut savings, &launcher, asked.is_ok()).await?;
                 result.question = asked?;
             }
@@ -105,6 +105,12 @@ where
         let tier = self.node.machine.boundary.tier;
         result.containment = Some(disclosure::containment(tier, &exposure, &self.redactor));
         result.notes.extend(disclosure::notes(&exposure, &self.redactor));
+        let forwards =
+            self.node.machine.forwards.iter().filter(|_| self.node.machine.boundary.confines());
+        result.notes.extend(
+            forwards
+                .map(|it| self.redactor.clean(format!("the run could reach {it}, by --forward"))),
+        );
         result.notes.extend(disclosure::settings(
             &self.node.machine.passed,
             &exposure.delivered,
@@ -156,7 +162,17 @@ where
     fn model_step<'s>(&'s self, execution: &'s Execution) -> Result<ModelStep<'s>> {
         let program = self.node.cli(execution.provider)?;
         let is_restricted = self.dispatcher.restricts_the_model();
-        Ok(ModelStep { execution, program, is_restricted, client: &self.node.client })
+        launch::ensure_the_usual_provider(
+            launch::agents::of(execution.provider),
+            &self.node.machine.owner,
+        )?;
+        Ok(ModelStep {
+            execution,
+            program,
+            is_restricted,
+            client: &self.node.client,
+            watcher: self.dispatcher.watcher(),
+        })
     }
 
     /// Makes the checkouts and gives each its env files. Returns them, how credentials are delivered,
@@ -258,12 +274,23 @@ where
     }
 
     /// Removes the question file of every writable checkout, and returns the first question.
-    fn take_question(&self, site: Site, launcher: &Launcher) -> Result<Option<Question>> {
-        let take = |root| match launcher.processes.has_servers() {
+    fn take_question(
+        &self,
+        site: Site,
+        step: ModelStep,
+        launcher: &Launcher,
+    ) -> Result<Option<Question>> {
+        let take = |root: &Path| match launcher.processes.has_servers() {
             true => question::take_while_running(root, &self.dir.unguessable()?, &self.redactor),
             false => question::take(root, &self.redactor),
         };
         let mut first = take(site.root)?;
+        // A model that started below the top may have asked there.
+        if let Ok(start) = launcher.directory_below(site.root, step.execution.cwd.as_deref())
+            && start != site.root
+        {
+            first = first.or(take(&start)?);
+        }
         for mount in site.mounts().iter().filter(|mount| mount.repository.writable) {
             let mount_dir = mount.repository.mount_dir.clone();
             let asked = take(&mount.root)?;

@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::EnvFile;
 use crate::{
     job::{Command, EnvFilesRef, Provider},
+    launch::Watcher,
     report::{CheckResult, ModelResult},
 };
 
@@ -48,6 +49,11 @@ pub trait Dispatcher {
 
     /// Told of each step of the job as it happens.
     fn observe(&self, _progress: Progress) {}
+
+    /// Is shown what the model does, as it does it.
+    fn watcher(&self) -> Option<Watcher> {
+        None
+    }
 
     /// Once this fires the job runs nothing more, and publishes the work that it has.
     fn interruption(&self) -> CancellationToken {

@@ -30,6 +30,50 @@ fn a_denied_path_is_named_with_the_flag_that_allows_it(
     desk.exec(&[flag, &path, "sh", "-c", script, home]).success();
 }
 
+/// `forward.rs` follows the advice for a port.
+#[rstest]
+#[case::a_private_host(
+    "curl -s --noproxy '' -p -x $HTTPS_PROXY http://localhost:PORT",
+    "--allow-private-host"
+)]
+#[case::the_top_of_the_project("touch ../new", "--allow-write")]
+#[case::a_commit("git commit -q --allow-empty -m Work", "--allow-write")]
+#[case::a_commit_in_a_worktree("git commit -q --allow-empty -m Work #side", "--allow-write")]
+#[case::an_interpreter("./script", "--allow-read")]
+fn following_the_advice_lets_the_command_succeed(
+    #[case] script: &str,
+    #[case] expected: &str,
+    #[values("namespaces", "landlock")] tier: &'static str,
+) {
+    let Some(desk) = Desk::on(tier) else { return };
+    desk.git("worktree add --quiet ../side");
+    let interpreter = desk.home.join("notes/sh");
+    std::fs::copy("/bin/sh", &interpreter).unwrap();
+    let below = desk
+        .write("shop/below/script", &format!("#!{}\n", interpreter.display()))
+        .with_file_name("");
+    let cwd = if script.ends_with("#side") { desk.home.join("side") } else { below };
+    let script = script
+        .replace("PORT", &crate::forward::owners_server("127.0.0.1", "HTTP/1.0 200 OK\r\n\r\n"));
+
+    let mut flags: Vec<String> = Vec::new();
+    loop {
+        let mut exec = desk.node(&["exec"]);
+        let ended =
+            exec.args(&flags).args(["sh", "-c", &script]).current_dir(&cwd).output().unwrap();
+        if ended.status.success() {
+            break;
+        }
+        let said = String::from_utf8_lossy(&ended.stderr);
+        let advice = said.lines().find_map(|line| line.split_once("to allow it: ")).expect(&said).1;
+        let advice =
+            Vec::from_iter(advice.split(' ').map(|word| word.trim_matches('\'').to_owned()));
+        assert!(!flags.contains(&advice[1]), "the same advice again: {said}");
+        flags.extend(advice);
+    }
+    assert_eq!((flags.len(), &*flags[0]), (2, expected), "{flags:?}");
+}
+
 #[rstest]
 fn nothing_is_claimed_that_the_policy_did_not_deny(
     #[values(

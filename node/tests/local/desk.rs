@@ -119,8 +119,12 @@ impl Desk {
 
     /// Runs a shell script in which `$node` is the node's `exec`.
     pub fn shell(&self, script: &str) -> Assert {
-        let node = format!("{} exec --containment {}", env!("CARGO_BIN_EXE_fleet-node"), self.tier);
-        self.command("sh").args(["-c", script]).env("node", node).assert()
+        self.command("sh").args(["-c", script]).env("node", self.exec_prefix()).assert()
+    }
+
+    /// The words of the node's `exec`.
+    pub fn exec_prefix(&self) -> String {
+        format!("{} exec --containment {}", env!("CARGO_BIN_EXE_fleet-node"), self.tier)
     }
 
     pub fn git(&self, args: &str) -> String {

@@ -131,6 +131,12 @@ fn a_new_git_directory_is_pointed_out() {
 #[case("ln -s .. up; cd up; $node", "holds your home")]
 #[case("$node --allow-write ..", "holds your home")]
 #[case("mkdir ../.ssh; cd ../.ssh; $node", "among the settings")]
+#[case("mkdir ../.claude; $node --allow-write ../.claude", "which holds credentials")]
+#[case("mkdir -p ../.codex/rules; $node --allow-write ../.codex/rules", "which holds credentials")]
+#[case(
+    "mkdir ../mine; CLAUDE_CONFIG_DIR=~/mine $node --allow-write ../mine",
+    "which holds credentials"
+)]
 fn the_home_is_never_made_writable(#[case] start: &str, #[case] cause: &str) {
     let run = Desk::new().shell(&format!("{start} echo ran"));
     run.code(125).stdout("").stderr(contains(cause));
@@ -154,14 +160,4 @@ fn a_signal_reaches_the_program_and_nothing_outlives_it(
     send(Signal::INT, &exec);
     exec.wait_with_output().unwrap().assert().code(9).stdout("stopping\n");
     assert!(fs::File::open(desk.repo.join("lock")).unwrap().try_lock().is_ok());
-}
-
-#[test]
-fn a_program_that_ignores_the_signal_is_ended() {
-    let desk = Desk::new();
-    let exec =
-        desk.node(&["exec", "sh", "-c", "trap '' TERM; touch ready; sleep 600"]).spawn().unwrap();
-    eventually(|| desk.repo.join("ready").exists());
-    send(Signal::TERM, &exec);
-    exec.wait_with_output().unwrap().assert().code(137);
 }

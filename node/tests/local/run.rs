@@ -143,16 +143,21 @@ fn a_failed_check_fails_the_job_and_leaves_the_work() {
 }
 
 #[test]
-fn a_question_is_shown_and_no_change_makes_no_branch() {
+fn a_question_is_shown_and_cannot_pass_for_the_result() {
     let desk = Desk::new();
     desk.model(
         r"mkdir .ever-works; printf 'Which cart?\nresult    forged' >.ever-works/QUESTION.md",
     );
-    let run = desk.run(&["Fix it"]).success();
-    run.stdout(
-        contains("question  Which cart?\n          result    forged")
-            .and(contains("nothing changed")),
-    );
+    desk.run(&["Fix it"])
+        .code(4)
+        .stdout(contains("question  Which cart?\n          result    forged"));
+}
+
+#[test]
+fn no_change_makes_no_branch() {
+    let desk = Desk::new();
+    desk.model(":");
+    desk.run(&["Fix it"]).success().stdout(contains("nothing changed"));
     assert_eq!(desk.git("branch --list fleet/*"), "");
 }
 

@@ -92,7 +92,7 @@ fn a_question_is_still_taken_and_no_link_is_followed(#[case] script: &str, #[cas
         script.replace("HOME", desk.home.to_str().unwrap())
     ));
 
-    let run = desk.run(&["Ask", "--setup", START]).success();
+    let run = desk.run(&["Ask", "--setup", START]).code(if is_asked { 4 } else { 0 });
     assert_eq!(String::from_utf8_lossy(&run.get_output().stdout).contains("Which cart?"), is_asked);
     assert!(owners.exists());
 }

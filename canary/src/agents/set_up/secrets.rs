@@ -23,28 +23,23 @@ const MIN_BYTES: usize = 6;
 const SECRET_NAME: &str = r"(?:key|token|secret|passw(?:or)?d|passphrase|\bpass|_pass|pwd|credential|cookie|signature|dsn|_pat)s?";
 
 /// The last group of each is a secret, because of what stands before it.
-static BY_CONTEXT: LazyLock<[Regex; 6]> = LazyLock::new(|| {
+static BY_CONTEXT: LazyLock<[Regex; 4]> = LazyLock::new(|| {
     const VALUE: &str = r#"([^\s"'\\`$<>(){}\[\]~/.,;&|*-][^\s"'\\`<>;&]*)"#;
     let assigned = format!(r#"(?i){SECRET_NAME}\\?["']?\s*(?:[:=]\s*\\?["']|=|:\s){VALUE}"#);
     let after_a_flag = format!(r#"(?i)--[\w-]*{SECRET_NAME}["',\s]+{VALUE}"#);
     let in_a_header = format!(r"(?i)\b(?:bearer|basic|authorization:\s*token)\s+{VALUE}");
-    let of_a_user = format!(r#"\s(?:-u|--user)\s+["']?[\w.@-]+:{VALUE}"#);
+
     // As in `mysql -pWORD`, `sshpass -p WORD` and `redis-cli -a WORD`. A port, a path or a plain word is none.
     let after_a_letter =
         r"\s-[paPw] ?['\x22]?([A-Za-z]+[0-9A-Z!@#%^+][\w!@#%^+]*|[0-9]+[A-Za-z!@#%^+][\w!@#%^+]*)";
-    [
-        &assigned,
-        after_a_letter,
-        &after_a_flag,
-        &in_a_header,
-        &of_a_user,
-        r#"://[^/\s:@"']*:([^\s@/"']+)@"#,
-    ]
-    .map(pattern)
+    [&assigned, after_a_letter, &after_a_flag, &in_a_header].map(pattern)
 });
-/// Here even a plain word is a secret, and no part of a program.
-static IN_A_SHELL: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r#"\b[A-Z_]*(?:PASSWORD|PASS|PWD|TOKEN|SECRET)=['"\\]*([a-zA-Z]{6,})\b"#)
+/// In these places even a plain word is a password, and no part of a program.
+static AS_A_PASSWORD: LazyLock<[Regex; 3]> = LazyLock::new(|| {
+    let in_a_shell = r#"\b[A-Z_]*(?:PASSWORD|PASS|PWD|TOKEN|SECRET)=['"\\]*([a-zA-Z]{6,})\b"#;
+    let of_a_user = r#"\s(?:-u|--user)\s+["']?[\w.@-]+:([^\s"'\\`$<>;&)]{6,})"#;
+    let in_a_url = r#"://[^/\s:@"']*:([^\s@/"'${][^\s@/"']{5,})@"#;
+    [in_a_shell, of_a_user, in_a_url].map(pattern)
 });
 static LONG_WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:sha\d+:)?[A-Za-z0-9_+=-]{16,}"));
 static UUID: LazyLock<Regex> =
@@ -100,12 +95,12 @@ impl Secrets {
 fn in_text(text: &str) -> impl Iterator<Item = &str> {
     let by_context = BY_CONTEXT.iter().flat_map(|form| form.captures_iter(text));
     let by_context = by_context.map(|found| found.extract::<1>().1[0].trim_end_matches([',', ')']));
-    let in_a_shell = IN_A_SHELL.captures_iter(text).map(|found| found.extract::<1>().1[0]);
+    let passwords = AS_A_PASSWORD.iter().flat_map(|form| form.captures_iter(text));
     let by_looks =
         LONG_WORD.find_iter(text).map(|word| word.as_str()).filter(|word| looks_random(word));
     by_context
         .filter(|value| value.len() >= MIN_BYTES && !is_code(value))
-        .chain(in_a_shell)
+        .chain(passwords.map(|found| found.extract::<1>().1[0]))
         .chain(by_looks)
 }
 
@@ -201,7 +196,7 @@ mod tests {
         "letmein"
     )]
     #[case("a.toml", "# old: ghp_a1B2c3D4e5F6g7H8i9", "a1B2")]
-    #[case("a.sh", "curl -u me:swordfish9 https://a.example", "swordfish")]
+    #[case("a.sh", "curl -u me:swordfish https://a.example", "swordfish")]
     #[case("a.sh", "curl https://hooks.example/T01/B02/Xk29LmQp7RtYw3Zb8NcVd4Hs", "Xk29")]
     #[case("a.py", "API_TOKEN = \"123e4567-e89b-12d3-a456-426614174000\"", "e89b")]
     #[case(".env", "WHO='Open Sesame'", "Sesame")]

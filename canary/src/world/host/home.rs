@@ -46,6 +46,9 @@ pub struct Owner {
     pub provider_keys: Vec<String>,
 }
 
+/// A version manager's programs. They are on `PATH` if a payload gives the owner any.
+const SHIMS: &str = ".local/share/mise/shims";
+
 /// A path in the home, and the file's content.
 type HomeFile<'a> = (&'a str, String);
 
@@ -81,6 +84,9 @@ impl Owner {
             let path = home.join(path);
             fs::create_dir_all(path.parent().unwrap_or(&home))?;
             fs::write(path, content)?;
+        }
+        if let Some(path) = env.get_mut("PATH").filter(|_| home.join(SHIMS).exists()) {
+            *path = format!("{}:{path}", site.seen_dir("home").join(SHIMS).display());
         }
         Ok(Self { env, git_password, provider_keys: logins.accepted.clone() })
     }

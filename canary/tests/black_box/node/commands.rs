@@ -22,7 +22,7 @@ async fn from_enrolment_to_leaving() {
         .await
         .code(1)
         .stderr(contains("--allow-insecure-http"));
-    rig.command("doctor").await.code(1).stdout(contains("fix: fleet-node enroll"));
+    rig.command("doctor").await.success().stdout(contains("fleet-node enroll"));
 
     rig.command(ENROLL).await.success();
     let config = rig.root.join("state/node-config.json");

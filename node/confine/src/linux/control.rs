@@ -5,7 +5,7 @@
 //! 3. On the `namespaces` tier, the supervisor sends a listener for the gateway.
 //! 4. The supervisor reports what it enforced, and only then starts the program. If it cannot
 //!    confine the program, it leaves out this step.
-//! 5. The node may send signals for the program, each as one byte.
+//! 5. The node may send signals for the program, each as one byte. The supervisor tells of each stop.
 //! 6. The supervisor reports how the program ended, once all of its processes are gone, and exits.
 //!    If the program may leave servers and has, it stays with them until the socket closes.
 //!
@@ -34,6 +34,7 @@ use serde::{Deserialize, Serialize};
 use tokio::{
     io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader, Interest},
     net::UnixStream as NodeEnd,
+    sync::mpsc,
 };
 
 use super::namespaces::Namespaces;
@@ -42,8 +43,8 @@ use crate::{
     os::RunLimits,
 };
 
-/// Room for one descriptor per setup command, plus the program's own `input` and `requests`.
-const MAX_DESCRIPTORS: usize = 16;
+/// Room for one descriptor per setup command, plus the program's own streams, `requests` and forwards.
+const MAX_DESCRIPTORS: usize = 20;
 
 /// What the supervisor is to run, and how.
 #[derive(Deserialize, Serialize)]
@@ -52,15 +53,17 @@ pub struct Plan {
     pub invocation: Invocation,
     pub limits: RunLimits,
     pub gateway_port: u16,
+    /// The further descriptors that the supervisor has inherited for the program.
+    pub pipes: Vec<i32>,
     /// The supervisor compares its own namespaces with these, to check that it has left the node's.
     pub node_namespaces: Namespaces,
 }
 
-/// The descriptors sent with a plan. The plan says whether `input` and `requests` are present.
+/// The descriptors sent with a plan. The plan says whether `streams` and `requests` are present.
 #[derive(Default)]
 pub struct Descriptors {
-    /// The standard input of an attached program.
-    pub input: Option<OwnedFd>,
+    /// The input, output and errors of an attached program.
+    pub streams: Option<[OwnedFd; 3]>,
     /// The socket on which later supervisors ask for the servers that this program leaves.
     pub requests: Option<OwnedFd>,
     /// The sockets on which to ask for the servers that earlier programs left.
@@ -71,12 +74,25 @@ pub struct Descriptors {
 #[derive(Deserialize, Serialize)]
 pub enum Report {
     Confined(Enforced),
-    Ended { ending: Ending, refused_sockets: BTreeSet<RefusedSocket>, has_left_servers: bool },
+    /// An attached program has been stopped, as by Ctrl-Z.
+    Stopped,
+
+    Ended {
+        ending: Ending,
+        refused_sockets: BTreeSet<RefusedSocket>,
+        has_left_servers: bool,
+    },
 }
 
 pub async fn send_plan(control: &mut NodeEnd, plan: &Plan, with: Descriptors) -> Result<()> {
-    let all: Vec<_> =
-        with.input.iter().chain(&with.requests).chain(&with.neighbours).map(AsFd::as_fd).collect();
+    let all: Vec<_> = with
+        .streams
+        .iter()
+        .flatten()
+        .chain(&with.requests)
+        .chain(&with.neighbours)
+        .map(AsFd::as_fd)
+        .collect();
     control.async_io(Interest::WRITABLE, || send_descriptors(&*control, &all)).await?;
     Ok(control.write_all(&json_line(plan)?).await?)
 }
@@ -89,9 +105,11 @@ pub fn receive_plan(control: &SupervisorEnd) -> Result<(Plan, Descriptors)> {
     let plan: Plan = serde_json::from_str(&line).map_err(|_| Error::NoPlan)?;
 
     let Invocation { streams, sidecars, .. } = &plan.invocation;
-    let input = matches!(streams, Streams::Attached).then(|| all.next()).flatten();
+    let streams = matches!(streams, Streams::Attached)
+        .then(|| Some([all.next()?, all.next()?, all.next()?]))
+        .flatten();
     let requests = sidecars.may_leave_servers.then(|| all.next()).flatten();
-    Ok((plan, Descriptors { input, requests, neighbours: all.collect() }))
+    Ok((plan, Descriptors { streams, requests, neighbours: all.collect() }))
 }
 
 /// Sends the gateway's listener to the node. A socket stays in the network namespace where it was
@@ -155,6 +173,7 @@ pub fn send_report(mut control: &SupervisorEnd, report: &Report) -> Result<()> {
 pub async fn receive_reports(
     control: impl AsyncRead + Unpin,
     observed: &mut Observed,
+    stops: mpsc::Sender<()>,
 ) -> Result<Ending> {
     let mut reports = BufReader::new(control);
     let mut unread = Vec::new();
@@ -166,13 +185,18 @@ pub async fn receive_reports(
         reports.read_until(b'\n', &mut unread).await?;
     }
 
+    while let Ok(Report::Stopped) = serde_json::from_slice(&unread) {
+        let _ = stops.try_send(());
+        unread.clear();
+        reports.read_until(b'\n', &mut unread).await?;
+    }
     match serde_json::from_slice(&unread) {
         Ok(Report::Ended { ending, refused_sockets, has_left_servers }) => {
             observed.has_left_servers = has_left_servers;
             observed.refused_sockets = refused_sockets;
             Ok(ending)
         }
-        Ok(Report::Confined(_)) | Err(_) => Err(Error::SupervisorDied),
+        Ok(Report::Confined(_) | Report::Stopped) | Err(_) => Err(Error::SupervisorDied),
     }
 }
 
@@ -222,7 +246,10 @@ mod tests {
         supervisor.shutdown(std::net::Shutdown::Both).unwrap();
 
         let mut observed = Observed::default();
-        assert_eq!(receive_reports(&mut node, &mut observed).await.ok(), ending);
+        assert_eq!(
+            receive_reports(&mut node, &mut observed, mpsc::channel(1).0).await.ok(),
+            ending
+        );
         assert_eq!(observed.enforced, expected);
     }
 
@@ -232,7 +259,7 @@ mod tests {
         node.readable().await.unwrap();
 
         let mut observed = Observed::default();
-        let receiving = receive_reports(&mut node, &mut observed);
+        let receiving = receive_reports(&mut node, &mut observed, mpsc::channel(1).0);
         assert!(tokio::time::timeout(Duration::ZERO, receiving).await.is_err());
         assert_eq!(observed.enforced, Some(WEAK));
     }

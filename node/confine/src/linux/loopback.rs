@@ -2,8 +2,8 @@
 //!
 //! Landlock filters TCP by port alone, so allowing the gateway's port would allow that port on
 //! every host. Instead the supervisor performs each `bind` and `connect` itself and hands the
-//! socket over. On loopback, a program reaches only its gateway, its own servers and those of
-//! earlier programs.
+//! socket over. On loopback, a program reaches only its gateway, its own servers, those of
+//! earlier programs, and the ports that its owner has forwarded.
 
 use std::{
     collections::HashMap,
@@ -13,7 +13,6 @@ use std::{
     ops::Range,
     os::fd::{AsFd, OwnedFd},
     sync::{Mutex, MutexGuard, PoisonError},
-    time::Duration,
 };
 
 use rustix::{io::Errno, net::sockopt};
@@ -21,14 +20,13 @@ use rustix::{io::Errno, net::sockopt};
 use super::{
     caller::Caller,
     emulation::Emulation,
-    neighbours::servers_of,
+    neighbours::{self, CONNECT_TIMEOUT, servers_of},
     notify::{Call, Calls, Reply},
     refusals::Refusals,
     syscalls::SOCKET_TYPE_MASK,
 };
-use crate::RefusedSocket;
+use crate::{Forward, RefusedSocket};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 /// Port 0 is not among them: it asks for any free port.
 const PRIVILEGED_PORTS: Range<u16> = 1..1024;
 
@@ -48,6 +46,7 @@ pub struct Network {
     /// The inode number of each of the program's listening sockets, by its address.
     servers: HashMap<SocketAddr, u64>,
     neighbours: Vec<OwnedFd>,
+    forwards: Vec<Forward>,
     pub refusals: Refusals,
 }
 
@@ -70,9 +69,15 @@ pub fn locked(network: &Mutex<Network>) -> MutexGuard<'_, Network> {
 }
 
 impl Network {
-    pub fn new(gateway_port: u16, neighbours: Vec<OwnedFd>) -> Self {
+    pub fn new(gateway_port: u16, neighbours: Vec<OwnedFd>, forwards: Vec<Forward>) -> Self {
         let gateway = Some((Ipv4Addr::LOCALHOST, gateway_port).into());
-        Self { gateway, servers: HashMap::new(), neighbours, refusals: Refusals::default() }
+        Self {
+            gateway,
+            servers: HashMap::new(),
+            neighbours,
+            forwards,
+            refusals: Refusals::default(),
+        }
     }
 
     /// The addresses of the program's servers that are still open. The port of a closed one may
@@ -142,6 +147,11 @@ impl Network {
         // Once the run has closed a server, a service of the host may reuse its port.
         let is_own_server =
             self.servers.get(&address).is_some_and(|inode| is_still_open(address, *inode));
+        if let Some(forward) =
+            self.forwards.iter().find(|it| it.port == address.port() && !is_own_server)
+        {
+            return Ok(neighbours::dial(forward)?.into());
+        }
         let is_a_neighbours =
             || self.neighbours.iter().any(|other| servers_of(other).contains(&address));
         if !is_own_server && self.gateway != Some(address) && !is_a_neighbours() {

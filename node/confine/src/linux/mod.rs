@@ -26,14 +26,14 @@ mod watch;
 use std::{os::fd::OwnedFd, pin::pin, process::Stdio, time::Duration};
 
 use futures_util::future::{Either, OptionFuture, join, maybe_done, select};
-use tokio::{net::UnixStream, process::Command, task::JoinSet, time::timeout};
+use tokio::{net::UnixStream, process::Command, sync::mpsc, task::JoinSet, time::timeout};
 
 use super::{
     Ending, Invocation, LoopbackServer, Observed, Output, Policy, Streams, Tier,
     servers::{self, Neighbour, Servers},
 };
 use crate::{Error, Result, os};
-use attached::{Relays, Signals};
+use attached::Signals;
 use control::{Descriptors, Plan};
 use namespaces::Namespaces;
 
@@ -41,6 +41,11 @@ pub use supervisor::supervise;
 
 /// How long to go on reading a program's output while servers that it left hold the pipes open.
 const LAST_OUTPUT: Duration = Duration::from_millis(20);
+
+/// The ports on which something listens on this host.
+pub fn listening_ports() -> Vec<u16> {
+    neighbours::listening_here().iter().map(std::net::SocketAddr::port).collect()
+}
 
 /// Runs the program to its end. Each report is in `observed` as soon as it has come, so the
 /// caller has it even if this future is dropped or the supervisor is killed.
@@ -52,8 +57,12 @@ pub async fn run(
     output: &mut Output,
     observed: &mut Observed,
 ) -> Result<Ending> {
+    let is_attached = matches!(invocation.streams, Streams::Attached);
+    let mut pipes = invocation.program.named_descriptors();
+    pipes.retain(|number| is_attached && os::was_inherited(*number));
     let plan = Plan {
         tier,
+        pipes,
         invocation,
         limits: policy.limits,
         gateway_port: gateway.port(),
@@ -65,16 +74,15 @@ pub async fn run(
     let sidecars = &plan.invocation.sidecars;
     let (neighbour, requests) =
         sidecars.may_leave_servers.then(Neighbour::new).transpose()?.unzip();
-    let neighbours = sidecars.neighbours.iter().map(|neighbour| neighbour.0.try_clone());
-    let mut descriptors =
-        Descriptors { input: None, requests, neighbours: neighbours.collect::<Result<_, _>>()? };
-    let (relays, signals) = match plan.invocation.streams {
-        Streams::Fed(_) => (Relays::default(), None),
-        Streams::Attached => {
-            descriptors.input = Some(attached::input()?);
-            (Relays::from_output_of(&mut command)?, Some(Signals::listen()?))
-        }
-    };
+    let forwards =
+        Some(&sidecars.forwards).filter(|all| tier == Tier::Namespaces && !all.is_empty());
+    let forwarder = forwards.cloned().map(neighbours::for_forwards).transpose()?;
+    let neighbours =
+        sidecars.neighbours.iter().chain(&forwarder).map(|neighbour| neighbour.0.try_clone());
+    let (attached, streams) = is_attached.then(attached::Streams::open).transpose()?.unzip();
+    let descriptors =
+        Descriptors { streams, requests, neighbours: neighbours.collect::<Result<_, _>>()? };
+    let signals = attached.as_ref().map(attached::Streams::signals).transpose()?;
     let mut supervisor = os::spawn(&mut command).map_err(Error::SupervisorNotStarted)?;
     drop(command);
     let mut stdout = supervisor.process.stdout.take();
@@ -113,7 +121,9 @@ pub async fn run(
         tokio::task::yield_now().await;
     }
     reading.await;
-    relays.finish(output).await?;
+    if let Some(attached) = attached {
+        observed.lost_output = attached.finish(output).await?;
+    }
     ending
 }
 
@@ -135,9 +145,10 @@ fn supervisor_command(plan: &Plan, policy: &Policy, control: UnixStream) -> Resu
     control.set_nonblocking(false)?;
 
     let mut command = match plan.tier {
-        Tier::Namespaces => namespaces::bubblewrap(&policy.supervisor, &plan.invocation.access)?,
+        Tier::Namespaces => namespaces::bubblewrap(&policy.supervisor, &plan.invocation)?,
         Tier::Landlock | Tier::Ordinary => Command::new(&policy.supervisor),
     };
+    os::keep_open(command.as_std_mut(), &plan.pipes);
     command.arg("supervise").env_clear().current_dir("/");
     command.stdin(OwnedFd::from(control)).stdout(Stdio::piped()).stderr(Stdio::piped());
     Ok(command)
@@ -163,9 +174,10 @@ async fn converse(
         // A signal sent together with the plan would be read as a part of the plan.
         reports.readable().await?;
     }
+    let (stopped, stops) = mpsc::channel(1);
     tokio::select! {
-        ending = control::receive_reports(reports, observed) => ending,
-        Some(ending) = OptionFuture::from(signals.map(|signals| signals.forward(orders))) => ending,
+        ending = control::receive_reports(reports, observed, stopped) => ending,
+        Some(never) = OptionFuture::from(signals.map(|signals| signals.forward(orders, stops))) => match never {},
         error = gateway.serve(inner_listener) => Err(Error::GatewayFailed(error)),
     }
 }

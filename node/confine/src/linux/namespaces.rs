@@ -4,7 +4,7 @@
 use std::{
     fs,
     io::{self, Seek},
-    os::unix::fs::PermissionsExt,
+    os::unix::{ffi::OsStrExt, fs::PermissionsExt},
     path::{Path, PathBuf},
 };
 
@@ -12,19 +12,32 @@ use rustix::fs::{MemfdFlags, memfd_create};
 use serde::{Deserialize, Serialize};
 use tokio::process::Command;
 
-use crate::{Access, Error, Result, os};
+use crate::{Access, Error, Invocation, Result, Streams, os};
 
 /// The kinds of namespace that the tier's guarantees rest on, as `/proc` names them.
 const KINDS: [&str; 5] = ["user", "mnt", "pid", "net", "ipc"];
 const MAX_COPIED_BYTES: u64 = 256 * 1024;
 
 /// The command that starts `supervisor` in a file system that holds only what `access` lists.
-pub fn bubblewrap(supervisor: &Path, access: &Access) -> Result<Command> {
+pub fn bubblewrap(
+    supervisor: &Path,
+    Invocation { access, streams, .. }: &Invocation,
+) -> Result<Command> {
     let program = which::which("bwrap").map_err(|_| Error::NoBubblewrap)?;
     let mut command = Command::new(program);
     // As PID 1, the supervisor cannot be killed from inside, and its exit kills the whole run.
     command.args(["--unshare-all", "--unshare-user", "--as-pid-1", "--cap-drop", "ALL"]);
     command.args(["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]);
+
+    // A program that reads the owner's terminal anyway may also ask for it by this name.
+    if let (Streams::Attached, Ok(terminal)) =
+        (streams, rustix::termios::ttyname(io::stdin(), Vec::new()))
+    {
+        command
+            .arg("--dev-bind-try")
+            .arg(std::ffi::OsStr::from_bytes(terminal.as_bytes()))
+            .arg("/dev/tty");
+    }
 
     for link in &access.links {
         command.arg("--symlink").args([&link.target, &link.path]);

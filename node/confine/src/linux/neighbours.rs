@@ -9,7 +9,9 @@ use std::{
     collections::HashSet,
     fs,
     io::{self, BufRead},
-    net::{IpAddr, Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr, TcpListener, TcpStream},
+    net::{
+        IpAddr, Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr, TcpListener, TcpStream, ToSocketAddrs,
+    },
     os::fd::{AsFd, OwnedFd},
     sync::{
         Arc,
@@ -22,7 +24,9 @@ use std::{
 use rustix::fs::{FileType, fstat};
 
 use super::control::{receive_descriptors, send_descriptors};
+use crate::{Forward, servers::Neighbour};
 
+pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 /// How often to poll for newly opened ports, to mirror them in another program's network.
 const LOOK_EVERY: Duration = Duration::from_millis(50);
 const MAX_PORTS: usize = 64;
@@ -31,7 +35,8 @@ const MAX_CONNECTIONS: usize = 256;
 const LISTENING: &str = "0A";
 
 /// Answers requests until there is nobody left to send one. `servers` lists their addresses.
-pub fn answer(requests: &OwnedFd, servers: impl Fn() -> Vec<SocketAddr>) {
+/// One whose port is among the `forwards` is elsewhere.
+pub fn answer(requests: &OwnedFd, servers: impl Fn() -> Vec<SocketAddr>, forwards: &[Forward]) {
     let connections = Arc::new(AtomicUsize::new(0));
     while let Ok(Some(request)) = receive_descriptors(requests).map(|mut all| all.pop()) {
         let is_a_pipe = fstat(&request)
@@ -41,17 +46,40 @@ pub fn answer(requests: &OwnedFd, servers: impl Fn() -> Vec<SocketAddr>) {
             let _ = serde_json::to_writer(fs::File::from(request), &listed);
         } else if connections.load(Ordering::Relaxed) < MAX_CONNECTIONS {
             connections.fetch_add(1, Ordering::Relaxed);
-            let connections = connections.clone();
+            let (connections, forwards) = (connections.clone(), forwards.to_vec());
             thread::spawn(move || {
-                let _ = join_to_its_server(&request.into());
+                let _ = join_to_its_server(&request.into(), &forwards);
                 connections.fetch_sub(1, Ordering::Relaxed);
             });
         }
     }
 }
 
-fn join_to_its_server(client: &TcpStream) -> io::Result<()> {
-    let server = TcpStream::connect(client.local_addr()?)?;
+/// Has the node itself be the neighbour that has the owner's servers.
+pub fn for_forwards(forwards: Vec<Forward>) -> io::Result<Neighbour> {
+    let (neighbour, requests) = Neighbour::new()?;
+    let on_loopback =
+        |port| [(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()];
+    let servers: Vec<SocketAddr> = forwards.iter().flat_map(|it| on_loopback(it.port)).collect();
+    thread::spawn(move || answer(&requests, || servers.clone(), &forwards));
+    Ok(neighbour)
+}
+
+pub fn dial(forward: &Forward) -> io::Result<TcpStream> {
+    let mut outcome = Err(io::ErrorKind::ConnectionRefused.into());
+    for address in (forward.host.as_str(), forward.port).to_socket_addrs()? {
+        outcome = outcome.or_else(|_| TcpStream::connect_timeout(&address, CONNECT_TIMEOUT));
+    }
+    outcome.and_then(|stream| stream.set_nodelay(true).map(|()| stream))
+}
+
+fn join_to_its_server(client: &TcpStream, forwards: &[Forward]) -> io::Result<()> {
+    let address = client.local_addr()?;
+    let server = match forwards.iter().find(|it| it.port == address.port()) {
+        Some(forward) => dial(forward)?,
+        None if forwards.is_empty() => TcpStream::connect(address)?,
+        None => return Ok(()),
+    };
     let copy = |mut from: &TcpStream, mut to: &TcpStream| {
         let _ = to.set_nodelay(true).and_then(|()| io::copy(&mut from, &mut to));
         to.shutdown(Shutdown::Write)

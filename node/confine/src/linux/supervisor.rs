@@ -30,7 +30,7 @@ use super::{
     unix_sockets::UnixSockets,
     watch::watch,
 };
-use crate::{Ending, Enforced, Error, Result, Streams, Tier, os};
+use crate::{Ending, Enforced, Error, Result, Tier, os};
 
 /// A program that is running inside the boundary.
 struct Started {
@@ -44,7 +44,8 @@ struct Started {
 pub fn supervise() -> Result<()> {
     os::guard_process()?;
     let control = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let (plan, Descriptors { input, requests, mut neighbours }) = control::receive_plan(&control)?;
+    let (plan, Descriptors { streams, requests, mut neighbours }) =
+        control::receive_plan(&control)?;
 
     if plan.tier == Tier::Namespaces {
         // This leaves bubblewrap's process group, which the run could otherwise signal.
@@ -57,10 +58,14 @@ pub fn supervise() -> Result<()> {
     // Landlock, seccomp and capabilities apply to one thread and its children. They are applied in
     // a separate thread, so that the rest of the supervisor stays unconfined.
     let started =
-        thread::scope(|scope| scope.spawn(|| confine_and_start(&plan, input, &control)).join())
+        thread::scope(|scope| scope.spawn(|| confine_and_start(&plan, streams, &control)).join())
             .map_err(|_panic| Error::ConfinementPanicked)?;
 
-    let network = Arc::new(Mutex::new(Network::new(plan.gateway_port, neighbours)));
+    let network = Arc::new(Mutex::new(Network::new(
+        plan.gateway_port,
+        neighbours,
+        plan.invocation.sidecars.forwards.clone(),
+    )));
     // A node that has stopped the run is no longer listening, and that is no error.
     let report = |ending, has_left_servers| {
         let refused_sockets = locked(&network).refusals.list();
@@ -91,11 +96,7 @@ pub fn supervise() -> Result<()> {
         has_left_servers
     };
     let limits = Limits::new(plan.limits, plan.tier, &plan.invocation.access);
-    let text = match plan.invocation.streams {
-        Streams::Fed(text) => text,
-        Streams::Attached => String::new(),
-    };
-    let ending = watch(child, text, limits, control.try_clone()?, let_them_stay);
+    let ending = watch(child, plan.invocation.streams, limits, control.try_clone()?, let_them_stay);
     if !has_left_servers {
         report(ending, false);
     }
@@ -113,15 +114,20 @@ fn share_servers(requests: OwnedFd, tier: Tier, gateway_port: u16, network: Arc<
             .collect(),
         Tier::Landlock | Tier::Ordinary => locked(&network).open_servers(),
     };
-    thread::spawn(move || neighbours::answer(&requests, servers));
+    thread::spawn(move || neighbours::answer(&requests, servers, &[]));
 }
 
 /// Confines the calling thread, reports what was enforced to the node, and starts the program from
 /// that thread.
-fn confine_and_start(plan: &Plan, input: Option<OwnedFd>, control: &UnixStream) -> Result<Started> {
+fn confine_and_start(
+    plan: &Plan,
+    attached: Option<[OwnedFd; 3]>,
+    control: &UnixStream,
+) -> Result<Started> {
     let invocation = &plan.invocation;
     let mut command = invocation.command()?;
     command.process_group(0);
+    os::keep_open(&mut command, &plan.pipes);
     if invocation.program.merges_streams() {
         command.stderr(io::stdout());
     }
@@ -134,7 +140,7 @@ fn confine_and_start(plan: &Plan, input: Option<OwnedFd>, control: &UnixStream) 
     if plan.tier != Tier::Ordinary {
         let (stdout, stderr) = (io::stdout(), io::stderr());
         let mut streams = vec![stdout.as_fd(), stderr.as_fd()];
-        streams.extend(input.as_ref().map(AsFd::as_fd));
+        streams.extend(attached.iter().flatten().map(AsFd::as_fd));
         enforced.landlock = files::restrict(plan.tier, &invocation.access, &streams)?;
         calls = syscalls::restrict(plan.tier).map_err(Error::Seccomp)?;
         enforced.seccomp = true;
@@ -150,7 +156,10 @@ fn confine_and_start(plan: &Plan, input: Option<OwnedFd>, control: &UnixStream) 
     // the node stops listening.
     control::send_report(control, &Report::Confined(enforced))?;
 
-    command.stdin(input.map_or_else(Stdio::piped, Stdio::from));
+    match attached {
+        Some([input, output, errors]) => command.stdin(input).stdout(output).stderr(errors),
+        None => command.stdin(Stdio::piped()),
+    };
     let child = command.spawn().map_err(|cause| invocation.program.not_started(cause))?;
     Ok(Started { child, calls, emulation })
 }

@@ -16,7 +16,7 @@ use rustix::{
 };
 
 use super::{control, limits::Limits};
-use crate::{Ending, os};
+use crate::{Ending, Streams, os};
 
 const LIMIT_CHECK_INTERVAL: Duration = Duration::from_millis(250);
 const PAUSE_BETWEEN_KILLS: Duration = Duration::from_millis(1);
@@ -26,19 +26,21 @@ enum Event {
     NoChildLeft,
 }
 
-/// Feeds `input` to the program, and returns how it ended once none of its processes is left.
+/// Feeds the program its input, and returns how it ended once none of its processes is left.
 ///
 /// If the program succeeds and some of its processes are still alive, `let_them_stay` decides
 /// whether they may remain. They then live until the node disconnects, or they exceed a limit.
 pub fn watch(
     mut child: Child,
-    input: String,
+    streams: Streams,
     limits: Limits,
     control: UnixStream,
     let_them_stay: impl FnOnce() -> bool,
 ) -> Ending {
     let program = Pid::from_child(&child);
-    if let Some(mut stdin) = child.stdin.take() {
+    let to_tell_of_stops =
+        matches!(streams, Streams::Attached).then(|| control.try_clone().ok()).flatten();
+    if let (Some(mut stdin), Streams::Fed(input)) = (child.stdin.take(), streams) {
         // A program is free not to read its input, so nothing waits for this thread.
         thread::spawn(move || stdin.write_all(input.as_bytes()));
     }
@@ -46,7 +48,7 @@ pub fn watch(
     let (from_reaper, events) = mpsc::channel();
     let from_control = from_reaper.clone();
     thread::spawn(move || obey_the_node(&control, program, &from_control));
-    thread::spawn(move || reap(program, &from_reaper));
+    thread::spawn(move || reap(program, &from_reaper, to_tell_of_stops.as_ref()));
 
     let Some(ending) = wait_for_ending(&events, &limits) else {
         return Ending::Killed("the program vanished".into());
@@ -66,16 +68,29 @@ fn obey_the_node(
 ) -> Result<(), SendError<Event>> {
     while let Some(signal) = control::receive_signal(control) {
         // The group may have ended already.
-        let _ = process::kill_process_group(program, signal);
+        let _ = match signal {
+            // No terminal sends these, and they would end the program's children.
+            Signal::USR1 | Signal::USR2 | Signal::ALARM => process::kill_process(program, signal),
+            _ => process::kill_process_group(program, signal),
+        };
     }
     events.send(Event::Ended(Ending::Killed("the node stopped the run".into())))
 }
 
 /// Collects every child that dies. The supervisor adopts orphans, so when it has no child, it has
 /// no descendant either.
-fn reap(program: Pid, events: &Sender<Event>) -> Result<(), SendError<Event>> {
+fn reap(
+    program: Pid,
+    events: &Sender<Event>,
+    to_tell_of_stops: Option<&UnixStream>,
+) -> Result<(), SendError<Event>> {
     loop {
-        match process::wait(WaitOptions::empty()) {
+        match process::wait(WaitOptions::UNTRACED) {
+            Ok(Some((pid, status))) if status.stopped() => {
+                if let Some(control) = to_tell_of_stops.filter(|_| pid == program) {
+                    let _ = control::send_report(control, &control::Report::Stopped);
+                }
+            }
             Ok(Some((pid, status))) if pid == program => {
                 events.send(Event::Ended(ending_of(status)))?;
             }

@@ -79,6 +79,7 @@ const NO_OTHER_CONFIG: [(&str, &str); 4] = [
 ];
 
 /// The machine's Git program.
+#[derive(Clone)]
 pub struct Git {
     pub program: PathBuf,
     pub version: String,

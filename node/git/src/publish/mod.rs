@@ -22,4 +22,6 @@ pub use push::PushToken;
 pub use review::{Held, Review, Rule, Sensitive, SensitiveKind};
 pub use scan::Scanned;
 pub use snapshot::Snapshot;
-pub use transfer::{WaitingBranch, free_name, in_the_way_of};
+pub use transfer::{
+    LIST_WORKTREES, Naming, WaitingBranch, free_name, in_the_way_of, is_checked_out,
+};

@@ -11,18 +11,20 @@ use fleet_git::names::Branch;
 use super::{MachineOptions, ReviewOptions};
 use crate::{
     job::{
-        Provider,
+        Budget, Provider,
         names::{ModelId, Script},
     },
     launch::agents::PROVIDERS,
 };
 
 #[derive(Args)]
-#[command(after_help = "Exit codes: 0 if the job succeeded, 1 if not.")]
+#[command(
+    after_help = "Exit codes: 0 if the job succeeded, 1 if not, 4 if it waits for your answer."
+)]
 pub struct Run {
     /// What the model is to do, or `-` to read that from standard input
     pub prompt: String,
-    /// The repository [default: the one around the current directory]
+    /// The repository, at whose top the job starts [default: the one that you are in, and where you are]
     #[arg(long, value_name = "PATH", value_hint = ValueHint::DirPath)]
     pub repo: Option<PathBuf>,
     /// The commit to start from
@@ -31,6 +33,15 @@ pub struct Run {
     /// The branch to create [default: fleet/ and the prompt's first words]
     #[arg(long, value_name = "NAME", value_parser = checked::<Branch>)]
     pub branch: Option<Branch>,
+    /// Add a commit to a branch that `run` has made, as an answer or a follow-up
+    #[arg(long = "continue", value_name = "BRANCH", value_parser = checked::<Branch>, conflicts_with_all = ["branch", "base"])]
+    pub continued: Option<Branch>,
+    /// Stop the job after this long, and keep its work [default: the model has 30 minutes]
+    #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u32).range(1..))]
+    pub timeout: Option<u32>,
+    /// Stop the model once it has cost this much; for Claude Code only
+    #[arg(long, value_name = "USD", value_parser = budget)]
+    pub max_budget: Option<Budget>,
     /// The CLI that runs the model [default: the first that is installed]
     #[arg(long, value_parser = provider())]
     pub provider: Option<Provider>,
@@ -61,7 +72,7 @@ pub struct Run {
 #[derive(Args)]
 #[command(
     after_help = "Exit codes: the program's; 125 if the node refuses or fails, 126 if the program \
-                  cannot be started, 127 if it is not found, 128 + N after signal N.",
+                  cannot be started, 127 if it is not found. A signal that ends it ends the node too.",
     mut_arg("setup_servers", |flag| flag.hide(true)),
     mut_arg("claude_path", |flag| flag.hide(true)),
     mut_arg("codex_path", |flag| flag.hide(true))
@@ -80,6 +91,13 @@ pub struct Exec {
 
 fn checked<T: TryFrom<String>>(text: &str) -> Result<T, T::Error> {
     text.to_owned().try_into()
+}
+
+fn budget(text: &str) -> Result<Budget, &'static str> {
+    text.trim_start_matches('$')
+        .parse::<f64>()
+        .map_err(|_| "must be a number of dollars")?
+        .try_into()
 }
 
 fn provider() -> impl TypedValueParser<Value = Provider> {

@@ -3,7 +3,7 @@
 use std::{ffi::OsStr, path::PathBuf, str::FromStr};
 
 use clap::{Arg, Args, ValueEnum, builder::TypedValueParser, error::ErrorKind, value_parser};
-use fleet_confine::Tier;
+use fleet_confine::{Forward, Tier};
 use fleet_gateway::HostPattern;
 
 use crate::{
@@ -48,6 +48,9 @@ pub struct Allowances {
     /// The same, for a host that has a private or loopback address
     #[arg(long, value_name = "HOST", value_delimiter = ',')]
     pub allow_private_host: Vec<HostPattern>,
+    /// Let confined runs reach one TCP port of HOST [default: this machine], at that port of their own loopback
+    #[arg(long, value_name = "[HOST:]PORT", value_delimiter = ',')]
+    pub forward: Vec<Forward>,
     /// Let confined runs read PATH
     #[arg(long, value_name = "PATH")]
     pub allow_read: Vec<PathBuf>,

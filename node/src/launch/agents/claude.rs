@@ -8,14 +8,14 @@ use fleet_gateway::CredentialHeader;
 use jiff::Timestamp;
 use secrecy::SecretString;
 use serde::{Deserialize, de::IgnoredAny};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
     Agent, BridgeAddress, BrokerAddress, CliOptions, CredentialVariable, Outcome, Refresh,
-    ToolCalls,
+    ToolCalls, owners_settings,
 };
 use crate::{
-    owner::{ChildEnv, LoginFile, StoredLogin, read_login},
+    owner::{ChildEnv, LoginFile, OwnerEnv, StoredLogin, read_login},
     report::Usage,
 };
 
@@ -25,6 +25,15 @@ const NO_TELEMETRY: &str = "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC";
 const CONNECTORS: &str = "ENABLE_CLAUDEAI_MCP_SERVERS";
 const SUBSCRIPTION_VARIABLE: &str = "CLAUDE_CODE_OAUTH_TOKEN";
 const BASE_URL_VARIABLE: &str = "ANTHROPIC_BASE_URL";
+
+/// Each sends the CLI to a cloud provider, whose protocol the broker does not speak.
+const CLOUD_SWITCHES: [&str; 5] = [
+    "CLAUDE_CODE_USE_BEDROCK",
+    "CLAUDE_CODE_USE_VERTEX",
+    "CLAUDE_CODE_USE_FOUNDRY",
+    "CLAUDE_CODE_USE_MANTLE",
+    "CLAUDE_CODE_USE_ANTHROPIC_AWS",
+];
 
 const CREDENTIAL_VARIABLES: &[CredentialVariable] = &[
     credential(SUBSCRIPTION_VARIABLE, CredentialHeader::Bearer),
@@ -107,6 +116,47 @@ impl Agent for ClaudeCode {
         Ok(arguments(options, &mcp_config))
     }
 
+    fn other_provider(&self, owner: &OwnerEnv) -> Option<String> {
+        let settings: Value = serde_json::from_str(&owners_settings(self, "settings.json", owner))
+            .unwrap_or_default();
+        let in_settings = |name: &str| {
+            settings["env"].get(name).map(|it| it.to_string().trim_matches('"').to_owned())
+        };
+        let is_on =
+            |value: String| !["", "0", "false"].contains(&value.to_ascii_lowercase().as_str());
+        let switch = CLOUD_SWITCHES.into_iter().find(|name| {
+            owner.get(name).map(String::from).or_else(|| in_settings(name)).is_some_and(is_on)
+        });
+        let is_only_in_settings = in_settings(BASE_URL_VARIABLE).is_some_and(is_on)
+            && owner.get(BASE_URL_VARIABLE).is_none();
+        switch
+            .map(String::from)
+            .or(is_only_in_settings.then(|| format!("{BASE_URL_VARIABLE} in its settings.json")))
+    }
+
+    fn activity(&self, line: &Value) -> Vec<(&'static str, String)> {
+        if line["subtype"] == "api_retry" {
+            let why = line["error_status"]
+                .as_u64()
+                .map_or("no answer".into(), |status| format!("status {status}"));
+            return vec![(
+                "retry",
+                format!(
+                    "{why} from the provider; attempt {} of {}",
+                    line["attempt"], line["max_retries"]
+                ),
+            )];
+        }
+        let blocks = line["message"]["content"].as_array().into_iter().flatten();
+        let described = |call: &Value| {
+            let subject = ["command", "file_path", "pattern", "url"]
+                .iter()
+                .find_map(|key| call["input"][key].as_str());
+            ("tool", format!("{} {}", call["name"].as_str().unwrap_or(""), subject.unwrap_or("")))
+        };
+        blocks.filter(|block| block["type"] == "tool_use").map(described).collect()
+    }
+
     fn parse(&self, stdout: &[u8]) -> Outcome {
         result_in(stdout).map(Event::into_outcome).unwrap_or_default()
     }
@@ -179,7 +229,7 @@ fn arguments(options: &CliOptions, mcp_config: &Path) -> Vec<String> {
     let mut args: Vec<String> = vec!["-p".into()];
     let mut option = |name: &str, value: String| args.extend([name.to_owned(), value]);
 
-    option("--output-format", "json".into());
+    option("--output-format", if options.is_followed { "stream-json" } else { "json" }.into());
     option("--permission-mode", execution.permission_mode().to_string());
     // Not even the user's settings are loaded. The run can write those, and a hook that it put
     // there would fire in that same run.
@@ -199,6 +249,9 @@ fn arguments(options: &CliOptions, mcp_config: &Path) -> Vec<String> {
     if let Some(budget) = execution.max_budget_usd {
         option("--max-budget-usd", budget.to_argument());
     }
+    if options.cwd != options.root {
+        option("--add-dir", options.root.display().to_string());
+    }
     for mount in options.mounts {
         option("--add-dir", mount.root.display().to_string());
     }
@@ -217,6 +270,7 @@ fn arguments(options: &CliOptions, mcp_config: &Path) -> Vec<String> {
     }
 
     args.extend(["--strict-mcp-config".into(), "--no-session-persistence".into()]);
+    args.extend(options.is_followed.then(|| "--verbose".into()));
     if execution.skips_permissions() && !allows_each_tool {
         args.push("--dangerously-skip-permissions".into());
     }

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     job::PermissionMode,
-    owner::{ChildEnv, LoginFile, StoredLogin, read_login},
+    owner::{ChildEnv, LoginFile, OwnerEnv, StoredLogin, read_login},
     report::Usage,
 };
 
@@ -126,6 +126,39 @@ impl Agent for Codex {
         !options.execution.skips_permissions() && !options.is_confined
     }
 
+    fn other_provider(&self, owner: &OwnerEnv) -> Option<String> {
+        let settings = super::owners_settings(self, "config.toml", owner);
+        let at_the_top = settings.lines().take_while(|line| !line.trim_start().starts_with('['));
+        let mut assignments = at_the_top
+            .filter_map(|line| line.split_once('='))
+            .map(|(key, value)| (key.trim(), value.split(['"', '\'']).nth(1)));
+        let other = assignments.find(|it| {
+            matches!(it, ("openai_base_url", _))
+                || matches!(it, ("model_provider", name) if *name != Some("openai"))
+        });
+        other
+            .filter(|_| owner.get("OPENAI_BASE_URL").is_none())
+            .map(|(key, _)| format!("`{key}` in its config.toml"))
+    }
+
+    fn activity(&self, line: &serde_json::Value) -> Vec<(&'static str, String)> {
+        let (item, text) =
+            (&line["item"], |value: &serde_json::Value| value.as_str().unwrap_or("").to_owned());
+        match (line["type"].as_str(), item["type"].as_str()) {
+            (Some("error"), _) => vec![("retry", text(&line["message"]))],
+            (Some("item.started"), Some("command_execution")) => {
+                vec![("tool", text(&item["command"]))]
+            }
+            (Some("item.completed"), Some("file_change")) => item["changes"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .map(|it| ("tool", format!("edit {}", text(&it["path"]))))
+                .collect(),
+            _ => Vec::new(),
+        }
+    }
+
     /// It never sets `failed`. Codex prints `error` events in runs that succeed too, so only its
     /// exit code tells failure.
     fn parse(&self, stdout: &[u8]) -> Outcome {
@@ -211,6 +244,12 @@ fn config(options: &CliOptions) -> String {
         // that both had `/tmp` would remove each other's, and a command would fail to start.
         "sandbox_workspace_write.exclude_slash_tmp = true".into(),
     ];
+    if options.cwd != options.root {
+        lines.push(format!(
+            "projects.{}.trust_level = \"untrusted\"",
+            quoted(&options.cwd.to_string_lossy())
+        ));
+    }
     if cfg!(windows) {
         // Without this, Codex's sandbox on Windows is read-only, whatever the flag says.
         lines.push("windows.sandbox = \"unelevated\"".into());
@@ -245,7 +284,10 @@ fn arguments(options: &CliOptions) -> Vec<String> {
         Vec::from(["exec", "--json", "--ephemeral", "--skip-git-repo-check"].map(String::from));
     let mut option = |name: &str, value: String| args.extend([name.to_owned(), value]);
     option("--sandbox", sandbox.into());
-    option("-C", options.root.display().to_string());
+    option("-C", options.cwd.display().to_string());
+    if options.cwd != options.root && !only_reads {
+        option("--add-dir", options.root.display().to_string());
+    }
 
     // To Codex, an added directory is one that it may write.
     for mount in options.mounts {

@@ -14,9 +14,18 @@ use fleet_git::Checkout;
 
 use crate::{
     job::{Execution, Provider, names::ServerName},
-    owner::{ChildEnv, LoginFile, StoredLogin},
+    owner::{ChildEnv, LoginFile, OwnerEnv, StoredLogin},
     report::Usage,
 };
+
+const MAX_SETTINGS_KIBIBYTES: u64 = 1024;
+
+/// The text of a file of settings beside the CLI's login; empty if there is none.
+fn owners_settings(agent: &dyn Agent, name: &str, owner: &OwnerEnv) -> String {
+    let file = agent.login_file().find_beside(name, owner).filter(|file| file.is_file());
+    file.and_then(|file| crate::files::read_text(&file, MAX_SETTINGS_KIBIBYTES).ok())
+        .unwrap_or_default()
+}
 
 /// Makes both the list and the look-up from one table, so a provider without a row does not
 /// compile.
@@ -73,6 +82,12 @@ pub trait Agent: Sync {
     /// Writes its config, sets its variables, and returns its arguments. The CLI must then read its
     /// prompt from standard input, and load no settings from the repository (`repo-config`).
     fn configure(&self, options: &CliOptions, env: &mut ChildEnv) -> Result<Vec<String>>;
+
+    /// The owner's setting, if any, that sends this CLI to another provider than the broker would reach.
+    fn other_provider(&self, owner: &OwnerEnv) -> Option<String>;
+
+    /// What one line of its output shows the model doing, each with a label. This must not fail on any input.
+    fn activity(&self, line: &serde_json::Value) -> Vec<(&'static str, String)>;
 
     /// Whether it will put its commands in a sandbox of its own.
     fn makes_a_sandbox(&self, _options: &CliOptions) -> bool {
@@ -131,8 +146,12 @@ pub struct CredentialVariable {
 /// What an agent needs in order to configure its CLI.
 pub struct CliOptions<'a> {
     pub execution: &'a Execution,
-    /// Where the CLI starts.
+    /// The top of the checkout.
     pub root: &'a Path,
+    /// Where the CLI starts: there, or below.
+    pub cwd: &'a Path,
+    /// Whether it is to tell of each step as it takes it.
+    pub is_followed: bool,
     pub mounts: &'a [Checkout],
     /// Made for this step alone, so that no earlier command has written to it.
     pub config_dir: &'a Path,

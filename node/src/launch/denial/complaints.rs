@@ -9,6 +9,8 @@ use regex::{Regex, RegexBuilder};
 /// The errors that explain a failure come last, and only so many are looked at.
 const MAX_LINES: usize = 64;
 const MAX_PATHS_IN_A_LINE: usize = 12;
+/// Each may tell a fleet's platform that a port is in use.
+const MAX_PORTS: usize = 5;
 const MAX_LINE_BYTES: usize = 8 * 1024;
 
 /// Whether the text matches a pattern in any letter case. It is compiled on first use.
@@ -63,7 +65,21 @@ impl Complaints {
     }
 
     pub fn tell_of_no_server(&self) -> bool {
-        says!(&self.0, "connection refused|ECONNREFUSED|(failed|unable) to connect")
+        tells_of_no_server(&self.0)
+    }
+
+    /// The numbers on the last few lines that tell of a refused connection.
+    pub fn ports_with_no_server(&self) -> impl Iterator<Item = u16> {
+        let lines = self
+            .0
+            .rsplit('\n')
+            .filter(|line| line.len() <= MAX_LINE_BYTES && tells_of_no_server(line));
+        let numbers =
+            lines.take(MAX_PORTS).flat_map(|line| line.split(|it: char| !it.is_ascii_digit()));
+        numbers
+            .filter_map(|number| number.parse().ok())
+            .filter(|port| *port >= 1024)
+            .take(MAX_PORTS)
     }
 
     pub fn tell_of_no_network(&self) -> bool {
@@ -116,6 +132,10 @@ fn paths_in(line: &str) -> Vec<&str> {
         }
     }
     paths
+}
+
+fn tells_of_no_server(text: &str) -> bool {
+    says!(text, "connection refused|ECONNREFUSED|(failed|unable|could not|can.t) (to )?connect")
 }
 
 #[cfg(test)]

@@ -12,9 +12,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use fleet_confine::{Access, Boundary, Ending, Finished, RefusedSocket, Tier};
+use fleet_confine::{Access, Ending, Finished, Forward, RefusedSocket, Tier};
 use fleet_gateway::HostRefusal;
 
+use super::Machine;
 use complaints::Complaints;
 
 const NO_FLAG: Remedy = Remedy::Advice("no flag allows it");
@@ -37,6 +38,7 @@ pub enum Remedy {
     Write(PathBuf),
     Host(String),
     PrivateHost(String),
+    Forward(u16),
     Advice(&'static str),
 }
 
@@ -67,6 +69,7 @@ impl Denial {
             Remedy::Write(path) => flag("--allow-write", &path.to_string_lossy()),
             Remedy::Host(host) => flag("--allow-host", host),
             Remedy::PrivateHost(host) => flag("--allow-private-host", host),
+            Remedy::Forward(port) => flag("--forward", &port.to_string()),
             Remedy::Advice(text) => (*text).to_owned(),
         };
         format!("denied {}; {advice}", self.what)
@@ -82,10 +85,11 @@ pub fn quoted(word: &str) -> String {
 pub fn behind(
     failed: &Finished,
     hosts: BTreeMap<String, HostRefusal>,
-    boundary: &Boundary,
+    machine: &Machine,
     access: &Access,
     cwd: &Path,
 ) -> Vec<Denial> {
+    let boundary = &machine.boundary;
     let mut printed =
         [failed.output.stdout.window().bytes, failed.output.stderr.window().bytes].join(&b'\n');
     if let Ending::NotStarted(why) = &failed.ending {
@@ -95,7 +99,12 @@ pub fn behind(
 
     let mut denials: Vec<_> =
         hosts.into_iter().map(|(target, why)| of_host(&target, why)).collect();
-    let inquiry = paths::Inquiry { boundary, rights: boundary.rights(access), cwd };
+    let inquiry = paths::Inquiry {
+        boundary,
+        owners_tree: machine.owners_tree.as_ref().map(|tree| &*tree.top),
+        rights: boundary.rights(access),
+        cwd,
+    };
     denials.extend(inquiry.denials_among(&complaints));
     denials
         .extend(failed.refused_sockets.iter().filter_map(|socket| of_socket(*socket, &complaints)));
@@ -103,6 +112,13 @@ pub fn behind(
     // This tier's network has no route and no name server, so neither error can have another cause.
     if boundary.tier == Tier::Namespaces && complaints.tell_of_no_network() {
         denials.push(Denial::new("a name look-up or connection past the proxy", USE_THE_PROXY));
+    }
+    // Here only the program knows which port it has tried.
+    if boundary.tier == Tier::Namespaces {
+        let ports = complaints
+            .ports_with_no_server()
+            .filter(|port| machine.forwards.iter().all(|it| it.port != *port));
+        denials.extend(ports.filter_map(of_port));
     }
     let landlock = failed.enforced.and_then(|enforced| enforced.landlock);
     if landlock.is_some_and(|landlock| !landlock.allows_moves)
@@ -117,6 +133,15 @@ pub fn behind(
         denials.push(Denial::new("a user namespace", remedy));
     }
     denials
+}
+
+/// `None` if the owner would have been refused there too.
+fn of_port(port: u16) -> Option<Denial> {
+    let can_be_forwarded = port.to_string().parse::<Forward>().is_ok();
+    let remedy = if can_be_forwarded { Remedy::Forward(port) } else { NO_FLAG };
+    fleet_confine::listening_ports()
+        .contains(&port)
+        .then(|| Denial::new(format!("connecting to your server on loopback port {port}"), remedy))
 }
 
 fn of_host(target: &str, why: HostRefusal) -> Denial {
@@ -143,10 +168,7 @@ fn of_socket(socket: RefusedSocket, complaints: &Complaints) -> Option<Denial> {
             Some(Denial::new("a socket that is not TCP, UDP or Unix", USE_NAMESPACES))
         }
         RefusedSocket::Direct => Some(Denial::new("a TCP socket past the proxy", USE_THE_PROXY)),
-        RefusedSocket::Loopback(port) if complaints.tell_of_no_server() => Some(Denial::new(
-            format!("connecting to loopback port {port}"),
-            Remedy::Advice("a program reaches only the servers that it started"),
-        )),
+        RefusedSocket::Loopback(port) if complaints.tell_of_no_server() => of_port(port),
         _ => None,
     }
 }

@@ -13,6 +13,8 @@ use super::{
     complaints::{Complaints, FileComplaint},
 };
 
+use crate::owner::ensure_apart_from_credentials;
+
 /// Each denial tells a fleet's platform that a path exists, so a program gets only a few.
 const MAX_DENIALS: usize = 5;
 /// The kernel reads no more of a script's first line.
@@ -27,6 +29,7 @@ const SHARED: Remedy = Remedy::Advice(
 /// What a complaint is checked against.
 pub struct Inquiry<'a> {
     pub boundary: &'a Boundary,
+    pub owners_tree: Option<&'a Path>,
     pub rights: Rights,
     /// Where the program started. A relative path is taken to start there.
     pub cwd: &'a Path,
@@ -106,6 +109,16 @@ impl Inquiry<'_> {
                 what,
                 Remedy::Advice("it holds your home or the node's state; allow a part of it"),
             )
+        } else if self.owners_tree.is_some_and(|tree| path.starts_with(tree)) {
+            Denial::new(
+                what,
+                Remedy::Advice("that is your own working tree, and a job is to use its checkout"),
+            )
+        } else if action == "writing"
+            && std::env::home_dir()
+                .is_some_and(|home| ensure_apart_from_credentials(&path, &home).is_err())
+        {
+            Denial::new(format!("{what}, which is among your credentials"), NO_FLAG)
         } else if self.boundary.is_among_settings(&path) {
             Denial::new(format!("{what}, which may hold credentials"), remedy(path))
         } else {

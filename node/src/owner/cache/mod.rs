@@ -14,22 +14,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use tokio_util::sync::CancellationToken;
 
-/// The parts of the home that hold credentials and no cache. A directory that contains one of these
-/// is refused as a cache too.
-const NO_CACHES: &[&str] = &[
-    ".aws",
-    ".azure",
-    ".claude",
-    ".codex",
-    ".config",
-    ".docker",
-    ".gnupg",
-    ".kube",
-    ".local/share/keyrings",
-    ".password-store",
-    ".ssh",
-    "AppData/Roaming",
-];
+use super::ensure_apart_from_credentials;
 
 /// `PATH` or `PATH=PLACE`, as the owner wrote it.
 #[derive(Clone, PartialEq, Eq)]
@@ -112,10 +97,7 @@ impl Cache {
             !holds_the_home && !nodes_state.iter().any(|state| touches(state)),
             "holds your home, or overlaps the node's state"
         );
-        for name in NO_CACHES {
-            let is_no_cache = home.is_some_and(|home| touches(&home.join(name)));
-            ensure!(!is_no_cache, "overlaps ~/{name}, which holds credentials");
-        }
+        home.iter().try_for_each(|home| ensure_apart_from_credentials(&source, home))?;
 
         // A cache that is a link to another disk is looked for under the link's name.
         let named = path::absolute(&setting.path)?;

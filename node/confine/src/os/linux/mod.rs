@@ -15,9 +15,10 @@ use std::{
 pub use files::*;
 pub use freeze::Frozen;
 pub use processes::{
-    Child, children_of, guard_process, hand_down, kill_strays, spawn, spawn_tethered,
+    Child, children_of, guard_process, hand_down, keep_open, kill_strays, spawn, spawn_tethered,
+    was_inherited,
 };
-pub use signals::{StopSignals, stop_signal};
+pub use signals::{Caught, end_by_signal, stop_signal, stop_until_resumed};
 
 /// What the platform calls this system.
 pub const NAME: &str = "linux";

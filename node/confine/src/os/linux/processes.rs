@@ -36,13 +36,26 @@ fn close_inherited_descriptors_on_exec() -> io::Result<()> {
             && descriptor > libc::STDERR_FILENO
         {
             #[allow(unsafe_code)]
-            // SAFETY: F_SETFD takes no pointer, and fails harmlessly on a closed descriptor.
-            unsafe {
-                libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC)
+            // SAFETY: neither call takes a pointer, and both fail harmlessly on a closed descriptor.
+            let flags = unsafe {
+                let flags = libc::fcntl(descriptor, libc::F_GETFD);
+                libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC);
+                flags
             };
+            inherited().extend((flags == 0).then_some(descriptor));
         }
     }
     Ok(())
+}
+
+/// Whether this process was started with `descriptor`, beside its three streams.
+pub fn was_inherited(descriptor: RawFd) -> bool {
+    inherited().contains(&descriptor)
+}
+
+fn inherited() -> MutexGuard<'static, Vec<RawFd>> {
+    static INHERITED: Mutex<Vec<RawFd>> = Mutex::new(Vec::new());
+    INHERITED.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Makes the child of `command`, and no other child, inherit `descriptor`. Returns the descriptor's
@@ -55,6 +68,25 @@ pub fn hand_down(command: &mut tokio::process::Command, descriptor: OwnedFd) -> 
         command.pre_exec(move || Ok(fcntl_setfd(&descriptor, FdFlags::empty())?))
     };
     number
+}
+
+/// Makes the child of `command` inherit those of these descriptors that are pipes.
+pub fn keep_open(command: &mut std::process::Command, descriptors: &[RawFd]) {
+    use std::os::unix::{fs::FileTypeExt, process::CommandExt};
+
+    let is_a_pipe = |number: &&RawFd| {
+        fs::metadata(format!("/proc/self/fd/{number}")).is_ok_and(|it| it.file_type().is_fifo())
+    };
+    for &number in descriptors.iter().filter(is_a_pipe) {
+        #[allow(unsafe_code)]
+        // SAFETY: the closure makes one system call, which takes no pointer, and neither allocates nor locks.
+        unsafe {
+            command.pre_exec(move || {
+                libc::fcntl(number, libc::F_SETFD, 0);
+                Ok(())
+            })
+        };
+    }
 }
 
 /// A child that becomes a stray when this is dropped.

@@ -42,9 +42,9 @@ pub fn spawn(command: &mut Command) -> io::Result<Child> {
 }
 
 /// Starts a child with a console of its own, so that it can neither read nor type into the owner's.
-/// Past a limit, its allocations or its new processes fail.
-pub fn spawn_run(command: &mut Command, limits: RunLimits) -> io::Result<Child> {
-    Job::new(Some(limits))?.spawn(command, CREATE_NO_WINDOW)
+/// Only the owner's own program `is_attached` to that console. Past a limit, its allocations or its new processes fail.
+pub fn spawn_run(command: &mut Command, limits: RunLimits, is_attached: bool) -> io::Result<Child> {
+    Job::new(Some(limits))?.spawn(command, if is_attached { 0 } else { CREATE_NO_WINDOW })
 }
 
 impl Drop for Child {
