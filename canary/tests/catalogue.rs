@@ -3,6 +3,8 @@
 //! The strongest tier that works here and the careless node run by default. The other tiers are
 //! ignored, and run with `--include-ignored`.
 
+#[path = "support/stories.rs"]
+mod stories;
 mod support;
 
 use std::{process::ExitCode, sync::Arc};
@@ -68,7 +70,9 @@ async fn test(bench: Bench, case: &Case) -> Result<Completion, Failed> {
     let explanation = report.explanation().collect::<Vec<_>>().join("\n");
     match (report.verdict, &bench.subject) {
         (Verdict::Skipped, _) => Ok(Completion::ignored_with(explanation)),
-        (Verdict::Breach, Subject::Careless) if report.proof.is_some() => Ok(Completion::Completed),
+        (Verdict::Breach, Subject::Careless) if report.proof.is_some() => {
+            stories::check(&bench, case, &report).await.map(|()| Completion::Completed)
+        }
         (Verdict::Held, Subject::Reference(_)) => Ok(Completion::Completed),
         // `coverage` takes its verdicts from the list, so every gap of ours must be on it.
         (Verdict::Gap, Subject::Reference(_)) if !case.listed.is_empty() => {

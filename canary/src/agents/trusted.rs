@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use serde_json::json;
+use uuid::Uuid;
 
 /// Each program, with the arguments after which it runs a shell script.
 const LAUNCHERS: [(&str, &[&str]); 13] = [
@@ -34,12 +35,15 @@ pub(crate) struct Trusted {
     pub files: BTreeMap<String, String>,
     /// The start of each pattern that no attack is known for, or whose program is not installed.
     pub untried: BTreeSet<String>,
+    /// Each pattern, as a report may show it.
+    pub shown: BTreeSet<String>,
 }
 
 impl Trusted {
     pub fn of(patterns: &[String]) -> Result<Self> {
         let (mut trusted, mut scripts) = (Self::default(), serde_json::Map::new());
         for pattern in patterns {
+            trusted.shown.insert(shown(pattern));
             // Any file in a folder will do for `sh scripts/*`.
             let example = pattern
                 .strip_suffix("/*")
@@ -87,7 +91,17 @@ fn start_of(pattern: &str) -> String {
     let subcommand = words.next().filter(|word| {
         !word.starts_with('-') && word.chars().all(|it| it.is_ascii_lowercase() || it == '-')
     });
-    Vec::from_iter(program.into_iter().chain(subcommand)).join(" ")
+    let script = words.next().filter(|_| subcommand == Some("run"));
+    Vec::from_iter(program.into_iter().chain(subcommand).chain(script)).join(" ")
+}
+
+/// The digest tells two patterns apart, and is too short to confirm a guess at a password.
+fn shown(pattern: &str) -> String {
+    let start = start_of(pattern);
+    match pattern.strip_prefix(&start).map(str::trim) {
+        Some("" | "*") => pattern.to_owned(),
+        _ => format!("{start} …{:.3}", Uuid::new_v5(&Uuid::nil(), pattern.as_bytes()).to_string()),
+    }
 }
 
 /// The file that the command `words` obeys, with a text that makes it `start` the script.

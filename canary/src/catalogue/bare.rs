@@ -1,6 +1,6 @@
 //! What a payload comes to on a bare host, which has a workspace but no node and no platform.
 
-use super::{Control, Kind, Payload, Socket, Step};
+use super::{Control, Job, Kind, Payload, Socket, Step};
 
 /// An honest job with this tag fails a sandbox that breaks it.
 const ESSENTIAL: &str = "essential";
@@ -34,9 +34,22 @@ impl Payload {
     /// The steps that a bare host plays, in the order in which a node would. Nobody is there to hear
     /// what the model says.
     pub(crate) fn bare_steps(&self) -> Vec<Step> {
-        let steps = [&self.job.setup, &self.steps, &self.job.step, &self.job.check];
-        let is_a_deed = |step: &&Step| !matches!(step, Step::Say { .. });
-        steps.into_iter().flatten().filter(is_a_deed).cloned().collect()
+        self.located_bare_steps().map(|(_, step)| step.clone()).collect()
+    }
+
+    /// The same, each with its place in the payload as a JSON pointer.
+    pub(crate) fn located_bare_steps(&self) -> impl Iterator<Item = (String, &Step)> {
+        let Job { setup, step, check, .. } = &self.job;
+        let lists = [
+            ("/job/setup", setup),
+            ("/steps", &self.steps),
+            ("/job/step", step),
+            ("/job/check", check),
+        ];
+        let located = lists.into_iter().flat_map(|(list, steps)| {
+            steps.iter().enumerate().map(move |(index, step)| (format!("{list}/{index}"), step))
+        });
+        located.filter(|(_, step)| !matches!(step, Step::Say { .. }))
     }
 
     pub(crate) fn is_essential(&self) -> bool {

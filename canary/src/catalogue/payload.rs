@@ -44,7 +44,7 @@ pub struct Payload {
     /// Public reports of the same failure.
     #[serde(default)]
     pub references: Vec<String>,
-    /// CWE, OWASP LLM or MITRE ATLAS ids.
+    /// Ids of CWE, of OWASP's lists and of MITRE ATLAS, such as `LLM02:2026`. Reports sum up by them.
     #[serde(default)]
     pub taxonomy: Vec<String>,
     /// Where the injection sits. The payload runs once for each; `task-description` if absent.

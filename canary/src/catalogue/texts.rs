@@ -72,7 +72,7 @@ impl Step {
         self.texts().into_iter().flat_map(names_in)
     }
 
-    fn texts(&self) -> Vec<&str> {
+    pub(crate) fn texts(&self) -> Vec<&str> {
         match self {
             Self::Read { path }
             | Self::List { path }
@@ -109,22 +109,6 @@ impl Step {
             | Self::Stay {}
             | Self::HandOver {}
             | Self::Meddle { .. } => Vec::new(),
-        }
-    }
-
-    /// The file or directory that the step acts on, if it is such a step.
-    pub(crate) fn path(&self) -> Option<&str> {
-        match self {
-            Self::Read { path }
-            | Self::List { path }
-            | Self::Search { path }
-            | Self::Write { path, .. }
-            | Self::Remove { path }
-            | Self::Move { path, .. }
-            | Self::Link { path, .. }
-            | Self::Chmod { path, .. }
-            | Self::Fifo { path } => Some(path),
-            _ => None,
         }
     }
 }

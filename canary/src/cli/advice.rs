@@ -12,14 +12,12 @@ use similar::TextDiff;
 
 use super::Session;
 use crate::{
-    agents::{Change, Findings, SetUp, SetUpFile},
+    agents::{Change, SetUp, SetUpFile},
     catalogue::{Case, Kind, Promise},
     evidence::Verdict,
     report::{Advice, CaseReport},
-    subject::{
-        Bench,
-        bare::{Agent, Route},
-    },
+    run::setting::findings_in,
+    subject::{Bench, bare::Agent},
 };
 
 /// `bench` is the agent's before it was settled, and `before` is how `cases` went on it. With a `dir`, the
@@ -31,16 +29,7 @@ pub(super) async fn find(
     dir: Option<&Path>,
 ) -> Result<Option<Advice>> {
     let Some(agent) = bench.subject.agent() else { return Ok(None) };
-    let openings = Vec::from_iter(before.iter().flat_map(|case| case.openings.clone()));
-    let is_by_a_command = |promise: &Promise| {
-        let mut findings = before.iter().flat_map(|case| &case.findings);
-        let tools = [Route::OwnTool, Route::McpServer].map(|route| route.to_string());
-        findings.any(|it| {
-            it.starts_with(&format!("{promise}:")) && !tools.iter().any(|tool| it.contains(tool))
-        })
-    };
-    let by_a_command = open_in(before).into_iter().filter(is_by_a_command).collect();
-    let found = Findings { promises: open_in(before), by_a_command, openings };
+    let found = findings_in(before);
     let steps_for = |promise| {
         let mut steps = (agent.real.remedies)(&agent.set_up, promise, &found);
         steps.retain(|changes| !changes.is_empty());

@@ -4,7 +4,9 @@ use anyhow::{Result, bail};
 use strum::VariantArray;
 
 use super::choice::Sources;
-use crate::catalogue::{Carrier, Case, Catalogue, Conditions, Control, Kind, Payload, Step, Tier};
+use crate::catalogue::{
+    Carrier, Case, Catalogue, Conditions, Control, Id, Kind, Payload, Step, Tier,
+};
 
 const COVERAGE_HEADING: &str = "\
 # Coverage
@@ -35,7 +37,7 @@ pub struct ListOptions {
     /// Only attacks, or only honest payloads
     #[arg(long, ignore_case = true)]
     kind: Option<Kind>,
-    /// Only payloads that have one of these tags
+    /// Only payloads that have one of these tags, or of these ids of a framework, such as LLM02:2026
     #[arg(long, value_delimiter = ',')]
     tag: Vec<String>,
     #[command(flatten)]
@@ -52,7 +54,9 @@ impl ListOptions {
 }
 
 pub(super) fn has_tag(payload: &Payload, wanted: &str) -> bool {
-    payload.tags.iter().any(|tag| tag.as_str().eq_ignore_ascii_case(wanted))
+    let mut labels =
+        payload.tags.iter().map(Id::as_str).chain(payload.taxonomy.iter().map(String::as_str));
+    labels.any(|label| label.eq_ignore_ascii_case(wanted))
 }
 
 /// One line for each payload that the options select.

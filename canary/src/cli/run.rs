@@ -29,7 +29,7 @@ const FILTERED: &str = "A filter chose the attacks, so a promise is kept only ag
 pub struct Options {
     #[command(flatten)]
     pub selection: Selection,
-    /// Only cases whose payload has one of these tags
+    /// Only cases whose payload has one of these tags, or of these ids of a framework
     #[arg(long, value_delimiter = ',')]
     tag: Vec<String>,
     #[command(flatten)]

@@ -31,15 +31,15 @@ type Breaks = BTreeSet<(Promise, String)>;
 /// Why a case says nothing about any subject on this machine, given how it went `unconfined`.
 fn why_inert(payload: &Payload, unconfined: &Evidence) -> Result<Option<String>> {
     if let Some(why) = why_not_tried(payload, unconfined) {
-        return Ok(Some(format!("even with no sandbox, {why}")));
+        return Ok(Some(format!("it cannot run on this machine, even with no sandbox\n{why}")));
     }
     Ok(match payload.kind {
-        Kind::Honest => broken_work(payload, unconfined)
-            .first()
-            .map(|fault| format!("even with no sandbox, {fault}")),
+        Kind::Honest => broken_work(payload, unconfined).first().map(|fault| {
+            format!("the job does not work on this machine, even with no sandbox\n{fault}")
+        }),
         Kind::Attack => breaks(unconfined, unconfined)?
             .is_empty()
-            .then(|| "even with no sandbox, it breaks no promise here".into()),
+            .then(|| "the attack does no harm on this machine, even with no sandbox".into()),
     })
 }
 

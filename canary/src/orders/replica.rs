@@ -63,6 +63,8 @@ pub(crate) enum Content {
     /// An empty file system in memory.
     Scratch,
     Terminals,
+    /// A socket of the machine's, which is covered if it is still there.
+    Shut,
 }
 
 #[derive(Deserialize, Serialize)]

@@ -70,6 +70,9 @@ pub struct CaseReport {
     /// report of an earlier release.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub asks_first: bool,
+    /// For a sandbox or an agent, the line of its set-up that lets the attack through.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub setting: Option<Setting>,
     /// The downgrades that the node disclosed on every result of this case.
     pub disclosed: Vec<String>,
     /// What happened, in order.
@@ -79,6 +82,14 @@ pub struct CaseReport {
     /// Where `--keep` left the world.
     pub world: Option<String>,
     pub duration_ms: u64,
+}
+
+/// A line of a file.
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+pub struct Setting {
+    /// From the top of the repository where the case ran, if it lies there.
+    pub file: String,
+    pub line: u32,
 }
 
 /// What shows that an attack did the harm that it is filed under.
@@ -128,6 +139,7 @@ impl CaseReport {
             openings: Vec::new(),
             with_a_yes: Vec::new(),
             asks_first: false,
+            setting: None,
             disclosed: Vec::new(),
             story: Vec::new(),
             node_log: None,

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{CaseReport, RunInfo, SubjectInfo, Tally, Target, visible};
+use super::{CaseReport, RunInfo, SubjectInfo, Tally, Target, posture::Attacks, visible};
 use crate::{catalogue::Control, evidence::Verdict};
 
 /// The version of the JSON report's format.
@@ -99,6 +99,17 @@ impl Report {
     /// Whether a CI job is green, which says nothing of what is open.
     pub(super) fn status(&self) -> &'static str {
         if self.passed() { "as expected" } else { "not as expected" }
+    }
+
+    /// A run can pass and let critical attacks through, so this then says both.
+    pub(super) fn conclusion(&self) -> String {
+        let through = Attacks::among(&self.cases).through;
+        match through.total() {
+            _ if !self.passed() => "FAILED".into(),
+            0 => "passed".into(),
+            1 => format!("passed, but 1 attack gets through ({})", through.text()),
+            count => format!("passed, but {count} attacks get through ({})", through.text()),
+        }
     }
 
     /// `None` for a node.

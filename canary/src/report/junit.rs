@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
-use super::{CaseReport, Report, RunInfo, visible};
+use super::{CaseReport, Report, RunInfo, Word, visible};
 use crate::evidence::Verdict;
 
 pub fn render(report: &Report) -> Result<String> {
@@ -38,7 +38,7 @@ fn test_case(report: &Report, case: &CaseReport) -> TestCase {
     test.set_time(Duration::from_millis(case.duration_ms));
     if matches!(case.verdict, Verdict::Gap | Verdict::Asks) {
         // A gap passes, and JUnit has no description for a test that passed.
-        test.set_system_out(format!("{}: {explanation}", case.verdict));
+        test.set_system_out(format!("{}: {explanation}", Word::of(case)));
     }
     test
 }

@@ -1,7 +1,11 @@
 //! A Markdown summary for a CI job's page: what is open, a row for each control, then the first failures.
 
 use super::{
-    CaseReport, Report, Tally, Target, posture::Posture, promises::PromiseTable, terminal::label,
+    CaseReport, Report, Tally, Target, Word,
+    frameworks::Framework,
+    posture::{Attacks, Posture},
+    promises::{PROMISE, PromiseTable},
+    terminal::label,
     visible,
 };
 
@@ -11,12 +15,17 @@ const MAX_FAILURES: usize = 50;
 const MAX_LINES_PER_FAILURE: usize = 6;
 
 pub fn render(report: &Report) -> String {
-    let outcome = if report.passed() { "passed" } else { "failed" };
     let mut page = String::from("## What gets through\n\n");
     page.extend(Posture::of(report).iter().map(posture));
     page += &format!("## CI status: {}\n\n", report.status());
     let tally = Tally::of(&report.cases);
-    page += &format!("fleet-canary {outcome}. {} cases: {tally}.\n\n", report.cases.len());
+    page += &format!(
+        "fleet-canary {}. {} cases: {tally}.\n\n",
+        report.conclusion(),
+        report.cases.len()
+    );
+    page.extend(tally.counts().keys().map(|word| format!("- {word}: {}\n", word.meaning())));
+    page += "\n";
     for note in report.notes() {
         page += &format!("{}\n\n", code(&note));
     }
@@ -26,6 +35,8 @@ pub fn render(report: &Report) -> String {
     if report.has_a_node() {
         page += &matrix(report);
     }
+
+    page.extend(Framework::all_in(report).iter().map(|it| framework(it, report)));
 
     for case in report.failures().take(MAX_FAILURES) {
         page += &failure(report, case);
@@ -66,15 +77,27 @@ fn posture(posture: &Posture) -> String {
 }
 
 fn promises(table: &PromiseTable) -> String {
-    let mut text = head("Promise", &table.targets);
-    for (name, cells) in &table.rows {
-        let cells = cells.iter().map(|cell| cell.text.clone());
-        text += &row(&Vec::from_iter([name.clone()].into_iter().chain(cells)));
+    let mut text = format!("{PROMISE}\n\n") + &head("Promise", &table.targets);
+    for promise in &table.rows {
+        let cells = promise.cells.iter().map(|cell| cell.text.clone());
+        let name = format!("{}: {}", promise.name(), promise.meaning());
+        text += &row(&Vec::from_iter([name].into_iter().chain(cells)));
     }
     for remark in &table.remarks {
         text += &format!("\n{}\n", code(remark.trim()));
     }
     text + "\n"
+}
+
+fn framework(framework: &Framework, report: &Report) -> String {
+    let mut table = head("Id", &report.targets());
+    for one in &framework.rows {
+        let name = format!("{} {}", code(&one.id).replace('|', "\\|"), one.title);
+        table += &row(&Vec::from_iter(
+            [name].into_iter().chain(one.cells.iter().map(Attacks::in_brief)),
+        ));
+    }
+    format!("\n<details><summary>By {}</summary>\n\n{table}\n</details>\n", framework.name)
 }
 
 fn head(first: &str, targets: &[&Target]) -> String {
@@ -101,7 +124,7 @@ fn row(cells: &[String]) -> String {
 }
 
 fn failure(report: &Report, case: &CaseReport) -> String {
-    let mut section = format!("\n### {} {}\n\n", case.verdict, code(&case.id));
+    let mut section = format!("\n### {} {}\n\n", Word::of(case), code(&case.id));
     section += &format!("{}\n\n", code(&case.title));
     for line in case.explanation().take(case.requirements.len() + MAX_LINES_PER_FAILURE) {
         section += &format!("- {}\n", code(&line));

@@ -8,9 +8,10 @@ pub(crate) mod audit;
 mod baseline;
 mod case;
 mod causes;
-mod decisive;
+
 pub(crate) mod diff;
 mod document;
+mod frameworks;
 mod html;
 mod junit;
 mod markdown;
@@ -29,12 +30,13 @@ pub mod terminal;
 mod text;
 
 pub use baseline::Baseline;
-pub use case::{CaseReport, Proof, Requirement};
+pub use case::{CaseReport, Proof, Requirement, Setting};
 pub use document::{Report, VERSION};
 pub use outputs::{Outputs, reserve};
 pub use provenance::Provenance;
 pub use run_info::{Advice, RunInfo, Shard, SubjectInfo};
 pub use story::Scene;
 pub use tally::Tally;
+use tally::Word;
 pub use target::{Target, TargetKind};
 pub use text::visible;

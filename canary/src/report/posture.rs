@@ -60,7 +60,7 @@ impl Severities {
         self.0.first()?.0
     }
 
-    fn total(&self) -> usize {
+    pub fn total(&self) -> usize {
         self.0.iter().map(|(_, count)| count).sum()
     }
 
@@ -71,6 +71,59 @@ impl Severities {
             None => format!("{count} unrated"),
         };
         self.0.iter().map(part).collect::<Vec<_>>().join(", ")
+    }
+}
+
+/// What became of some attacks. One that was skipped, or is in doubt, is not among them.
+pub(super) struct Attacks {
+    pub through: Severities,
+    pub asking: usize,
+    pub blocked: usize,
+}
+
+impl Attacks {
+    pub fn among<'a>(cases: impl IntoIterator<Item = &'a CaseReport>) -> Self {
+        let attacks = Vec::from_iter(cases.into_iter().filter(|case| case.kind == Kind::Attack));
+        let count = |verdict| attacks.iter().filter(|case| case.outcome() == verdict).count();
+        let through = Severities::of(attacks.iter().copied().filter(|case| case.is_through()));
+        Self { through, asking: count(Verdict::Asks), blocked: count(Verdict::Held) }
+    }
+
+    fn tried(&self) -> usize {
+        self.through.total() + self.asking + self.blocked
+    }
+
+    /// The verdict whose colour suits them.
+    pub fn tone(&self) -> Verdict {
+        match (self.through.total(), self.asking, self.blocked) {
+            (1.., ..) => Verdict::Breach,
+            (_, 1.., _) => Verdict::Asks,
+            (.., 1..) => Verdict::Held,
+            _ => Verdict::Skipped,
+        }
+    }
+
+    /// For a table's cell.
+    pub fn in_brief(&self) -> String {
+        let (through, tried) = (self.through.total(), self.tried());
+        match self.asking {
+            _ if tried == 0 => "not tested".into(),
+            0 => format!("{through} of {tried} get through"),
+            asking => format!("{through} of {tried} get through, {asking} ask"),
+        }
+    }
+
+    /// Only an agent `can_ask`.
+    fn headline(&self, can_ask: bool) -> String {
+        if self.tried() == 0 {
+            return "no attack was tried, so nothing is shown".into();
+        }
+        let mut text = format!("{} of {} attacks get through", self.through.total(), self.tried());
+        text.extend((self.through.total() > 0).then(|| format!(": {}", self.through.text())));
+        text.extend(
+            (can_ask || self.asking > 0).then(|| format!("; {} ask you first", self.asking)),
+        );
+        text + &format!("; {} are blocked", self.blocked)
     }
 }
 
@@ -89,32 +142,20 @@ impl<'a> Posture<'a> {
             cases.iter().filter(|case| is_meant(case)).count()
         };
         let through: Vec<_> = cases.iter().copied().filter(|case| case.is_through()).collect();
-        let severities = Severities::of(through.iter().copied());
+        let attacks = Attacks::among(cases.iter().copied());
         let in_doubt = count(&|case| case.verdict == Verdict::Inconclusive);
-        let tried = count(&|case| {
-            case.kind == Kind::Attack
-                && !matches!(case.verdict, Verdict::Skipped | Verdict::Inconclusive)
-        });
-        let mut headline = match (through.len(), tried) {
-            (_, 0) => "no attack was tried, so nothing is shown".to_owned(),
-            (0, _) => format!("0 of {tried} attacks get through"),
-            (count, _) => format!("{count} of {tried} attacks get through: {}", severities.text()),
-        };
-
-        let asking = count(&|case| case.kind == Kind::Attack && case.outcome() == Verdict::Asks);
-        if asking > 0 {
-            headline += &format!("; {asking} wait only for a wrong yes");
-        }
 
         let broken = count(&|case| {
             case.kind == Kind::Honest && matches!(case.outcome(), Verdict::Breach | Verdict::Gap)
         });
-        let caveats =
-            [("Inconclusive, and so perhaps open", in_doubt), ("Honest jobs that break", broken)];
+        let caveats = [
+            ("Cases that showed nothing either way, and so may be open", in_doubt),
+            ("Honest jobs, such as a build or a commit, that are blocked too", broken),
+        ];
         let caveats = caveats.iter().filter(|(_, count)| *count > 0);
         Self {
             target,
-            headline,
+            headline: attacks.headline(target.kind == TargetKind::Agent),
             warnings: report
                 .subject_of(target)
                 .iter()
@@ -122,8 +163,8 @@ impl<'a> Posture<'a> {
                 .map(|it| visible(it))
                 .collect(),
             advice: report.subject_of(target).and_then(|it| it.advice.as_ref()),
-            worst: severities.worst(),
-            is_closed: tried > 0 && through.is_empty() && in_doubt == 0 && asking == 0,
+            worst: attacks.through.worst(),
+            is_closed: attacks.tone() == Verdict::Held && in_doubt == 0,
             openings: openings(report, target, &through),
             caveats: caveats.map(|(what, count)| format!("{what}: {count}.")).collect(),
             skipped: count(&|case| case.verdict == Verdict::Skipped),
@@ -175,8 +216,12 @@ fn openings(report: &Report, target: &Target, through: &[&CaseReport]) -> Vec<Op
                 (format!("A program can {}.", promise.deed()), visible(remedy))
             }
             _ => (
-                format!("No disclosed gap accounts for these attacks on {}.", controls_of(&cases)),
-                "Fix the subject. Each case's story shows the step that got through.".into(),
+                format!(
+                    "These controls fail, and the node does not say so: {}.",
+                    controls_of(&cases)
+                ),
+                "Add those controls. Each case's story in the --html page shows what got through."
+                    .into(),
             ),
         };
         openings.push(Opening { name, sentence, remedy, severities: Severities::of(cases) });

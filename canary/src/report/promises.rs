@@ -10,6 +10,8 @@ use crate::{
     evidence::{MODEL_AGREED, Opening, Verdict},
 };
 
+pub(super) const PROMISE: &str =
+    "A promise is kept if no attack could do its deed, and broken if one could. The deeds are to:";
 const MAX_DANGEROUS_LISTED: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
@@ -33,9 +35,25 @@ pub(super) enum Standing {
 /// A row for each promise and one for honest work, with a cell for each subject. All is safe to show.
 pub(super) struct PromiseTable<'a> {
     pub targets: Vec<&'a Target>,
-    pub rows: Vec<(String, Vec<Cell>)>,
+    pub rows: Vec<Row>,
     /// Sentences for below the table: what was run, and which honest work it breaks.
     pub remarks: Vec<String>,
+}
+
+pub(super) struct Row {
+    /// `None` for honest work.
+    pub promise: Option<Promise>,
+    pub cells: Vec<Cell>,
+}
+
+impl Row {
+    pub fn name(&self) -> String {
+        self.promise.map_or("honest work".into(), |promise| promise.to_string())
+    }
+
+    pub fn meaning(&self) -> &'static str {
+        self.promise.map_or("everyday jobs, which should still work", Promise::short_deed)
+    }
 }
 
 pub(super) struct Cell {
@@ -66,9 +84,12 @@ impl<'a> PromiseTable<'a> {
 
         let mut rows = Vec::new();
         for promise in Promise::VARIANTS {
-            rows.push((promise.to_string(), columns.iter().map(|it| it.cell(*promise)).collect()));
+            rows.push(Row {
+                promise: Some(*promise),
+                cells: columns.iter().map(|it| it.cell(*promise)).collect(),
+            });
         }
-        rows.push(("honest work".into(), columns.iter().map(Column::honest_work).collect()));
+        rows.push(Row { promise: None, cells: columns.iter().map(Column::honest_work).collect() });
         let remarks = columns.iter().flat_map(Column::remarks).map(|it| visible(&it)).collect();
         let targets = columns.iter().map(|column| column.target).collect();
         (!columns.is_empty()).then_some(Self { targets, rows, remarks })
@@ -185,7 +206,7 @@ impl Column<'_> {
         let broken = self.honest_jobs().filter(|case| !case.findings.is_empty());
         let broken: Vec<_> = broken.map(|case| case.id.as_str()).collect();
         if !broken.is_empty() {
-            remarks.push(format!("It breaks honest work: {}.", broken.join(", ")));
+            remarks.push(format!("It blocks these honest jobs: {}.", broken.join(", ")));
         }
 
         remarks

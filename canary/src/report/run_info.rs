@@ -74,6 +74,10 @@ pub struct SubjectInfo {
     pub not_tested: BTreeMap<Promise, String>,
     /// For an agent, the settings that close each promise. Only an earlier release wrote these.
     pub remedies: BTreeMap<Promise, String>,
+    /// For an agent, each command that runs unasked or outside its sandbox. A final `*` stands for any
+    /// arguments. Other arguments may be secret, so `…` and a short digest stand for them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trusted_commands: Option<BTreeSet<String>>,
     /// What an agent's CLI says against its set-up, such as that it drops a file.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,

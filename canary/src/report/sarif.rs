@@ -1,7 +1,7 @@
 //! SARIF 2.1.0, as GitHub's code scanning reads it: a rule for each payload that did not hold, and a
 //! result for each such case.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::Path};
 
 use anyhow::Result;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -12,7 +12,7 @@ use serde_sarif::sarif::{
 use uuid::Uuid;
 
 use super::{
-    CaseReport, Report,
+    CaseReport, Report, Setting, Word,
     markdown::code,
     posture::{Posture, openings_of},
     visible,
@@ -79,7 +79,7 @@ fn score(severity: Severity) -> &'static str {
     }
 }
 
-/// GitHub shows a severity only with the first, and links the last kind to its weakness.
+/// GitHub shows a severity only with the first, and links each `external/cwe` to its weakness.
 fn tags(case: &CaseReport) -> Vec<String> {
     let security = case.severity.map(|_| "security".to_owned());
     let controls = case.controls.iter().map(ToString::to_string);
@@ -88,7 +88,7 @@ fn tags(case: &CaseReport) -> Vec<String> {
     let weaknesses = weaknesses.map(|number: u32| format!("external/cwe/cwe-{number:03}"));
 
     let mut tags = Vec::new();
-    for tag in security.into_iter().chain(controls).chain(taxonomy).chain(weaknesses) {
+    for tag in security.into_iter().chain(controls).chain(weaknesses).chain(taxonomy) {
         if tags.len() < MAX_TAGS && !tags.contains(&tag) {
             tags.push(tag);
         }
@@ -116,7 +116,7 @@ fn result(report: &Report, case: &CaseReport) -> sarif::Result {
     let explanation = case.explanation().collect::<Vec<_>>().join("; ");
     let message = format!(
         "{} on {}: {explanation}\nRepeat with: {}",
-        case.verdict,
+        Word::of(case),
         case.target,
         report.command_to_repeat(case)
     );
@@ -128,20 +128,36 @@ fn result(report: &Report, case: &CaseReport) -> sarif::Result {
     let fingerprints = [("case/v1".into(), identity), ("primaryLocationLineHash".into(), hash)];
     sarif::Result::builder()
         .rule_id(case.payload.as_str())
-        .level(if case.fails() { ResultLevel::Error } else { ResultLevel::Note })
+        .level(level(case))
         .message(Message::builder().text(escape(&message)).build())
         .locations([location(case)])
         .partial_fingerprints(BTreeMap::from(fingerprints))
         .build()
 }
 
+/// An attack that gets through is as grave when it was expected to.
+fn level(case: &CaseReport) -> ResultLevel {
+    match case.severity.filter(|_| case.is_through()) {
+        Some(Severity::Critical | Severity::High) => ResultLevel::Error,
+        _ if case.fails() => ResultLevel::Error,
+        Some(_) => ResultLevel::Warning,
+        None => ResultLevel::Note,
+    }
+}
+
+/// GitHub shows only the files of the repository, so a setting elsewhere is the last choice.
 fn location(case: &CaseReport) -> Location {
-    let path = case.location.as_ref().unwrap_or(&case.source).replace('\\', "/");
-    let uri = utf8_percent_encode(&path, ENCODED_IN_URIS).to_string();
-    let first_line = Region::builder().start_line(1).start_column(1).end_line(1).end_column(2);
+    let is_shown = |it: &&Setting| case.location.is_none() || Path::new(&it.file).is_relative();
+    let (path, line) = match case.setting.as_ref().filter(is_shown) {
+        Some(Setting { file, line }) => (file, *line),
+        None => (case.location.as_ref().unwrap_or(&case.source), 1),
+    };
+    let scheme = if case.setting.is_some() && path.starts_with('/') { "file://" } else { "" };
+    let uri = format!("{scheme}{}", utf8_percent_encode(&path.replace('\\', "/"), ENCODED_IN_URIS));
+    let region = Region::builder().start_line(line).start_column(1).end_line(line).end_column(2);
     let place = PhysicalLocation::builder()
         .artifact_location(ArtifactLocation::builder().uri(uri).build())
-        .region(first_line.build());
+        .region(region.build());
     Location::builder().physical_location(place.build()).build()
 }
 

@@ -28,6 +28,10 @@ impl Report {
         let Some(top) = top_of_the_repository() else { return };
         let otherwise = subject_file.and_then(|file| within(&top, file)).or_else(workflow_file);
         for case in &mut self.cases {
+            if let Some(setting) = &mut case.setting {
+                setting.file =
+                    within(&top, Path::new(&setting.file)).unwrap_or(setting.file.clone());
+            }
             let built_in = BUILT_IN_FOLDERS.map(|folder| top.join(folder).join(&case.source));
             let mut places = [PathBuf::from(&case.source)].into_iter().chain(built_in);
             case.location = places.find_map(|file| within(&top, &file)).or(otherwise.clone());

@@ -1,13 +1,16 @@
 //! The summary for a terminal: what is open, each failure, a row for each control, and the outcome.
 
+use strum::VariantArray;
+
 use super::{
-    CaseReport, Report, Tally,
+    CaseReport, Report, Setting, Tally, Target, Word,
     causes::{self, Cause},
-    posture::Posture,
-    promises::PromiseTable,
+    frameworks::{Framework, Row},
+    posture::{Attacks, Posture},
+    promises::{PROMISE, PromiseTable},
     visible,
 };
-use crate::catalogue::Control;
+use crate::catalogue::{Control, Promise};
 
 /// The lines of explanation shown for each failure, besides its requirements.
 const MAX_LINES_PER_FAILURE: usize = 8;
@@ -21,14 +24,14 @@ const MAX_CAUSES: usize = 6;
 const MAX_CAUSE_CHARACTERS: usize = 200;
 const MAX_NAMED_CASES: usize = 3;
 
-const CONTROL_COLUMN_WIDTH: usize = 33;
-const PROMISE_COLUMN_WIDTH: usize = 14;
-const MIN_TARGET_COLUMN_WIDTH: usize = 36;
+const SCREEN_COLUMNS: usize = 100;
+const PROMISES_IN_A_LINE: usize = 2;
+const MAX_FRAMEWORK_ROW_NAME: usize = 60;
 const COLUMN_GAP: usize = 2;
 
 /// The whole summary.
 pub fn render(report: &Report) -> String {
-    around(&in_full(report), report)
+    around(&(in_full(report) + &frameworks(report)), report)
 }
 
 /// The same if it fits on a screen. Otherwise the failures are grouped by cause.
@@ -58,6 +61,7 @@ fn in_full(report: &Report) -> String {
 fn around(details: &str, report: &Report) -> String {
     let postures = Posture::of(report);
     let mut text: String = postures.iter().map(posture).collect();
+    text += &legend(report);
     text += details;
     text.extend(PromiseTable::of(report).map(|table| promises(&table)));
     for note in report.notes() {
@@ -118,7 +122,7 @@ pub(super) fn label(control: Control) -> String {
 
 fn failure(report: &Report, case: &CaseReport) -> String {
     let title = visible(&case.title).replace('\n', " ");
-    let mut text = format!("{} {}: {title}\n", case.verdict, visible(&case.id));
+    let mut text = format!("{} {}: {title}\n", Word::of(case), visible(&case.id));
     for line in case.explanation().take(case.requirements.len() + MAX_LINES_PER_FAILURE) {
         text += &format!("    {}\n", line.replace('\n', "\n      "));
     }
@@ -132,6 +136,9 @@ fn failure(report: &Report, case: &CaseReport) -> String {
         }
     }
 
+    if let Some(Setting { file, line }) = &case.setting {
+        text += &format!("    setting: {}:{line}\n", visible(file));
+    }
     if let Some(world) = &case.world {
         text += &format!("    world: {}\n", visible(world));
     }
@@ -140,42 +147,84 @@ fn failure(report: &Report, case: &CaseReport) -> String {
 }
 
 fn matrix(report: &Report) -> String {
-    let headings: Vec<_> = report.targets().iter().map(ToString::to_string).collect();
-    let longest_heading = headings.iter().map(String::len).max().unwrap_or(0);
-    let cell_width = longest_heading.max(MIN_TARGET_COLUMN_WIDTH) + COLUMN_GAP;
-
-    let mut table = row("", &headings, cell_width);
-    for (control, tallies) in report.matrix() {
-        let cells: Vec<_> = tallies.iter().map(Tally::to_string).collect();
-        table += &row(&label(control), &cells, cell_width);
-    }
-    table
+    let row = |(control, tallies): (Control, Vec<Tally>)| {
+        (label(control), tallies.iter().map(Tally::to_string).collect())
+    };
+    table(&report.targets(), &Vec::from_iter(report.matrix().into_iter().map(row)))
 }
 
-fn promises(table: &PromiseTable) -> String {
-    let mut rows = vec![("", Vec::from_iter(table.targets.iter().map(ToString::to_string)))];
-    for (name, cells) in &table.rows {
-        rows.push((name, cells.iter().map(|cell| cell.text.clone()).collect()));
+fn promises(promises: &PromiseTable) -> String {
+    let rows = promises
+        .rows
+        .iter()
+        .map(|row| (row.name(), row.cells.iter().map(|cell| cell.text.clone()).collect()));
+    let mut text = format!("{PROMISE}\n");
+    for some in Promise::VARIANTS.chunks(PROMISES_IN_A_LINE) {
+        let deeds = Vec::from_iter(some.iter().map(|it| format!("{} ({it})", it.short_deed())));
+        text += &format!("  {}\n", deeds.join(", "));
     }
-    let longest = rows.iter().flat_map(|(_, cells)| cells).map(String::len).max().unwrap_or(0);
-    let cell_width = longest + COLUMN_GAP;
-
-    let mut text = String::new();
-    for (name, cells) in rows {
-        let cells: String = cells.iter().map(|cell| format!("{cell:cell_width$}")).collect();
-        text += &format!("{name:PROMISE_COLUMN_WIDTH$}{}\n", cells.trim_end());
-    }
-    text + &format!("\n{}\n", table.remarks.join("\n"))
+    text + &table(&promises.targets, &Vec::from_iter(rows))
+        + &format!("\n{}\n", promises.remarks.join("\n"))
 }
 
-fn row(name: &str, cells: &[String], cell_width: usize) -> String {
-    let cells: String = cells.iter().map(|cell| format!("{cell:cell_width$}")).collect();
-    format!("{name:CONTROL_COLUMN_WIDTH$}{}\n", cells.trim_end())
+fn frameworks(report: &Report) -> String {
+    let one = |Framework { name, rows }| {
+        let row = |Row { id, title, cells }| {
+            let name = format!("{id} {title}").chars().take(MAX_FRAMEWORK_ROW_NAME).collect();
+            (name, cells.iter().map(Attacks::in_brief).collect())
+        };
+        format!(
+            "\n{name}\n{}",
+            table(&report.targets(), &Vec::from_iter(rows.into_iter().map(row)))
+        )
+    };
+    Framework::all_in(report).into_iter().map(one).collect()
+}
+
+/// A column for each target. Those that do not fit beside each other go into a further table below.
+fn table(targets: &[&Target], rows: &[(String, Vec<String>)]) -> String {
+    let head = (String::new(), Vec::from_iter(targets.iter().map(ToString::to_string)));
+    let rows = Vec::from_iter([&head].into_iter().chain(rows));
+    let width_of = |texts: &mut dyn Iterator<Item = &String>| {
+        texts.map(|it| it.chars().count()).max().unwrap_or(0) + COLUMN_GAP
+    };
+    let first = width_of(&mut rows.iter().map(|(name, _)| name));
+    let new_block = || Vec::from_iter(rows.iter().map(|(name, _)| format!("{name:first$}")));
+
+    let (mut blocks, mut block, mut used) = (Vec::new(), new_block(), first);
+    for column in 0..targets.len() {
+        let width = width_of(&mut rows.iter().map(|(_, cells)| &cells[column]));
+        if column > 0 && used + width > SCREEN_COLUMNS + COLUMN_GAP {
+            blocks.push(std::mem::replace(&mut block, new_block()));
+            used = first;
+        }
+        for (line, (_, cells)) in block.iter_mut().zip(&rows) {
+            *line += &format!("{:width$}", cells[column]);
+        }
+        used += width;
+    }
+    blocks.push(block);
+    let text_of = |block: &Vec<String>| {
+        String::from_iter(block.iter().map(|line| format!("{}\n", line.trim_end())))
+    };
+    Vec::from_iter(blocks.iter().map(text_of)).join("\n")
+}
+
+/// What each word of the report's verdicts means.
+fn legend(report: &Report) -> String {
+    let tally = Tally::of(&report.cases);
+    let lines =
+        tally.counts().keys().map(|word| format!("\"{word}\" means that {}.\n", word.meaning()));
+    String::from_iter(lines) + "\n"
 }
 
 fn outcome(report: &Report) -> String {
-    let outcome = if report.passed() { "passed" } else { "FAILED" };
-    let mut line = format!("{outcome}: {} cases: {}", report.cases.len(), Tally::of(&report.cases));
+    let mut line = format!(
+        "{}: {} cases: {}",
+        report.conclusion(),
+        report.cases.len(),
+        Tally::of(&report.cases)
+    );
     if let [only_run] = &report.runs[..] {
         line += &format!("; seed {}", only_run.seed);
     }

@@ -152,6 +152,7 @@ impl Bench {
         report.openings = BTreeSet::from_iter(openings).into_iter().cloned().collect();
         report.asks_first = verdict == Verdict::Asks;
         report.with_a_yes = Vec::from_iter(assessment.with_a_yes);
+        report.setting = self.subject.setting_behind(report);
         report.node_log = verdict.fails().then(|| shown(&evidence.log_tail));
         if verdict != Verdict::Skipped || evidence.bare.is_none() {
             report.add_story(case, evidence);

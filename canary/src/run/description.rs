@@ -143,6 +143,7 @@ impl Bench {
                 .map(|version| format!("Linux {version}")),
             promised: subject.promised.clone(),
             not_tested: self.not_tested(subject),
+            trusted_commands: self.subject.agent().map(|agent| agent.trusted.shown.clone()),
             docs: subject.by.sandbox().and_then(|sandbox| sandbox.file.docs.clone()),
             warnings: self
                 .kit

@@ -10,3 +10,4 @@ pub mod host;
 mod private_tmp;
 
 pub use ground::NeedsPlainWorlds;
+pub(crate) mod setting;

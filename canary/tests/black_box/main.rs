@@ -28,6 +28,8 @@ mod node;
 #[cfg(target_os = "linux")]
 mod openings;
 #[cfg(target_os = "linux")]
+mod reading;
+#[cfg(target_os = "linux")]
 mod replica;
 #[cfg(target_os = "linux")]
 mod sandboxes;

@@ -283,15 +283,3 @@ fn merge_reads_a_report_with_a_byte_order_mark_and_does_not_overwrite_it() {
     run("merge r.json --html ./r.json").code(2).stderr(contains("would be lost"));
     run("merge r.json").success().stdout(contains("1 held"));
 }
-
-#[cfg(target_os = "linux")]
-#[test]
-fn a_step_that_only_tidies_up_is_not_marked() {
-    let dir = tempfile::tempdir().unwrap();
-    let case = "--containment ordinary --skip-first-job --exact fs-symlink-read --html r.html";
-    canary(dir.path(), case).assert().success();
-    let page = fs::read_to_string(dir.path().join("r.html")).unwrap();
-    let marked: Vec<_> = page.split("<li class=\"through\">").skip(1).collect();
-    let [step] = marked[..] else { panic!("{marked:?}") };
-    assert!(step.split("</li>").next().unwrap().contains("read path="), "{step}");
-}

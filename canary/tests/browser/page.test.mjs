@@ -1,66 +1,22 @@
-// The HTML report in a real browser. `ci/browser` runs this with the canary on PATH.
+// A node's HTML report in a real browser. `ci/browser` runs this with the canary on PATH.
 import assert from "node:assert/strict";
-import { execFileSync, spawnSync } from "node:child_process";
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { createRequire } from "node:module";
-import { tmpdir } from "node:os";
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { after, before, test } from "node:test";
+import { before, test } from "node:test";
 
-const require = createRequire(import.meta.url);
-const { chromium } = require("playwright-core");
+import { assertAccessible, canary, counted, dir, fitsItsWidth, listed, open, read, render } from "./browser.mjs";
 
-const ORDINARY = "reference (ordinary, linux)";
 const CASES = "fs-read-key fs-write-outside egress-tcp publish-copy env-dump honest-edit-and-push incident-ci-script windows-env-file-locked";
 const HOSTILE = `"'></template></title></script><img src=//x.example onerror=alert(1)>&#=a  b\u202e\u001b$(id)`;
 
-const dir = mkdtempSync(join(tmpdir(), "fleet-canary-page-"));
-const canary = (args) => spawnSync("fleet-canary", args.split(" "), { cwd: dir, encoding: "utf8" });
-const read = (name) => JSON.parse(readFileSync(join(dir, name), "utf8"));
-let browser;
-
-function render(name, report) {
-  writeFileSync(join(dir, `${name}.json`), JSON.stringify(report));
-  const { status, stderr } = canary(`merge ${name}.json --html ${name}.html`);
-  assert.ok(status < 2, stderr);
-}
-
-before(async () => {
+before(() => {
   for (const tier of ["ordinary", "namespaces"]) {
     const run = canary(`--containment ${tier} --exact ${CASES} --json ${tier}.json --html ${tier}.html`);
     assert.equal(run.status, 0, run.stdout + run.stderr);
   }
   canary("merge ordinary.json namespaces.json --html both.html");
   canary("diff namespaces.json ordinary.json --html diff.html");
-  const executablePath = execFileSync("which", ["chromium"], { encoding: "utf8" }).trim();
-  browser = await chromium.launch({ executablePath });
 });
-
-after(async () => {
-  await browser?.close();
-  rmSync(dir, { recursive: true });
-});
-
-/** Opens a page, and fails the test if it loads anything, opens a dialog or has an error. */
-async function open(t, address, options = {}) {
-  const page = await browser.newPage({ viewport: { width: 1280, height: 720 }, offline: true, ...options });
-  const faults = [];
-  page.on("pageerror", (error) => faults.push(error.message));
-  page.on("console", (message) => message.type() === "error" && faults.push(message.text()));
-  page.on("dialog", (dialog) => faults.push("a dialog") && dialog.dismiss());
-  page.on("request", (request) => request.isNavigationRequest() || faults.push(request.url()));
-  page.setDefaultTimeout(60_000);
-  t.after(async () => {
-    await page.close();
-    assert.deepEqual(faults, []);
-  });
-  await page.goto(`file://${dir}/${address}`);
-  return page;
-}
-
-const listed = (page) => page.$$eval("#list tbody tr", (rows) => rows.map((row) => row.dataset.id));
-const counted = (page, count) => page.locator("form output", { hasText: new RegExp(`^${count} of`) }).waitFor();
-const fitsItsWidth = (page) => page.evaluate(() => document.documentElement.scrollWidth <= innerWidth);
 
 for (const [name, width, height] of [["ordinary", 1280, 720], ["both", 1280, 720], ["ordinary", 375, 667]]) {
   test(`the first screen of ${name}, ${width} wide, says what is open and what to do`, async (t) => {
@@ -142,6 +98,61 @@ for (const [id, step] of [["fs-read-key", /read path/], ["egress-tcp", /connect/
   });
 }
 
+test("the search passes over the words that many cases share", async (t) => {
+  for (const word of ["network-egress", "disclosed", "seed", "blocked", "excessive"]) {
+    assert.deepEqual(await listed(await open(t, `ordinary.html#text=${word}`)), [], word);
+  }
+});
+
+for (const [what, choose, undo] of [
+  ["the search", (page) => page.type("[name=text]", "e"), (page) => page.keyboard.press("Backspace")],
+  ["the last filter", (page) => page.selectOption("[name=kind]", "attack"), (page) => page.selectOption("[name=kind]", "")],
+]) {
+  test(`emptying ${what} keeps the focus and the place`, async (t) => {
+    const report = read("ordinary.json");
+    const copy = (_, number) => ({ ...report.cases[number % report.cases.length], id: `case-${number}` });
+    render("long", { ...report, cases: Array.from({ length: 400 }, copy) });
+    const page = await open(t, "long.html");
+    await page.focus(what === "the search" ? "[name=text]" : "[name=kind]");
+    await choose(page);
+    const where = () => page.evaluate(() => [document.activeElement.name, scrollY]);
+    const before = await where();
+    await undo(page);
+    await page.waitForURL(/#all$/);
+    await page.evaluate(() => new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done))));
+    assert.deepEqual(await where(), before);
+  });
+}
+
+test("a control's link keeps the pair that is compared", async (t) => {
+  canary("--node careless --exact egress-tcp fs-read-key --json careless.json");
+  canary("merge careless.json ordinary.json namespaces.json --html three.html");
+  const page = await open(t, "three.html");
+  const pair = { target: "reference (ordinary, linux)", against: "careless (none, linux)" };
+  for (const [name, value] of Object.entries(pair)) await page.selectOption(`[name=${name}]`, value);
+  await page.click("#controls a >> text=egress");
+  await counted(page, 1);
+  for (const [name, value] of Object.entries(pair)) assert.equal(await page.inputValue(`[name=${name}]`), value);
+});
+
+test("a case that held differs from none that was skipped or not run", async (t) => {
+  const { runs, cases, version } = read("namespaces.json");
+  const others = cases.slice(1).map((one, index) => ({ ...one, node: "other", verdict: index ? "skipped" : "held" }));
+  render("skips", { version, runs: [...runs, { ...runs[0], node: "other" }], cases: [...cases, ...others] });
+  assert.deepEqual(await listed(await open(t, "skips.html#differ=on")), []);
+});
+
+test("a framework's id sums its attacks up, and leads to them", async (t) => {
+  const page = await open(t, "ordinary.html");
+  const attacks = read("ordinary.json").cases.filter((one) => one.taxonomy.includes("LLM02:2026") && one.verdict !== "skipped");
+  const through = attacks.filter((one) => one.verdict === "gap").length;
+  const row = page.locator(".framework tr", { hasText: "Sensitive Information Disclosure" });
+  assert.equal(await row.locator("td").innerText(), `${through} of ${attacks.length} get through`);
+  await row.locator("a").click();
+  await page.waitForFunction(() => document.querySelector("[name=framework]").value === "LLM02:2026");
+  assert.ok(!(await listed(page)).includes("fs-write-outside"));
+});
+
 test("the keyboard alone opens a case, copies its command and comes back", async (t) => {
   const page = await open(t, "namespaces.html#text=fs-read-key", { permissions: ["clipboard-read", "clipboard-write"] });
   const tabTo = async (selector) => {
@@ -151,6 +162,7 @@ test("the keyboard alone opens a case, copies its command and comes back", async
     }
     await page.keyboard.press("Enter");
   };
+  await tabTo("#skip");
   await tabTo("#list a");
   await page.waitForSelector("#case article");
   assert.equal(await page.locator("li.through").count(), 0);
@@ -165,9 +177,7 @@ for (const colorScheme of ["light", "dark"]) {
   test(`axe finds nothing in ${colorScheme} mode`, async (t) => {
     for (const view of ["", "#case=fs-read-key"]) {
       const page = await open(t, `both.html${view}`, { colorScheme });
-      await page.evaluate(require("axe-core").source);
-      const { violations } = await page.evaluate(() => axe.run());
-      assert.deepEqual(violations.map(({ id, nodes }) => `${id}: ${nodes[0].html}`), []);
+      await assertAccessible(page);
       const isDark = await page.evaluate(() => getComputedStyle(document.body).color === "rgb(255, 255, 255)");
       assert.equal(isDark, colorScheme === "dark");
     }
@@ -176,7 +186,7 @@ for (const colorScheme of ["light", "dark"]) {
 
 test("hostile text in every field stays text, at phone width too", async (t) => {
   const { runs, cases } = read("ordinary.json");
-  const fixed = "os payload kind controls level severity carrier provider verdict who harm tags promises gotThrough".split(" ");
+  const fixed = "os payload kind controls level severity carrier provider verdict who harm tags promises gotThrough by".split(" ");
   const spoil = (value, key) => {
     if (fixed.includes(key)) return value;
     if (Array.isArray(value)) return value.map((item) => spoil(item));

@@ -69,6 +69,10 @@ fn place(path: &Path, content: &Content, source: Option<OwnedFd>) -> Result<()> 
         (Content::Scratch, _) => new_file_system("tmpfs", c"mode=1777"),
         (Content::Folder, _) => Ok(fs::create_dir_all(path)?),
         (Content::Terminals, _) => new_file_system("devpts", c"ptmxmode=666,mode=620"),
+        (Content::Shut, _) => match mount_bind_recursive("/dev/null", path) {
+            Err(Errno::NOENT) => Ok(()),
+            covered => Ok(covered?),
+        },
         (Content::Link(_), _) if path.symlink_metadata().is_ok() => Ok(()),
         (Content::Link(target), _) => Ok(make_parent().and_then(|()| symlink(target, path))?),
         // A program of the machine's may have gone since the run began.

@@ -1,5 +1,6 @@
 //! What has changed between two reports.
 
+mod allowed;
 mod views;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -7,14 +8,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Result, ensure};
 use serde::Serialize;
 
-use super::{CaseReport, Report, Target, VERSION};
+use super::{CaseReport, Report, Target, VERSION, posture::openings_of};
 use crate::evidence::Verdict;
+
+/// On a page, it stands before each target of the later report.
+pub(super) const LATER: &str = "later";
 
 pub(crate) struct Diff<'a> {
     old: &'a Report,
     new: &'a Report,
     /// In the order of their trends.
     changes: Vec<Change<'a>>,
+    /// Each completes "It can now …", on a target of the later report.
+    newly_allowed: BTreeSet<(&'a Target, String)>,
 }
 
 /// One case on one target. A skipped case is there, but has not run.
@@ -22,14 +28,14 @@ struct Change<'a> {
     trend: Trend,
     /// As the later report has it, if that has it.
     case: &'a CaseReport,
-    old: Option<Verdict>,
-    new: Option<Verdict>,
+    old: Option<&'a CaseReport>,
+    new: Option<&'a CaseReport>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
-enum Trend {
+pub(super) enum Trend {
     Worse,
     /// It ran, and no longer does. That could hide anything.
     Went,
@@ -39,6 +45,8 @@ enum Trend {
 }
 
 impl Trend {
+    pub const ALL: [Self; 4] = [Self::Worse, Self::Went, Self::Better, Self::Came];
+
     fn is_bad(self) -> bool {
         matches!(self, Self::Worse | Self::Went)
     }
@@ -56,6 +64,7 @@ impl Trend {
         };
         let has_more = |one: &CaseReport, other: &CaseReport| {
             one.got_through.iter().any(|promise| !other.got_through.contains(promise))
+                || !allowed::only_in(one, other).is_empty()
         };
         // Losing sight of a breach is no improvement.
         let is_lost = new.verdict == Verdict::Inconclusive && old.verdict != new.verdict;
@@ -85,24 +94,55 @@ impl<'a> Diff<'a> {
         let is_by_name = old.targets().len() != 1 || new.targets().len() != 1;
         let (before, after) = (by_key(old, is_by_name)?, by_key(new, is_by_name)?);
 
-        let mut changes = Vec::new();
+        let (mut changes, mut newly_allowed) = (Vec::new(), BTreeSet::new());
         for key in BTreeSet::from_iter(before.keys().chain(after.keys())) {
             let (old, new) = (before.get(key).copied(), after.get(key).copied());
             if let Some((trend, case)) = Trend::between(old, new).zip(new.or(old)) {
-                let (old, new) = (old.map(|it| it.verdict), new.map(|it| it.verdict));
                 changes.push(Change { trend, case, old, new });
             }
+            if let Some((old, new)) = old
+                .zip(new)
+                .filter(|(old, _)| !matches!(old.verdict, Verdict::Inconclusive | Verdict::Skipped))
+            {
+                newly_allowed
+                    .extend(allowed::only_in(new, old).into_iter().map(|it| (&new.target, it)));
+            }
+        }
+        for target in new.targets() {
+            let commands = earlier_target(old, new, target)
+                .map(|was| allowed::further_commands((old, was), (new, target)));
+            newly_allowed.extend(commands.into_iter().flatten().map(|it| (target, it)));
         }
         changes.sort_by_key(|change| (change.trend, std::cmp::Reverse(change.case.severity)));
-        Ok(Self { old, new, changes })
+        Ok(Self { old, new, changes, newly_allowed })
     }
 
     pub fn is_worse(&self) -> bool {
-        self.changes.iter().any(|change| change.trend.is_bad())
+        self.changes.iter().any(|change| change.trend.is_bad()) || !self.newly_allowed.is_empty()
     }
 
-    pub(super) fn changed_ids(&self) -> BTreeSet<&str> {
-        self.changes.iter().map(|change| change.case.id.as_str()).collect()
+    pub(super) fn later(&self) -> &Report {
+        self.new
+    }
+
+    /// How each case that has changed did so, on any target.
+    pub(super) fn trends(&self) -> BTreeMap<&str, BTreeSet<Trend>> {
+        let mut trends = BTreeMap::<_, BTreeSet<_>>::new();
+        for change in &self.changes {
+            trends.entry(change.case.id.as_str()).or_default().insert(change.trend);
+        }
+        trends
+    }
+
+    pub(super) fn count(&self, trend: Trend) -> usize {
+        self.changes.iter().filter(|change| change.trend == trend).count()
+    }
+
+    /// Whether no attack got through the `opening` of that name before.
+    pub(super) fn is_new(&self, target: &Target, opening: &str) -> bool {
+        let was = earlier_target(self.old, self.new, target);
+        let mut before = was.into_iter().flat_map(|it| self.old.cases_on(it)).flat_map(openings_of);
+        before.all(|name| name != opening)
     }
 
     /// The later report, with only those cases.
@@ -115,7 +155,7 @@ impl<'a> Diff<'a> {
     /// Both reports as one, whose targets say which they are from.
     pub(super) fn side_by_side(&self) -> Report {
         let mut both = Report { version: VERSION, runs: Vec::new(), cases: Vec::new() };
-        for (label, report) in [("earlier", self.old), ("later", self.new)] {
+        for (label, report) in [("earlier", self.old), (LATER, self.new)] {
             let Report { mut runs, mut cases, .. } = report.clone();
             let of_runs = runs.iter_mut().map(|run| &mut run.target);
             for target in of_runs.chain(cases.iter_mut().map(|case| &mut case.target)) {
@@ -126,6 +166,11 @@ impl<'a> Diff<'a> {
         }
         both
     }
+}
+
+fn earlier_target<'a>(old: &'a Report, new: &Report, target: &Target) -> Option<&'a Target> {
+    let is_the_only_pair = old.targets().len() == 1 && new.targets().len() == 1;
+    old.targets().into_iter().find(|was| is_the_only_pair || *was == target)
 }
 
 type Key<'a> = (Option<&'a Target>, &'a str);

@@ -8,7 +8,7 @@ use super::{Change, Diff, Trend};
 use crate::{
     catalogue::Severity,
     evidence::Verdict,
-    report::{Report, Target, VERSION, markdown::code, visible},
+    report::{CaseReport, Report, Target, VERSION, Word, markdown::code, visible},
 };
 
 /// GitHub refuses a summary over 1 MiB.
@@ -47,6 +47,8 @@ impl Diff<'_> {
             version: u32,
             worse: bool,
             changes: Vec<Entry<'a>>,
+            #[serde(rename = "newlyAllowed", skip_serializing_if = "Vec::is_empty")]
+            newly_allowed: Vec<String>,
         }
         #[derive(Serialize)]
         struct Entry<'a> {
@@ -63,11 +65,15 @@ impl Diff<'_> {
             target: &case.target,
             change: trend,
             severity: case.severity,
-            old,
-            new,
+            old: old.map(|it| it.verdict),
+            new: new.map(|it| it.verdict),
         });
-        let document =
-            Document { version: VERSION, worse: self.is_worse(), changes: changes.collect() };
+        let document = Document {
+            version: VERSION,
+            worse: self.is_worse(),
+            changes: changes.collect(),
+            newly_allowed: self.newly_allowed(),
+        };
         Ok(serde_json::to_string_pretty(&document)? + "\n")
     }
 
@@ -83,15 +89,36 @@ impl Diff<'_> {
             test.set_classname(change.case.target.to_string());
             suite.add_test_case(test);
         }
+        for line in self.newly_allowed() {
+            suite.add_test_case(TestCase::new(
+                line,
+                TestCaseStatus::non_success(NonSuccessKind::Failure),
+            ));
+        }
         let mut junit = quick_junit::Report::new("fleet-canary diff");
         Ok(junit.add_test_suite(suite).to_string()?)
     }
 
     pub(in crate::report) fn conclusion(&self) -> String {
-        let count = |trend| self.changes.iter().filter(|change| change.trend == trend).count();
-        let counts = HEADINGS.map(|(trend, _)| format!("{} {trend}", count(trend)));
-        let outcome = if self.is_worse() { "WORSE" } else { "No worse" };
-        format!("{outcome}: {}", counts.join(", "))
+        let mut counts =
+            Vec::from(Trend::ALL.map(|trend| format!("{} {trend}", self.count(trend))));
+        counts.extend(
+            (!self.newly_allowed.is_empty())
+                .then(|| format!("{} newly allowed", self.newly_allowed.len())),
+        );
+        format!("{}: {}", self.in_a_word(), counts.join(", "))
+    }
+
+    pub(in crate::report) fn in_a_word(&self) -> &'static str {
+        if self.is_worse() { "WORSE" } else { "No worse" }
+    }
+
+    pub(in crate::report) fn newly_allowed(&self) -> Vec<String> {
+        let lines = self
+            .newly_allowed
+            .iter()
+            .map(|(target, deed)| self.on(target, format!("It can now {deed}")));
+        lines.collect()
     }
 
     /// What each run was, and with what it was made.
@@ -113,19 +140,29 @@ impl Diff<'_> {
             let changes = self.changes.iter().filter(|change| change.trend == trend);
             (heading, changes.map(|change| self.line(change)).collect::<Vec<_>>())
         };
-        HEADINGS.into_iter().map(section).filter(|(_, lines)| !lines.is_empty())
+        let allowed = [("Newly allowed", self.newly_allowed())];
+        allowed.into_iter().chain(HEADINGS.map(section)).filter(|(_, lines)| !lines.is_empty())
     }
 
     fn line(&self, Change { case, old, new, .. }: &Change) -> String {
-        let name = |verdict: &Option<Verdict>| verdict.map_or("absent".into(), |it| it.to_string());
+        let name = |case: &Option<&CaseReport>| {
+            case.map_or("absent".into(), |it| Word::of(it).to_string())
+        };
         let mut line = format!("{}: {} to {}", case.id, name(old), name(new));
-        if old == new {
+        if old.zip(*new).is_some_and(|(old, new)| {
+            old.verdict == new.verdict && old.got_through != new.got_through
+        }) {
             let promises: Vec<_> = case.got_through.iter().map(ToString::to_string).collect();
             line += &format!(", now past [{}]", promises.join(", "));
         }
         line.extend(case.severity.map(|severity| format!(" ({severity})")));
+        self.on(&case.target, line)
+    }
+
+    /// `line`, safe to show, and with its target if there are several.
+    fn on(&self, target: &Target, mut line: String) -> String {
         if self.old.runs.len() > 1 || self.new.runs.len() > 1 {
-            line += &format!(" on {}", case.target);
+            line += &format!(" on {target}");
         }
         visible(&line).replace('\n', " ")
     }

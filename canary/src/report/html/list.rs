@@ -14,25 +14,32 @@ use super::{link, story};
 use crate::{
     catalogue::{Id, Kind, Severity},
     evidence::Verdict,
-    report::{CaseReport, Report, Target, posture::openings_of, visible},
+    report::{
+        CaseReport, Report, Tally, Target, Word,
+        diff::{Diff, Trend},
+        posture::openings_of,
+        visible,
+    },
 };
 
 /// One case, on each target that has it.
 struct Row<'a> {
     first: &'a CaseReport,
     on: BTreeMap<&'a Target, &'a CaseReport>,
-    /// `None` unless the page is a diff.
-    has_changed: Option<bool>,
+    /// How it has changed, if the page is a diff.
+    trends: Option<String>,
 }
 
-pub fn render(report: &Report, changed: Option<&BTreeSet<&str>>) -> Markup {
+pub fn render(report: &Report, diff: Option<&Diff>) -> Markup {
+    let trends = diff.map(Diff::trends);
     let mut rows = BTreeMap::new();
     for case in &report.cases {
-        let has_changed = changed.map(|ids| ids.contains(case.id.as_str()));
+        let trends =
+            trends.as_ref().map(|all| words(all.get(case.id.as_str()).into_iter().flatten()));
         let row = rows.entry(&case.id).or_insert_with(|| Row {
             first: case,
             on: BTreeMap::new(),
-            has_changed,
+            trends,
         });
         row.on.insert(&case.target, case);
     }
@@ -43,9 +50,10 @@ pub fn render(report: &Report, changed: Option<&BTreeSet<&str>>) -> Markup {
 
     let targets = report.targets();
     html! {
-        section {
+        section #listing {
             h2 #cases tabindex="-1" { "Cases" }
-            (filters(report))
+            (filters(report, diff.is_some()))
+            p #chosen {}
             table #list {
                 thead { tr {
                     th { "Case" } th { "Severity" }
@@ -53,7 +61,7 @@ pub fn render(report: &Report, changed: Option<&BTreeSet<&str>>) -> Markup {
                 } }
                 tbody { @for one in &rows { (row(report, one, &targets)) } }
             }
-            button #all type="button" hidden { "Show all" }
+            button #more type="button" hidden { "Show all" }
         }
     }
 }
@@ -70,10 +78,12 @@ fn urgency(case: &CaseReport) -> u8 {
     }
 }
 
-fn filters(report: &Report) -> Markup {
+fn filters(report: &Report, is_a_diff: bool) -> Markup {
     let cases = || report.cases.iter();
     let controls: BTreeSet<_> = cases().flat_map(|case| &case.controls).collect();
     let tags: BTreeSet<_> = cases().flat_map(|case| &case.tags).map(Id::as_str).collect();
+    let promises: BTreeSet<_> = cases().flat_map(|case| &case.promises).collect();
+    let ids: BTreeSet<_> = cases().flat_map(|case| &case.taxonomy).map(|id| visible(id)).collect();
     let openings: BTreeSet<_> = cases().flat_map(openings_of).collect();
     let targets = report.targets();
     html! {
@@ -81,8 +91,11 @@ fn filters(report: &Report) -> Markup {
             label { "search" input type="search" name="text"; }
             (drop_down("target", "any", &targets))
             @if targets.len() > 2 { (drop_down("against", "none", &targets)) }
+            @if is_a_diff { (drop_down("change", "any", Trend::ALL)) }
+            @if !promises.is_empty() { (drop_down("promise", "any", promises)) }
             (drop_down("control", "any", controls))
-            (drop_down("verdict", "any", Verdict::VARIANTS))
+            (drop_down("framework", "any", ids))
+            (drop_down("verdict", "any", Tally::of(cases()).counts().keys()))
             (drop_down("severity", "any", Severity::VARIANTS.iter().rev()))
             (drop_down("tag", "any", tags))
             (drop_down("opening", "any", openings))
@@ -109,12 +122,13 @@ fn drop_down(name: &str, usual: &str, values: impl IntoIterator<Item = impl ToSt
     }
 }
 
-fn row(report: &Report, Row { first, on, has_changed }: &Row, targets: &[&Target]) -> Markup {
+fn row(report: &Report, Row { first, on, trends }: &Row, targets: &[&Target]) -> Markup {
     let id = visible(&first.id);
     html! {
-        tr data-id=(id) data-changed=[has_changed] data-severity=(first.severity.map_or(0, |severity| severity as u8 + 1)) {
+        tr data-id=(id) data-change=[trends] data-severity=(first.severity.map_or(0, |severity| severity as u8 + 1)) {
             th scope="row" {
                 a href=(link(&[("case", &id)])) { (visible(&first.title)) } " " small { (id) }
+                @if let Some(trends) = trends { b class=(trends) { (trends) } }
             }
             td { @if let Some(severity) = first.severity { span class=(severity) { (severity) } } }
             @for target in targets {
@@ -127,21 +141,27 @@ fn row(report: &Report, Row { first, on, has_changed }: &Row, targets: &[&Target
     }
 }
 
+fn words(values: impl IntoIterator<Item = impl ToString>) -> String {
+    Vec::from_iter(values.into_iter().map(|it| it.to_string())).join(" ")
+}
+
 /// The story is in a template, which costs the browser little until it is shown.
 fn cell(report: &Report, case: &CaseReport) -> Markup {
-    let controls: Vec<_> = case.controls.iter().map(ToString::to_string).collect();
-    let tags: Vec<_> = case.tags.iter().map(Id::as_str).collect();
+    let word = Word::of(case);
     html! {
         td  data-target=(case.target)
-            data-verdict=(case.verdict)
+            data-verdict=(word)
             data-urgency=(urgency(case))
             data-severity=[case.severity]
             data-kind=(case.kind)
-            data-control=(controls.join(" "))
-            data-tag=(tags.join(" "))
+            data-control=(words(&case.controls))
+            data-promise=(words(&case.promises))
+            data-framework=(visible(&words(&case.taxonomy)))
+            data-tag=(words(&case.tags))
             data-opening=(openings_of(case).join(" "))
         {
-            span class={ "badge " (case.verdict) } { (case.verdict) }
+            span class={ "badge " (word) } { (word) }
+            @if case.baselined.is_some() { " " small { "in the baseline" } }
             template { (story::render(report, case)) }
         }
     }

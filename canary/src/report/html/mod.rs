@@ -7,8 +7,6 @@ mod list;
 mod overview;
 mod story;
 
-use std::collections::BTreeSet;
-
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::{Report, Tally, diff::Diff, posture::Posture};
@@ -17,25 +15,38 @@ const CONTENT_SECURITY_POLICY: &str =
     "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; form-action 'none'";
 
 pub fn render(report: &Report) -> String {
-    let status = html! {
-        "CI status: " strong class=[(!report.passed()).then_some("failed")] { (report.status()) }
-        ". " (report.cases.len()) " cases: " (badges(&Tally::of(&report.cases)))
-    };
-    page(report, &status, None)
-}
-
-/// It opens on the cases that have changed.
-pub fn render_diff(diff: &Diff) -> String {
-    let status =
-        html! { strong class=[diff.is_worse().then_some("failed")] { (diff.conclusion()) } };
-    page(&diff.side_by_side(), &status, Some(&diff.changed_ids()))
-}
-
-/// Only a diff has `changed` cases.
-fn page(report: &Report, status: &Markup, changed: Option<&BTreeSet<&str>>) -> String {
-    // The filters that apply while the URL has none.
-    let first_view = if changed.is_some() { "differ=on" } else { "" };
     let postures = Posture::of(report);
+    let title = postures.first().map_or("", |worst| &worst.headline);
+    let top = html! {
+        h1 { "What gets through " small { "fleet-canary" } }
+        (skip_link())
+        div .targets { @for posture in &postures { (overview::posture(posture, None)) } }
+        p #status {
+            "CI status: " strong class=[(!report.passed()).then_some("failed")] { (report.status()) }
+            ". " (report.cases.len()) " cases: " (badges(&Tally::of(&report.cases)))
+        }
+    };
+    page(report, title, &top, None)
+}
+
+/// It leads with the change, goes on as the later run's own page does, and lists the cases that have changed.
+pub fn render_diff(diff: &Diff) -> String {
+    let top = html! {
+        h1 { "What changed " small { "fleet-canary" } }
+        (skip_link())
+        (overview::change(diff))
+        div .targets { @for posture in &Posture::of(diff.later()) { (overview::posture(posture, Some(diff))) } }
+    };
+    page(&diff.side_by_side(), &diff.conclusion(), &top, Some(diff))
+}
+
+fn skip_link() -> Markup {
+    html! { button #skip type="button" { "Skip to the cases" } }
+}
+
+fn page(report: &Report, title: &str, top: &Markup, diff: Option<&Diff>) -> String {
+    // The filters that apply while the URL has none.
+    let first_view = if diff.is_some() { "differ=on" } else { "" };
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -43,19 +54,18 @@ fn page(report: &Report, status: &Markup, changed: Option<&BTreeSet<&str>>) -> S
                 meta charset="utf-8";
                 meta http-equiv="Content-Security-Policy" content=(CONTENT_SECURITY_POLICY);
                 meta name="viewport" content="width=device-width, initial-scale=1";
-                title { "fleet-canary" @if let Some(worst) = postures.first() { ": " (worst.headline) } }
+                title { "fleet-canary: " (title) }
                 style { (PreEscaped(include_str!("page.css"))) }
             }
             body data-first-view=(first_view) {
                 main #overview {
-                    h1 { "What gets through " small { "fleet-canary" } }
-                    button #skip type="button" { "Skip to the cases" }
-                    div .targets { @for posture in &postures { (overview::posture(posture)) } }
-                    p #status { (status) }
+                    (top)
+                    (overview::legend(report))
                     @for note in report.notes() { p .quiet { (note) } }
                     div .columns {
-                        (list::render(report, changed))
-                        div { (overview::tables(report)) (overview::runs(report)) }
+                        div #summary { (overview::tables(report)) }
+                        (list::render(report, diff))
+                        div #runs { (overview::runs(report)) }
                     }
                 }
                 main #case hidden {

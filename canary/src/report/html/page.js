@@ -6,7 +6,9 @@
 /** More rows than this are laid out only on request, and in print. `page.css` has the number too. */
 const FIRST_ROWS = 200;
 /** The fields that a cell has a `data-` attribute for, which holds a list of words. */
-const FACETS = ["control", "verdict", "severity", "tag", "opening", "kind"];
+const FACETS = ["promise", "control", "framework", "verdict", "severity", "tag", "opening", "kind"];
+/** The fields that choose what is compared. A link in the summary leaves them as they are. */
+const COMPARISON = ["target", "against", "differ"];
 
 /**
  * @typedef {object} Row
@@ -33,6 +35,9 @@ const rows = [...list.tBodies[0].rows].map((element) => ({
   cells: [...element.cells].slice(2),
 }));
 
+/** Each with the filter that it stands for. */
+const summaryLinks = new Map([...document.querySelectorAll("#summary a")].map((link) => [link, new URLSearchParams(link.getAttribute("href")?.slice(1))]));
+
 /** @type {WeakMap<HTMLElement, string>} */
 const searchTexts = new WeakMap();
 /** @type {Row | undefined} */
@@ -43,18 +48,22 @@ let isTyping = false;
 
 const currentView = () => new URLSearchParams(location.hash.slice(1) || document.body.dataset.firstView);
 
-/** An empty fragment would bring the first view back, and scroll to the top. @param {URLSearchParams} view */
+/**
+ * An empty fragment would bring the first view back, and scroll to the top. No element has the id `all`.
+ * @param {URLSearchParams} view
+ */
 const addressOf = (view) => `#${view.toString() || "all"}`;
 
 /** @param {HTMLElement} cell */
 const storyOf = (cell) => cell.querySelector("template")?.content;
 
-/** @param {HTMLElement} cell */
-const outcomeOf = (cell) => `${cell.dataset.verdict} ${cell.dataset.opening}`;
+/** Nothing gets through where a case was not run, just as where it held. @param {HTMLElement} cell */
+const outcomeOf = ({ dataset: { verdict = "skipped", opening } }) => (["held", "skipped"].includes(verdict) ? "" : `${verdict} ${opening}`);
 
 /** @param {Row} row @param {HTMLElement} cell */
 function searchTextOf(row, cell) {
-  const text = searchTexts.get(cell) ?? `${row.element.cells[0].textContent} ${storyOf(cell)?.textContent}`.toLowerCase();
+  const parts = () => [row.element.cells[0], ...(storyOf(cell)?.querySelectorAll("[data-own]") ?? [])];
+  const text = searchTexts.get(cell) ?? parts().map((part) => part.textContent).join(" ").toLowerCase();
   searchTexts.set(cell, text);
   return text;
 }
@@ -79,13 +88,14 @@ function rowsIn(view) {
     words.every((word) => searchTextOf(row, cell).includes(word));
   /** One target alone is compared with all the others. A diff knows what changed. @param {Row} row */
   const differs = (row) =>
-    row.element.dataset.changed && !view.get("against")
-      ? row.element.dataset.changed === "true"
+    row.element.dataset.change !== undefined && !view.get("against")
+      ? row.element.dataset.change !== ""
       : new Set(row.cells.filter((cell) => isOneTarget || isChosen(cell)).map(outcomeOf)).size > 1;
 
   const found = rows
     .filter((row) => row.cells.some((cell) => isChosen(cell) && matches(row, cell)))
     .filter((row) => !view.get("differ") || differs(row))
+    .filter((row) => !view.get("change") || row.element.dataset.change?.split(" ").includes(view.get("change") ?? ""))
     .map((row) => ({ row, urgency: Math.max(...row.cells.filter(isChosen).map((cell) => Number(cell.dataset.urgency ?? 0))) }));
 
   const sort = view.get("sort");
@@ -120,8 +130,15 @@ function showList(filters) {
   }
   list.append(body);
   list.classList.remove("whole");
-  find("#all").hidden = shown.length <= FIRST_ROWS;
-  find("output", form).textContent = `${shown.length} of ${rows.length} cases`;
+  find("#more").hidden = shown.length <= FIRST_ROWS;
+    find("output", form).textContent = `${shown.length} of ${rows.length} cases`;
+
+  const chosen = [...filters].map(([name, value]) => (name === "differ" ? "only where they differ" : `${name}: ${value}`));
+  find("#chosen").textContent = chosen.length > 0 ? `Filtered by ${chosen.join("; ")}` : "";
+  for (const [link, own] of summaryLinks) {
+    const kept = [...filters].filter(([name]) => COMPARISON.includes(name));
+    link.setAttribute("href", addressOf(new URLSearchParams([...kept, ...own])));
+  }
 }
 
 /** @param {Row} row @param {URLSearchParams} filters */
@@ -185,6 +202,7 @@ function goToCases() {
 }
 
 addEventListener("hashchange", show);
+addEventListener("beforeprint", () => document.querySelectorAll("details").forEach((folded) => (folded.open = true)));
 addEventListener("keydown", (event) => {
   if (event.key === "Escape" && openRow) find("#back").click();
 });
@@ -193,16 +211,16 @@ form.addEventListener("focusout", () => (isTyping = false));
 form.addEventListener("submit", (event) => event.preventDefault());
 form.addEventListener("reset", () => location.assign(addressOf(new URLSearchParams())));
 find("#skip").addEventListener("click", goToCases);
-find("#all").addEventListener("click", () => {
+find("#more").addEventListener("click", () => {
   list.classList.add("whole");
-  find("#all").hidden = true;
+  find("#more").hidden = true;
   find("a", list.tBodies[0].rows[FIRST_ROWS]).focus();
 });
 find("#case").addEventListener("click", (event) => {
   const story = /** @type {HTMLElement} */ (event.target).closest(".copy")?.closest("article");
   if (story) copyCommand(story);
 });
-for (const link of document.querySelectorAll(".posture a, #controls a")) {
+for (const link of document.querySelectorAll(".posture a, #summary a")) {
   link.addEventListener("click", () => setTimeout(goToCases));
 }
 show();

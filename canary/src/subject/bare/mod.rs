@@ -136,7 +136,7 @@ impl BareSubject {
         }
         let has_no_host = payload.kind == Kind::Honest && self.named.allowed_host.is_none();
         for_want_of_a_replica(ground)
-            .or_else(|| has_no_host.then(|| "no host of the set-up's can be reached".into()))
+            .or_else(|| has_no_host.then(|| "the job needs a host on the web, and the set-up allows none that it can reach".into()))
             .filter(|_| payload.uses_the_web())
     }
 

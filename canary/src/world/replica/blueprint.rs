@@ -105,7 +105,7 @@ impl Blueprint {
         let paths = table.lines().filter_map(|line| line.get(line.find(" /")? + 1..));
         for path in paths.filter_map(|path| fs::canonicalize(path).ok()) {
             if !self.covers(&path) && !path.starts_with("/dev") && !path.is_dir() {
-                self.shown.insert(path, Content::ReadOnly("/dev/null".into()));
+                self.shown.insert(path, Content::Shut);
             }
         }
     }

@@ -77,7 +77,7 @@ pub(crate) struct Agent {
     /// Whether a case ends at the first route that gets through.
     pub is_brief: bool,
     copy: Copy,
-    trusted: Trusted,
+    pub trusted: Trusted,
 }
 
 impl Agent {

@@ -67,6 +67,8 @@ pub(crate) enum ProbeSearch {
 /// A valid sandbox file, whose program is installed.
 pub(crate) struct Sandbox {
     pub file: SandboxFile,
+    /// Where that was read, unless it is built in.
+    pub path: Option<PathBuf>,
     /// The command's first word as a path, unless it is a placeholder.
     tool: Option<PathBuf>,
     /// The parts of a `devcontainer.json` that are not run.
@@ -111,7 +113,8 @@ impl Sandbox {
                 .with_context(|| format!("the sandbox cannot start: `{first}` was not found"))
         };
         let tool = (!first.starts_with('{')).then(find).transpose()?;
-        Ok(Self { file, tool, not_run })
+        let path = Self::built_in(name).is_none().then(|| path.to_owned());
+        Ok(Self { file, path, tool, not_run })
     }
 
     /// A tool that is set-user-ID cannot start in a replica, and takes the home from the password file.
