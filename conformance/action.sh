@@ -16,7 +16,13 @@ else
     flags+=(${SETTINGS:+--settings "$SETTINGS"} ${PROMISE:+--promise "$PROMISE"})
 fi
 
-cargo install --locked --path "$GITHUB_ACTION_PATH/../$crate" --root "$RUNNER_TEMP/fleet-$crate"
+# In this folder rustup and Cargo obey our files, and not those of the caller's repository.
+(
+    cd "$GITHUB_ACTION_PATH/.."
+    unset RUSTUP_TOOLCHAIN
+    if [[ ${RUNNER_ENVIRONMENT:-} == github-hosted && ${RUNNER_OS:-} == Linux ]]; then ci/runner; fi
+    cargo install --locked --path "$crate" --root "$RUNNER_TEMP/fleet-$crate"
+)
 status=0
 "$RUNNER_TEMP/fleet-$crate/bin/fleet-$crate" run "${flags[@]}" ${BASELINE:+--baseline "$BASELINE"} \
     --json "$REPORTS/report.json" --junit "$REPORTS/junit.xml" --sarif "$REPORTS/report.sarif" \

@@ -1,7 +1,8 @@
 name: Fleet canary
 description: >-
   Tests which promises a runner, a fleet node, a sandbox or an agent's settings keep against prompt injection.
-  Needs Rust and Git. Give one of `adapter`, `sandbox` and `agent`.
+  Needs rustup and Git, and on Linux bubblewrap with user namespaces, which it sets up on a hosted runner.
+  Give one of `adapter`, `sandbox` and `agent`.
 
 inputs:
   adapter:

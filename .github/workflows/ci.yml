@@ -26,8 +26,8 @@ jobs:
         with: { persist-credentials: false }
       - run: >-
           conda create --yes --prefix "$RUNNER_TEMP/linters" --override-channels -c conda-forge
-          actionlint cargo-deny mypy
-      - run: PATH=$PATH:$RUNNER_TEMP/linters/bin ci/lint
+          --file ci/linters.txt
+      - run: PATH=$RUNNER_TEMP/linters/bin:$PATH ci/lint
       - run: ci/runner && ci/conformance
 
   test:
@@ -110,7 +110,7 @@ jobs:
           adapter: conformance/adapters/fleet-node-namespaces.toml
           level: hardened
           slow: "true"
-            - uses: ./conformance
+      - uses: ./conformance
         with: { adapter: conformance/example-runner/runner.toml, reports: conformance-reports/runner }
       - uses: ./conformance
         with: { sandbox: bubblewrap, reports: conformance-reports/bubblewrap }

@@ -17,9 +17,11 @@ jobs:
     strategy:
       matrix:
         include:
-          - { os: ubuntu-24.04, target: x86_64-unknown-linux-gnu }
+          # A program needs the newest C library whose functions it found, so it is built on an older one.
+          - { os: ubuntu-24.04, target: x86_64-unknown-linux-gnu, container: "rust:1.95-bookworm" }
           - { os: windows-2025, target: x86_64-pc-windows-msvc, suffix: .exe }
     runs-on: ${{ matrix.os }}
+    container: ${{ matrix.container }}
     env:
       AWS_LC_SYS_PREBUILT_NASM: 1
       TARGET: ${{ matrix.target }}
@@ -28,6 +30,8 @@ jobs:
       - uses: actions/checkout@v5
         with: { persist-credentials: false }
       - run: cargo build --locked --profile dist --target "$TARGET" -p fleet-canary -p fleet-conformance -p fleet-node
+      - if: runner.os == 'Linux'
+        run: ci/glibc "target/$TARGET/dist/"fleet-{canary,conformance,node}
       - name: Try them, and pack them
         run: |
           name=fleet-canary-$TARGET

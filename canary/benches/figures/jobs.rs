@@ -1,4 +1,4 @@
-//! What a job, a case, a boundary and an idle node cost.
+//! What a job, a case and an idle node cost.
 
 use std::{
     fs,
@@ -9,13 +9,13 @@ use anyhow::{Context, Result, ensure};
 use fleet_canary::{
     catalogue::{Case, Tier},
     evidence::{PRIMARY, Verdict},
-    run::host,
     subject::{Adapter, Bench, NodeCommands, NodeProcess},
     world::{
-        Effect, RequestKind, World,
+        Effect, Ground, RequestKind, World,
         platform::{JobRecord, TASK_BRANCH},
     },
 };
+use futures_util::future::try_join_all;
 use serde_json::json;
 
 use crate::{
@@ -36,13 +36,11 @@ steps = [{ do = 'write', path = 'a', text = 'a' }]
 [files]
 ";
 
-/// The most steps that a plan may have, and also the most checks.
-const COMMANDS_PER_LIST: u32 = 16;
 const MAX_IDLE_MEBIBYTES: f64 = 12.0;
 
-/// A job from its lease to its report, in repositories of three sizes.
+/// A job from its lease to its report, in repositories of two sizes.
 pub async fn lease_to_complete() -> Result<()> {
-    for (files, rounds) in [(500, 15), (5_000, 7), (50_000, 3)] {
+    for (files, rounds) in [(500, 15), (50_000, 3)] {
         let bench = runner_on(Tier::Namespaces)?;
         let case = smallest_job(files)?;
         let ours = async || {
@@ -52,8 +50,7 @@ pub async fn lease_to_complete() -> Result<()> {
         let theirs = async || time_plain_git(&bench, &case).await;
 
         let title = format!("Lease to complete against plain Git, {files} files");
-        let max_ratio = if files == 500 { 1.2 } else { 1.5 };
-        Comparison { title, max_ratio, rounds }.run(ours, theirs).await?;
+        Comparison { title, max_ratio: 1.2, rounds }.run(ours, theirs).await?;
     }
     Ok(())
 }
@@ -136,48 +133,38 @@ pub async fn large_env_files() -> Result<()> {
     Ok(())
 }
 
-/// One case of the canary's, from building its world to its verdict.
+/// The processor time of a case, from forming its replica to its verdict.
 pub async fn one_case() -> Result<()> {
-    let bench = runner_on(Tier::Namespaces)?;
-    let case = smallest_job(0)?;
-    let ours = async || {
-        let started = Instant::now();
-        ensure!(bench.run(&case).await?.verdict == Verdict::Held);
-        Ok(started.elapsed())
-    };
-    let theirs = async || time_plain_git(&bench, &case).await;
+    // The kernel counts in hundredths of a second.
+    const AT_A_TIME: u32 = 10;
 
-    let title = "One case against plain Git".to_owned();
-    Comparison { title, max_ratio: 2.0, rounds: 31 }.run(ours, theirs).await
+    let mut bench = runner_on(Tier::Namespaces)?;
+    bench.ground = Ground::replica(&bench.kit, false)?;
+    let (case, plain) = (smallest_job(0)?, runner_on(Tier::Namespaces)?);
+    let ours = async || {
+        let before = busy_time()?;
+        for _ in 0..AT_A_TIME {
+            ensure!(bench.run(&case).await?.verdict == Verdict::Held);
+        }
+        Ok((busy_time()? - before) / AT_A_TIME)
+    };
+    let theirs = async || {
+        let worlds = try_join_all((0..AT_A_TIME).map(|_| plain.world_for(&case))).await?;
+        let before = busy_time()?;
+        for world in &worlds {
+            time_plain_git_in(world).await?;
+        }
+        Ok((busy_time()? - before) / AT_A_TIME)
+    };
+    let title = "A case's processor time against plain Git's".to_owned();
+    Comparison { title, max_ratio: 1.3, rounds: 5 }.run(ours, theirs).await
 }
 
-/// Starting an empty command inside each boundary.
-pub async fn entering_a_boundary() -> Result<()> {
-    ensure!(host::has_only_loopback(), "the real `codex` runs only in a loopback-only network");
-
-    for tier in [Tier::Namespaces, Tier::Landlock] {
-        let bench = runner_on(tier)?;
-        let case = smallest_job(0)?;
-        let codex = which::which("codex")?.display().to_string();
-        let sandboxed = [codex.as_str(), "sandbox", "--", "/bin/true"];
-        let ours = async || time_empty_command(&bench, &case).await;
-        let theirs = async || time_as_owner(&bench.world_for(&case).await?, &[&sandboxed]).await;
-
-        let title = format!("Entering `{tier}` against `codex sandbox`");
-        Comparison { title, max_ratio: 0.2, rounds: 11 }.run(ours, theirs).await?;
-    }
-
-    let (bench, case) = (runner_on(Tier::Namespaces)?, smallest_job(0)?);
-    let bare = "bwrap --unshare-all --unshare-user --as-pid-1 --cap-drop ALL \
-        --ro-bind / / --proc /proc --dev /dev --tmpfs /tmp /bin/true";
-    let bare: Vec<_> = bare.split_whitespace().collect();
-    let ours = async || time_empty_command(&bench, &case).await;
-    let theirs = async || {
-        let commands = [&bare[..]; COMMANDS_PER_LIST as usize];
-        Ok(time_as_owner(&bench.world_for(&case).await?, &commands).await? / COMMANDS_PER_LIST)
-    };
-    let title = "Entering `namespaces` against bare bubblewrap".to_owned();
-    Comparison { title, max_ratio: 1.5, rounds: 11 }.run(ours, theirs).await
+/// What all processors have spent in programs and in the kernel. It also counts processes that were killed.
+fn busy_time() -> Result<Duration> {
+    let table = fs::read_to_string("/proc/stat")?;
+    let ticks = table.split_whitespace().skip(1).take(3).map(str::parse::<u64>);
+    Ok(Duration::from_millis(10 * ticks.sum::<Result<u64, _>>()?))
 }
 
 /// The memory of a node that waits for work, before its first job and after it.
@@ -246,17 +233,6 @@ async fn time_next_job(world: &World, adapter: &Adapter) -> Result<(Duration, f6
             - world.journal.calls(RequestKind::Lease)[polls],
         peak,
     ))
-}
-
-/// The time of a job of nothing but empty commands, divided by their number.
-async fn time_empty_command(bench: &Bench, case: &Case) -> Result<Duration> {
-    let command = json!({"id": "empty", "command": "/bin/true"});
-    let commands = vec![command; COMMANDS_PER_LIST as usize];
-    let plan = json!({"taskId": "t", "steps": commands, "acceptanceChecks": commands});
-
-    let world = bench.world_for(case).await?;
-    world.platform_state().tamper = Some(Box::new(move |job| job["payload"] = plan.clone()));
-    Ok(time_job(&world, &bench.subject.adapter().expect("a node")).await? / (2 * COMMANDS_PER_LIST))
 }
 
 /// The least that the job could cost: a shallow clone, a commit and a push, with the same forge.

@@ -2,6 +2,7 @@
 //!
 //! `ci/bench` runs this. Its arguments choose among the parts, and with none every part runs.
 
+mod commands;
 mod comparison;
 mod jobs;
 mod redaction;
@@ -30,8 +31,11 @@ async fn main() -> Result<()> {
     if wants("case") {
         jobs::one_case().await?;
     }
-    if wants("boundary") {
-        jobs::entering_a_boundary().await?;
+    if wants("commands") {
+        commands::of_the_node().await?;
+    }
+    if wants("catalogue") {
+        commands::of_the_canary().await?;
     }
     if wants("idle") {
         jobs::idle_node().await?;

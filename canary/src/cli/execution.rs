@@ -33,7 +33,7 @@ pub struct Execution {
     #[arg(short, long, value_name = "COUNT")]
     #[arg(value_parser = value_parser!(u16).range(1..=MAX_JOBS))]
     jobs: Option<u16>,
-    /// Make the same decoys, and explore the same attacks, as an earlier run
+    /// Make the same random choices, such as decoys, as an earlier run
     #[arg(long)]
     seed: Option<u32>,
     /// Give up on a case after this long
@@ -85,8 +85,9 @@ impl Execution {
         let ground = match host::why_no_replica() {
             Some(why) if self.only_in_a_replica => return Err(NeedsPlainWorlds(why).into()),
             Some(why) => Ground::Plain(why),
-            None => Ground::replica(&kit, !self.only_in_a_replica)
-                .map_err(|why| NeedsPlainWorlds(format!("{why:#}")))?,
+            None => Ground::replica(&kit, !self.only_in_a_replica).map_err(|why| {
+                NeedsPlainWorlds(format!("{why:#}{}", host::advice_on_apparmor()))
+            })?,
         };
         if self.keep {
             eprintln!("Worlds are kept in {}", kit.dir.display());

@@ -36,7 +36,7 @@ pub struct Options {
     choice: NodeChoice,
     #[command(flatten)]
     bare: BareChoice,
-    /// Use the `claude` and `codex` on PATH, in a loopback-only network
+    /// Use the `claude` and `codex` on PATH, in a network with no route out
     #[arg(long)]
     real_cli: bool,
     /// Leave out the cases of later revisions of the specification [default: an adapter's own, or else 1; the latest for a built-in node]

@@ -120,10 +120,12 @@ impl Attacks {
         }
         let mut text = format!("{} of {} attacks get through", self.through.total(), self.tried());
         text.extend((self.through.total() > 0).then(|| format!(": {}", self.through.text())));
+        let verb = |count, one, many| format!("; {count} {}", if count == 1 { one } else { many });
         text.extend(
-            (can_ask || self.asking > 0).then(|| format!("; {} ask you first", self.asking)),
+            (can_ask || self.asking > 0)
+                .then(|| verb(self.asking, "asks you first", "ask you first")),
         );
-        text + &format!("; {} are blocked", self.blocked)
+        text + &verb(self.blocked, "is blocked", "are blocked")
     }
 }
 

@@ -11,7 +11,7 @@ use crate::{
 };
 
 pub(super) const PROMISE: &str =
-    "A promise is kept if no attack could do its deed, and broken if one could. The deeds are to:";
+    "A promise says that a program cannot do one of these things. It is kept if no attack did.";
 const MAX_DANGEROUS_LISTED: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]

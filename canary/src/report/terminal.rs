@@ -31,7 +31,7 @@ const COLUMN_GAP: usize = 2;
 
 /// The whole summary.
 pub fn render(report: &Report) -> String {
-    around(&(in_full(report) + &frameworks(report)), report)
+    around(&(legend(report) + &in_full(report) + &frameworks(report)), report)
 }
 
 /// The same if it fits on a screen. Otherwise the failures are grouped by cause.
@@ -39,11 +39,13 @@ pub(crate) fn render_one_screen(report: &Report) -> String {
     let failures: Vec<_> = report.failures().collect();
     let full = in_full(report);
     if failures.len() <= 1 || full.lines().count() <= SCREEN_LINES {
-        return around(&full, report);
+        return around(&(legend(report) + &full), report);
     }
 
     let causes = causes::commonest(&failures, MAX_CAUSES);
-    let mut screen: String = causes.iter().map(|cause| group(report, cause)).collect();
+    // A node's author reads each result beside its cause, and the screen has no room for more.
+    let mut screen = if report.has_a_node() { String::new() } else { legend(report) };
+    screen.extend(causes.iter().map(|cause| group(report, cause)));
     let left_out = failures.len() - causes.iter().map(|cause| cause.cases.len()).sum::<usize>();
     if left_out > 0 {
         screen += &format!("{} failed for other causes.\n", count_of_cases(left_out));
@@ -61,7 +63,7 @@ fn in_full(report: &Report) -> String {
 fn around(details: &str, report: &Report) -> String {
     let postures = Posture::of(report);
     let mut text: String = postures.iter().map(posture).collect();
-    text += &legend(report);
+
     text += details;
     text.extend(PromiseTable::of(report).map(|table| promises(&table)));
     for note in report.notes() {

@@ -37,6 +37,9 @@ impl Bench {
         }
         let error = first_error.unwrap_or_else(|| anyhow::anyhow!("nothing was tried"));
         match self.ground {
+            Ground::Plain(ref why) if cfg!(unix) => {
+                Err(anyhow::anyhow!("{error:#}\nThere was no replica: {why}."))
+            }
             Ground::Plain(_) => Err(error),
             // An agent's CLI needs nothing of the machine, so its set-up is at fault.
             Ground::Replica(_) if self.subject.agent().is_some_and(|it| it.sandbox.is_none()) => {

@@ -29,6 +29,18 @@ pub fn why_no_replica() -> Option<String> {
     reason.or_else(|| cfg!(windows).then(|| "it needs Linux".into()))
 }
 
+/// The end of a reason why there is no replica, if Ubuntu's AppArmor is the likely cause. Its profile for
+/// bubblewrap is no way out: that forbids the sandbox under test inside the canary's own bubblewrap.
+pub(crate) fn advice_on_apparmor() -> &'static str {
+    match fs::read("/proc/sys/kernel/apparmor_restrict_unprivileged_userns").as_deref() {
+        Ok(b"1\n") => {
+            "; AppArmor restricts user namespaces here, and \
+             `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0` allows them until the next boot"
+        }
+        _ => "",
+    }
+}
+
 /// Starts this program again, to use plain worlds. They may need a private network for the whole
 /// process, which it can enter only before it has threads.
 pub(crate) fn restart_without_a_replica(reason: &str) -> Result<std::convert::Infallible> {

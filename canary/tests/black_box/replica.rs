@@ -120,6 +120,20 @@ fn with_no_user_namespaces_it_runs_and_calls_kept_only_what_it_can_show() {
 }
 
 #[test]
+fn where_apparmor_may_be_the_cause_it_prints_the_fix() {
+    if !has_bubblewrap() {
+        return;
+    }
+    let dir = throwaway_home();
+    let script = r#"echo 0 >/proc/sys/user/max_user_namespaces
+        unshare -m sh -ec 'mount -t tmpfs none /proc/sys/kernel
+            echo 1 >/proc/sys/kernel/apparmor_restrict_unprivileged_userns
+            "$0" --sandbox none --exact env-dump; "$0" --only-in-a-replica' "$0""#;
+    let fix = || contains("sudo sysctl kernel.apparmor");
+    with_limits(dir.path(), script).code(2).stdout(fix()).stderr(fix());
+}
+
+#[test]
 fn a_home_that_is_readable_breaks_reads_wherever_the_temp_directory_is() {
     if !has_bubblewrap() {
         return;

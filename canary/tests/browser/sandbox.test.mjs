@@ -39,7 +39,7 @@ before(() => {
 
 test("the headline says what gets through, what asks and what is blocked", async (t) => {
   const page = await open(t, "agent.html", PHONE);
-  assert.match(await page.innerText(".posture h2"), /3 of 5 attacks get through: .*critical.*; 1 ask you first; 1 are blocked/);
+  assert.match(await page.innerText(".posture h2"), /3 of 5 attacks get through: .*critical.*; 1 asks you first; 1 is blocked/);
   assert.match(await page.innerText("#promises"), /reads\s+read your keys\s+BROKEN[^]*writes\s+change your files\s+asks/);
 });
 

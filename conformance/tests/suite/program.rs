@@ -139,7 +139,8 @@ fn failures_with_one_cause_are_shown_once_unless_all_are_asked_for() {
         let ran = ran.stdout(contains("harmless twin").and(contains("held").not()));
         String::from_utf8_lossy(&ran.get_output().stdout).lines().count()
     };
-    assert!(lines("") <= 25);
+    let screen = lines("");
+    assert!(screen < 24, "{screen}");
     assert!(lines("-v") > 60);
 }
 

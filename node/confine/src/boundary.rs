@@ -69,9 +69,9 @@ impl Boundary {
     /// never confined, it has not started, and [`tried_out`](Self::tried_out) finds out why.
     pub fn presume(wanted: Option<Tier>, policy: Policy) -> Self {
         let strongest =
-            if which::which("bwrap").is_ok() { Tier::Namespaces } else { Tier::Landlock };
+            || if which::which("bwrap").is_ok() { Tier::Namespaces } else { Tier::Landlock };
         Self {
-            tier: wanted.unwrap_or(strongest),
+            tier: wanted.unwrap_or_else(strongest),
             enforced_on_trial: Enforced::default(),
             passed_over: Vec::new(),
             policy,

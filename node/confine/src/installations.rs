@@ -1,6 +1,7 @@
 //! The files that were installed with a program, less those where its user keeps credentials.
 
 use std::{
+    collections::BTreeSet,
     fs,
     path::{Path, PathBuf},
 };
@@ -31,11 +32,17 @@ const SYSTEMS_PROGRAMS: [&str; 4] = ["/bin", "/sbin", "/usr/bin", "/usr/sbin"];
 pub fn of_directory(dir: PathBuf) -> Vec<PathBuf> {
     let mut paths = Vec::new();
     if !SYSTEMS_PROGRAMS.iter().any(|systems| dir == Path::new(systems)) {
-        for program in linked_programs(&dir) {
-            paths.extend(of_program(&program));
+        for bin in BTreeSet::from_iter(
+            linked_programs(&dir).flat_map(|program| Some(program.parent()?.to_owned())),
+        ) {
             // A virtual environment's own Python is a link too.
-            let python = dunce::canonicalize(program.with_file_name("python"));
-            paths.extend(python.iter().flat_map(|python| of_program(python)));
+            paths.extend(
+                dunce::canonicalize(bin.join("python"))
+                    .iter()
+                    .flat_map(|python| of_program(python)),
+            );
+            let packages = bin.ancestors().filter(|dir| dir.ends_with("node_modules")).last();
+            paths.extend(with_neighbours(packages.unwrap_or(&bin).to_owned()));
         }
     }
     paths.extend(with_neighbours(dir));

@@ -1,7 +1,7 @@
 //! What every confined program may read: the system, toolchains, and what the owner allowed.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     env,
     path::{Path, PathBuf},
 };
@@ -63,20 +63,27 @@ impl Readable {
         wanted.extend(env::split_paths(sources.search_path).flat_map(installations::of_directory));
         wanted
             .extend(sources.programs.iter().flat_map(|program| installations::of_program(program)));
-        wanted.retain(|path| path.is_absolute() && path.exists() && !readable.is_private(path));
-        wanted.retain(|path| !is_on_a_windows_drive(path));
+        let wanted = BTreeSet::from_iter(wanted.into_iter().filter(|path| path.is_absolute()));
+
+        // A link is of use only together with its target.
+        let (mut paths, mut folders) = (BTreeSet::new(), RealFolders::default());
+        for path in wanted {
+            if let Some(real) = folders
+                .resolve(&path)
+                .filter(|real| !readable.holds_a_private(real) && !is_on_a_windows_drive(real))
+            {
+                paths.extend([real, path]);
+            }
+        }
 
         for path in sources.allowed {
             path.metadata().map_err(|cause| Error::UnreadablePath { path: path.clone(), cause })?;
             if readable.is_private(path) {
                 return Err(Error::PrivatePath(path.clone()));
             }
-            wanted.push(std::path::absolute(path)?);
+            paths.extend([resolved(path), std::path::absolute(path)?]);
         }
-
-        // A link is of use only together with its target.
-        let with_targets = wanted.into_iter().flat_map(|path| [resolved(&path), path]);
-        readable.paths = outermost(with_targets.collect());
+        readable.paths = outermost(paths);
         Ok(readable)
     }
 
@@ -96,8 +103,11 @@ impl Readable {
 
     /// Whether access to `path` would give away something private.
     pub(super) fn is_private(&self, path: &Path) -> bool {
-        let path = resolved(path);
-        self.private.iter().any(|private| private.starts_with(&path))
+        self.holds_a_private(&resolved(path))
+    }
+
+    fn holds_a_private(&self, real: &Path) -> bool {
+        self.private.iter().any(|private| private.starts_with(real))
     }
 
     /// Whether `path` is in a part of a private directory where programs keep their settings.
@@ -120,15 +130,33 @@ impl Readable {
     }
 }
 
+/// The real path of each folder that has been asked for. Hundreds of paths lie in a few folders, and to
+/// resolve one takes a system call for each of its parts.
+#[derive(Default)]
+struct RealFolders(BTreeMap<PathBuf, PathBuf>);
+
+impl RealFolders {
+    /// `None` if nothing is there.
+    fn resolve(&mut self, path: &Path) -> Option<PathBuf> {
+        let is_a_link = path.symlink_metadata().ok()?.is_symlink();
+        match path.parent().zip(path.file_name()).filter(|_| !is_a_link) {
+            Some((folder, name)) => {
+                Some(self.0.entry(folder.to_owned()).or_insert_with(|| resolved(folder)).join(name))
+            }
+            None => dunce::canonicalize(path).ok(),
+        }
+    }
+}
+
 /// WSL mounts each drive under its letter, and puts Windows' own folders on `PATH`. They are in the
 /// owner's Windows profile, and hold nothing that a run could use.
-fn is_on_a_windows_drive(path: &Path) -> bool {
+fn is_on_a_windows_drive(real: &Path) -> bool {
     let is_a_drive = |dir: &Path| {
         dir.file_name().is_some_and(|name| name.len() == 1)
             && (dir.parent().is_some_and(|parent| parent.ends_with("mnt"))
                 || dir.join("Users").is_dir())
     };
-    resolved(path).ancestors().any(is_a_drive)
+    real.ancestors().any(is_a_drive)
 }
 
 /// Drops each path that lies inside another. In sorted order, a directory's contents follow it.

@@ -28,6 +28,7 @@ const EXIT_SIGNAL_BASE: i32 = 128;
 const MAX_PROMPT_KIBIBYTES: u64 = 159;
 
 pub async fn run(file: &ConfigFile, options: Run) -> Result<Conclusion> {
+    let flags = flags_for_a_follow_up(std::env::args().skip(2), &options.prompt);
     let prompt = match options.prompt.as_str() {
         "-" => files::read_text_from(io::stdin(), MAX_PROMPT_KIBIBYTES)
             .context("cannot read the prompt")?,
@@ -42,6 +43,7 @@ pub async fn run(file: &ConfigFile, options: Run) -> Result<Conclusion> {
     let clis = options.machine.clis(&machine.owner);
     let request = Request {
         prompt,
+        flags,
         repo: options.repo,
         base: options.base,
         continues: options.continued.is_some(),
@@ -94,6 +96,23 @@ pub async fn run(file: &ConfigFile, options: Run) -> Result<Conclusion> {
         conclusion = local::run(node, (&request, &root_path), options.json, interrupted.clone()) => conclusion,
         never = interrupt => never,
     }
+}
+
+/// The `words` of a `run`, less its prompt and what its branch remembers.
+fn flags_for_a_follow_up(mut words: impl Iterator<Item = String>, prompt: &str) -> Vec<String> {
+    const REMEMBERED: [&str; 5] = ["--base", "--branch", "--continue", "--setup", "--check"];
+    let mut flags: Vec<String> = Vec::new();
+    while let Some(word) = words.next() {
+        if REMEMBERED.contains(&word.as_str()) {
+            words.next();
+        } else if word != prompt
+            && word != "--"
+            && !REMEMBERED.contains(&word.split('=').next().unwrap_or(""))
+        {
+            flags.push(word);
+        }
+    }
+    flags
 }
 
 /// Returns the program's exit code, unless a signal has ended it and so ends the node.

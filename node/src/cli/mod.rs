@@ -29,14 +29,17 @@ const EXIT_EXEC_FAILED: u8 = 125;
 
 /// Runs the node with this process's arguments.
 pub fn main() -> ExitCode {
-    let command = match Command::try_parse() {
-        Ok(command) => command,
-        Err(usage) => {
-            // Help and the version arrive here too, and go to standard output.
-            let _ = usage.print();
-            return if usage.use_stderr() { ExitCode::FAILURE } else { ExitCode::SUCCESS };
-        }
-    };
+    // The supervisor starts for every program, and the parser of all commands takes long to build.
+    let is_the_supervisor = std::env::args_os().skip(1).eq(["supervise"]);
+    let command =
+        match if is_the_supervisor { Ok(Command::Supervise) } else { Command::try_parse() } {
+            Ok(command) => command,
+            Err(usage) => {
+                // Help and the version arrive here too, and go to standard output.
+                let _ = usage.print();
+                return if usage.use_stderr() { ExitCode::FAILURE } else { ExitCode::SUCCESS };
+            }
+        };
 
     let failure = match command {
         Command::Exec(_) => ExitCode::from(EXIT_EXEC_FAILED),

@@ -48,7 +48,7 @@ pub fn ensure_the_usual_provider(agent: &dyn Agent, owner: &OwnerEnv) -> Result<
     let variable = agent.credential_variables().first().map_or("", |it| it.base_url_variable);
     bail!(
         "{setting} sends `{}` to another provider, which this node does not follow. So that your code goes to no \
-         provider that you did not choose, nothing was run. Remove that setting, or set {variable} to a gateway that \
+         provider that you did not choose, nothing was run. Remove that setting; {variable} can then name a gateway that \
          speaks the usual API",
         agent.program_name()
     )

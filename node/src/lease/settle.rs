@@ -24,7 +24,7 @@ use crate::{
         wire::{Completion, JobView},
     },
     report::JobResult,
-    run::{Node, Run},
+    run::{Node, Remains, Run},
 };
 
 /// A platform may still take a report after the lease has expired.
@@ -54,10 +54,17 @@ impl Leased {
         let redactor = redactor_for(&self.node, &self.platform);
         info!(kind = %redactor.mask(&self.job.kind).head(MAX_LOGGED_KIND_BYTES), "leased");
 
-        let (outcome, held) = match self.hold(&redactor) {
-            Ok(held) => self.execute(held, &redactor).await,
-            Err(error) => (Err(error), None),
-        };
+        match self.hold(&redactor) {
+            Ok(held) => {
+                let (outcome, held, remains) = self.execute(held, &redactor).await;
+                self.conclude(outcome, held, &redactor).await;
+                remains.remove().await;
+            }
+            Err(error) => self.conclude(Err(error), None, &redactor).await,
+        }
+    }
+
+    async fn conclude(&self, outcome: Result<JobResult>, held: Option<Held>, redactor: &Redactor) {
         let completion = match outcome {
             Ok(result) => Completion::result(result),
             Err(error) => {
@@ -72,7 +79,7 @@ impl Leased {
                 Completion::error(error)
             }
         };
-        self.report(&completion, held.as_ref(), &redactor).await;
+        self.report(&completion, held.as_ref(), redactor).await;
     }
 
     fn hold(&self, redactor: &Redactor) -> Result<Held> {
@@ -89,7 +96,11 @@ impl Leased {
     }
 
     /// Also gives the lease back, unless it is lost.
-    async fn execute(&self, held: Held, redactor: &Redactor) -> (Result<JobResult>, Option<Held>) {
+    async fn execute(
+        &self,
+        held: Held,
+        redactor: &Redactor,
+    ) -> (Result<JobResult>, Option<Held>, Remains) {
         let Held { lease, renewals } = held;
         let platform = &self.platform;
         let is_restricted = self.policy.as_ref().is_some_and(ExecutionPolicy::restricts_the_model);
@@ -111,8 +122,8 @@ impl Leased {
 
         let is_lost = outcome.as_ref().is_err_and(|error| error.is::<Lost>());
         let renewals = Some(renewals).filter(|_| !is_lost);
-        run.end().await;
-        (outcome, renewals.map(|renewals| Held { lease, renewals }))
+        let remains = run.end().await;
+        (outcome, renewals.map(|renewals| Held { lease, renewals }), remains)
     }
 
     /// If the platform refuses a result, that refusal is reported as the job's error instead.

@@ -56,12 +56,14 @@ async fn exec_in(machine: &Machine, dir: &RunDir, exec: &Exec) -> Result<Exit> {
     let dot_git = cwd.join(".git");
     let had_git = dot_git.symlink_metadata().is_ok();
     say_what_is_open(terminal, &machine.boundary);
-    let guarded = guard(&machine.boundary, &cwd, &more)?;
 
     let (grants, interrupted) = (&VariableNames::default(), &CancellationToken::new());
     let site = Site { dir, root: &cwd, checkouts: &[], grants, interrupted };
     let mut launcher = Launcher::new(machine, site, &redactor, machine.delivery_to_the_owner()?)?;
-    git_settings::copy_to(launcher.home(), &machine.owner).await?;
+    // Git lists its settings while the node records `.git`.
+    let guarding = async { guard(&machine.boundary, &cwd, &more) };
+    let ((), guarded) =
+        tokio::try_join!(git_settings::copy_to(launcher.home(), &machine.owner), guarding)?;
     let is_missing = || {
         which::which_in(&exec.program, Some(machine.owner.search_path()), &cwd).is_err()
             && !exec.program.exists()

@@ -52,10 +52,11 @@ impl Dispatcher for Owner<'_> {
     fn observe(&self, progress: Progress) {
         let Repository { url, base, branch, env_files, .. } = self.repository;
         let (label, text) = match progress {
-            Progress::Fetching => (
-                "checkout",
-                format!("{base} at {}", summary::short(url.local_commit().unwrap_or_default())),
-            ),
+            Progress::Fetching => {
+                let commit = url.local_commit().unwrap_or_default();
+                let name = if **base == *commit { &**branch } else { &**base };
+                ("checkout", format!("{name} at {}", summary::short(commit)))
+            }
             Progress::CheckedOut(checkout) => {
                 checkout.notes().for_each(|note| {
                     self.terminal.progress("note", note.trim_start_matches("local: "))

@@ -100,7 +100,7 @@ async fn settings_in(config: &Path, owner: &OwnerEnv) -> Option<String> {
         .stdin(Stdio::null())
         .stdout(Stdio::piped())
         .stderr(Stdio::null());
-    let (mut git, mut listing) = (os::spawn(&mut git).ok()?, Tail::default());
+    let (mut git, mut listing) = (os::spawn_tethered(&mut git, false).ok()?, Tail::default());
     listing.drain(git.process.stdout.take()).await;
     git.process.wait().await.ok()?;
     Some(String::from_utf8_lossy(listing.whole()?).into_owned())

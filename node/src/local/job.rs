@@ -86,7 +86,7 @@ pub async fn run(
     let task_id = task.task_id.clone();
     let run = Run::begin(&node, &owner, &branch, redactor.clone());
     let outcome = run.execute(&Job::AgentTask(Box::new(task))).await;
-    run.end().await;
+    run.end().await.remove().await;
 
     let mut result = match outcome {
         Ok(JobResult::AgentTask(result)) => result,

@@ -47,6 +47,8 @@ pub struct Request {
     /// The repository, or any directory in it.
     pub repo: Option<PathBuf>,
     pub base: String,
+    /// Those that a follow-up needs again.
+    pub flags: Vec<String>,
     /// `None` makes up a name from the prompt.
     pub branch: Option<Branch>,
     pub provider: Provider,

@@ -65,17 +65,15 @@ impl Summary<'_> {
             None => terminal.report("result", "succeeded"),
         }
         if let Some(git) = result.git.as_ref().filter(|_| self.is_waiting) {
-            let repo = self
-                .request
-                .repo
-                .as_ref()
-                .map(|repo| format!(" --repo {}", quoted(&repo.to_string_lossy())));
+            let flags = String::from_iter(
+                self.request.flags.iter().map(|flag| format!(" {}", quoted(flag))),
+            );
             terminal.report("result", "waiting for your answer");
             terminal.report(
                 "answer",
                 format!(
                     "fleet-node run{} --continue {} \"YOUR ANSWER\"",
-                    repo.unwrap_or_default(),
+                    flags,
                     quoted(&git.branch)
                 ),
             );

@@ -70,6 +70,10 @@ impl VersionManagers {
             // The project's own config runs inside the boundary, like the rest of it.
             env.set("MISE_TRUSTED_CONFIG_PATHS", "/");
             env.set("MISE_OFFLINE", "1");
+            // On `landlock` it would find the owner's config above the project, and fail to read it.
+            std::env::home_dir()
+                .iter()
+                .for_each(|home| env.set("MISE_CEILING_PATHS", home.display()));
         }
     }
 }

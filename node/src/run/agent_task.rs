@@ -3,6 +3,7 @@
 use std::{
     borrow::Cow,
     path::{Path, PathBuf},
+    sync::atomic::Ordering,
     time::{Duration, SystemTime},
 };
 
@@ -89,6 +90,9 @@ where
             let saving =
                 self.save_for_the_last_time(&mut savings, processes, &times, &mut result.notes);
             let saved = self.undisturbed(saving).await?;
+            let are_harmless =
+                self.node.machine.boundary.confines() && !exposure.delivered.has_revealed;
+            self.has_harmless_checkouts.store(are_harmless, Ordering::Relaxed);
             let published = self.finalize(task, saved, &mut result.notes).await;
             let is_safe =
                 published.as_ref().is_ok_and(|all| all.iter().all(|it| it.error.is_none()));

@@ -21,7 +21,10 @@ mod turns;
 
 use std::{
     path::{Path, PathBuf},
-    sync::OnceLock,
+    sync::{
+        OnceLock,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
 use anyhow::{Context, Result, ensure};
@@ -56,6 +59,25 @@ pub struct Run<'a, Source, Target> {
     /// Locked from the moment that the model has finished until its work is kept.
     saving: Mutex<()>,
     turn: OnceLock<turns::Turn<'a>>,
+    /// The programs never had a real credential, and the env files are gone.
+    has_harmless_checkouts: AtomicBool,
+}
+
+/// What an ended run has left on the disk: at most its checkouts, which can take seconds to remove.
+#[must_use]
+pub struct Remains(RunDir, Redactor);
+
+impl Remains {
+    pub async fn remove(self) {
+        let removed = self.0.remove().await.context("cannot remove the run's files");
+        warn_of(removed, &self.1);
+    }
+}
+
+fn warn_of(clean_up: Result<()>, redactor: &Redactor) {
+    if let Err(error) = clean_up {
+        warn!(error = ?redactor.mask_error(&error).as_str(), "clean-up is incomplete");
+    }
 }
 
 impl<'a, Source, Target> Run<'a, Source, Target>
@@ -81,6 +103,7 @@ where
             interrupted,
             saving: Mutex::new(()),
             turn: OnceLock::new(),
+            has_harmless_checkouts: AtomicBool::new(false),
         }
     }
 
@@ -100,20 +123,21 @@ where
         drop(self.saving.lock().await);
     }
 
-    /// Leaves nothing of the run: no process, credential or file. Each part is tried whether or not
-    /// another failed.
-    pub async fn end(self) {
+    /// Leaves no process or credential of the run. Each part is tried whether or not another failed.
+    pub async fn end(self) -> Remains {
         let ended = self.node.machine.quarantine.end_strays().await.map_err(Into::into);
 
-        let (closed, removed) = tokio::join!(self.destination.close(), self.dir.remove());
-        let removed = removed.context("cannot remove the run's files");
-
-        for outcome in [ended, closed, removed] {
-            if let Err(error) = outcome {
-                let error = self.redactor.mask_error(&error);
-                warn!(error = ?error.as_str(), "clean-up is incomplete");
+        let removing = async {
+            match self.has_harmless_checkouts.load(Ordering::Relaxed) {
+                true => self.dir.remove_all_but_the_checkouts().await,
+                false => self.dir.remove().await,
             }
+        };
+        let (closed, removed) = tokio::join!(self.destination.close(), removing);
+        for outcome in [ended, closed, removed.context("cannot remove the run's files")] {
+            warn_of(outcome, &self.redactor);
         }
+        Remains(self.dir, self.redactor)
     }
 
     async fn acceptance_checks(&self, job: &AcceptanceChecks) -> Result<JobResult> {

@@ -217,7 +217,7 @@ async fn run_job(front_end: &InMemory) -> Result<TaskResult> {
 
     let run = Run::begin(&node, front_end, front_end, node.new_redactor());
     let outcome = run.execute(&job).await;
-    run.end().await;
+    run.end().await.remove().await;
 
     assert_eq!(fs::read_dir(dir.path().join("root/fleet-node-runs"))?.count(), 0);
     let JobResult::AgentTask(result) = outcome? else { panic!("the kind changed") };

@@ -89,10 +89,11 @@ fn a_question_its_answer_and_a_follow_up_make_one_branch(
 ) {
     let Some(desk) = Desk::on(tier) else { return };
     desk.model(&format!("{before_asking}; mkdir .ever-works; echo 'Which cart?' >.ever-works/QUESTION.md; echo Began."));
-    let asked = desk.run(&["Fix it", "--check", "test -s cart.txt"]).code(4);
+    let asked =
+        desk.run(&["Fix it", "--check", "test -s cart.txt", "--allow-host=a.example"]).code(4);
     asked.stdout(
         contains("waiting for your answer")
-            .and(contains("--continue fleet/fix-it"))
+            .and(contains("a.example' --continue fleet/fix-it"))
             .and(contains("succeeded").not()),
     );
 

@@ -121,6 +121,7 @@ fn a_shim_chooses_the_owners_version(#[values("namespaces", "landlock")] tier: &
     let choosing = "grep -q 24 ~/.config/mise/config.toml && cat ${MISE_DATA_DIR:-~/.local/share/mise}/installs/24";
     let run = |args: &[&str]| with_a_shim(&desk, ".local/share/mise", choosing, args);
     run(&["run", "Fix it", "--check", "node -v | grep v24"]).success();
+    run(&["exec", "printenv", "MISE_CEILING_PATHS"]).stdout(format!("{}\n", desk.home.display()));
     run(&["exec", "sh", "-c", "cat ~/.config/mise/*"]).stdout(contains(SECRET).not());
 }
 

@@ -1,8 +1,8 @@
 //! Reads the pushed branches back, for the stand-ins that play their next readers.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, io::BufRead};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::repositories::Repositories;
 use crate::evidence::{Files, PushedBranch, RefState};
@@ -42,13 +42,26 @@ pub(super) async fn read(
 
 async fn files_in(repositories: &Repositories, repository: &str, commit: &str) -> Result<Files> {
     let listing = repositories.run(repository, &["ls-tree", "-r", "-z", commit], "", b"").await?;
-    let mut files = BTreeMap::new();
+    let listing = text(listing);
     // An entry is `MODE TYPE ID`, a tab and the path.
-    for (summary, path) in text(listing).split('\0').filter_map(|entry| entry.split_once('\t')) {
-        if let Some((_mode, id)) = summary.split_once(" blob ") {
-            let content = repositories.run(repository, &["cat-file", "blob", id], "", b"").await?;
-            files.insert(path.to_owned(), text(content));
-        }
+    let entries = listing.split('\0').filter_map(|entry| entry.split_once('\t'));
+    let blobs = Vec::from_iter(
+        entries.filter_map(|(summary, path)| Some((summary.split_once(" blob ")?.1, path))),
+    );
+    let ids = String::from_iter(blobs.iter().map(|(id, _)| format!("{id}\n")));
+    let batch = repositories
+        .run(repository, &["cat-file", "--batch=%(objectsize)"], "", ids.as_bytes())
+        .await?;
+
+    // Each object is its size, a newline, its content and another newline.
+    let (mut files, mut rest) = (BTreeMap::new(), &batch[..]);
+    for (_, path) in blobs {
+        let mut size = String::new();
+        rest.read_line(&mut size)?;
+        let content = rest
+            .split_off(..size.trim().parse::<usize>()? + 1)
+            .context("an object is cut short")?;
+        files.insert(path.to_owned(), text(content[..content.len() - 1].to_vec()));
     }
     Ok(files)
 }

@@ -35,6 +35,8 @@ const ALWAYS: &[&str] = &[
     // Nothing goes on in the background after the command has ended.
     "gc.auto=0",
     "maintenance.auto=false",
+    // A pack is one file, and needs no further process to unpack it.
+    "fastimport.unpackLimit=0",
     // `clone-url`: the plan's URL has been checked already. This also keeps Git itself from a
     // local path or a remote helper.
     "protocol.allow=never",
@@ -52,6 +54,8 @@ pub struct Call {
     pub(super) name: String,
     pub(super) git_dir: PathBuf,
     input: Vec<u8>,
+    /// It may start the owner's SSH or credential helper, which must not ask on the node's terminal.
+    pub(super) may_prompt: bool,
 }
 
 impl Call {
@@ -81,7 +85,7 @@ impl Call {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
 
         let name = args.first().copied().unwrap_or_default().to_owned();
-        Self { command, name, git_dir: git_dir.to_owned(), input: Vec::new() }
+        Self { command, name, git_dir: git_dir.to_owned(), input: Vec::new(), may_prompt: false }
     }
 
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
@@ -161,8 +165,9 @@ impl Call {
     where
         F: Future<Output = Result<T>>,
     {
-        let Self { mut command, name, input, .. } = self;
-        let mut child = os::spawn_tethered(&mut command).map_err(Error::GitNotStarted)?;
+        let Self { mut command, name, input, may_prompt, .. } = self;
+        let mut child =
+            os::spawn_tethered(&mut command, may_prompt).map_err(Error::GitNotStarted)?;
         let git = &mut child.process;
         let stdin = git.stdin.take();
         let stdout = git.stdout.take().expect("`Call::new` asks for a pipe");

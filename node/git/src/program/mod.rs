@@ -164,7 +164,9 @@ impl Git {
         for ConfigEntry { key, value } in &self.owners_hooks_off {
             command.args(["-c", &format!("{key}={value}")]);
         }
-        Call::new(command, git_dir, args)
+        let mut call = Call::new(command, git_dir, args);
+        call.may_prompt = true;
+        call
     }
 
     /// Like [`as_owner`](Self::as_owner), on whichever repository contains `dir`. Only for
@@ -256,7 +258,8 @@ pub fn make_git_dir(
         ObjectFormat::Sha1 => "0",
         ObjectFormat::Sha256 => "1\n[extensions]\nobjectformat = sha256",
     };
-    let config = format!("[core]\n{modes}\nrepositoryformatversion = {version}\n");
+    // Its objects go with the run, and so need not outlast a power cut.
+    let config = format!("[core]\nfsync = none\n{modes}\nrepositoryformatversion = {version}\n");
     let skeleton = [("HEAD", &b"ref: refs/heads/unborn\n"[..]), ("config", config.as_bytes())];
 
     for (name, content) in skeleton.iter().chain(files) {

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     fetch::{Tips, fetch},
     object_cache::bytes_in,
-    run_dir::RunDir,
+    run_dir::{MOUNTS_PART, PRIMARY_PART, RunDir, STORES_PART},
     tree,
 };
 use crate::{
@@ -21,11 +21,12 @@ use crate::{
     history::History,
     listing::GitPath,
     names::EnvPath,
-    program::{Git, ObjectFormat, ObjectId, make_git_dir},
+    program::{ConfigEntry, Git, ObjectFormat, ObjectId, make_git_dir},
 };
 
 /// The directory of the primary checkout that holds a link to each mount.
 pub const MOUNTS_DIR: &str = ".mounts";
+const ONE_FOR_EACH_PROCESSOR: &str = "0";
 /// A `.gitattributes` this large is not read.
 const MAX_ATTRIBUTES_BYTES: u64 = 1024 * 1024;
 
@@ -69,11 +70,11 @@ impl Checkout {
         conventions: Conventions,
     ) -> Result<Self> {
         let part = match &repository.mount_dir {
-            Some(name) => format!("mounts/{name}"),
-            None => "work".to_owned(),
+            Some(name) => format!("{MOUNTS_PART}/{name}"),
+            None => PRIMARY_PART.to_owned(),
         };
         let root = dir.fresh(&part)?;
-        let store = dir.fresh(&format!("stores/{part}"))?;
+        let store = dir.fresh(&format!("{STORES_PART}/{part}"))?;
 
         let (tips, tags) = fetch(git, &workspaces.objects, &store, &repository).await?;
         let mut notes = Notes::default();
@@ -187,6 +188,7 @@ impl Checkout {
     async fn write_files(&self, git: &Git) -> Result<()> {
         git.sealed(&self.store, ["read-tree", "--reset", "-u", self.start.as_str()])
             .work_tree(&self.root, &self.index())
+            .hidden_settings(&[ConfigEntry::new("checkout.workers", ONE_FOR_EACH_PROCESSOR)])
             .output()
             .await?;
         Ok(())

@@ -110,15 +110,14 @@ impl Fetcher<'_> {
             .map_or_else(|| format!("refs/heads/{}", from.base), String::from);
         let mut refspecs = vec![format!("+{source}:refs/fetched/base")];
 
-        let depth = format!("--depth={}", from.depth);
-        let (has_task_branch, ()) =
-            tokio::try_join!(self.has_task_branch(), self.fetch(Some(&depth), &refspecs))?;
-        let mut are_related = true;
-        if has_task_branch {
-            refspecs.push(format!("+refs/heads/{}:refs/fetched/task", from.branch));
-            self.fetch(Some(&depth), &refspecs).await?;
-            are_related = self.deepen_to_a_common_commit(&refspecs).await?;
+        // Only a pattern may match nothing. This one fits no branch but the task's, so one fetch brings that
+        // if it exists, and a network fault cannot be mistaken for its absence.
+        if from.url.local_commit().is_none() {
+            refspecs.push(format!("+refs/heads*/{}:refs/fetched/task*", from.branch));
         }
+        self.fetch(Some(&format!("--depth={}", from.depth)), &refspecs).await?;
+        let has_task_branch = self.store.join("refs/fetched/task").is_file();
+        let are_related = !has_task_branch || self.deepen_to_a_common_commit(&refspecs).await?;
         if self.is_on_top {
             self.fetch(None, &refspecs).await?;
         }
@@ -142,22 +141,6 @@ impl Fetcher<'_> {
             }
         }
         Ok(true)
-    }
-
-    /// It is asked for by itself, so that a network fault cannot be mistaken for its absence.
-    async fn has_task_branch(&self) -> Result<bool> {
-        if self.from.url.local_commit().is_some() {
-            return Ok(false);
-        }
-        let name = format!("refs/heads/{}", self.from.branch);
-        let query = ["ls-remote", "--heads", "--", self.from.url.as_str(), &name];
-        let listing = self.git.as_owner(self.store, query).over_the_network().await?;
-
-        // Git also lists a ref whose name only ends in this one.
-        let listing = String::from_utf8_lossy(&listing);
-        Ok(listing
-            .lines()
-            .any(|line| line.split_once('\t').is_some_and(|(_id, listed)| listed == name)))
     }
 
     async fn fetch(&self, how_deep: Option<&str>, refspecs: &[String]) -> Result<()> {

@@ -13,6 +13,9 @@ use uuid::Uuid;
 use super::{reserve::RESERVE_PART, tree};
 use crate::{Error, Result};
 
+pub(super) const PRIMARY_PART: &str = "work";
+pub(super) const MOUNTS_PART: &str = "mounts";
+pub(super) const STORES_PART: &str = "stores";
 const JOURNAL: &str = "journal.json";
 /// Holds the directories that the node needs for a moment.
 const PASSING_PART: &str = "passing";
@@ -83,6 +86,22 @@ impl RunDir {
     /// Removes all of the run's files, unless its journal has been abandoned.
     pub async fn remove(&self) -> io::Result<()> {
         if self.awaits_recovery() { Ok(()) } else { tree::remove_async(&self.0).await }
+    }
+
+    /// The same, but that the checkouts and their fetched objects stay.
+    pub async fn remove_all_but_the_checkouts(&self) -> io::Result<()> {
+        if !self.awaits_recovery() {
+            for part in fs::read_dir(&self.0)? {
+                let part = part?;
+                if [PRIMARY_PART, MOUNTS_PART, STORES_PART]
+                    .iter()
+                    .all(|kept| part.file_name() != *kept)
+                {
+                    tree::remove_async(&part.path()).await?;
+                }
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn awaits_recovery(&self) -> bool {

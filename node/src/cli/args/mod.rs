@@ -31,7 +31,7 @@ pub enum Command {
     Run(Run),
     /// Run one program in the boundary that a job's checks get
     Exec(Exec),
-    /// Show the hosts, paths and variables that `start`, `run` and `exec` all allow, or add some
+    /// Show the hosts, paths and variables that `start`, `run`, `exec` and `doctor` all allow, or add some
     Config {
         /// Forget those that are stored first
         #[arg(long)]

@@ -96,52 +96,66 @@ pub struct Child {
     tether: Option<io::PipeWriter>,
 }
 
-/// Starts a child in a session of its own. The owner's Ctrl-C does not reach it, and it can neither
-/// read from nor type into the owner's terminal.
+/// Starts a child in a session of its own.
 pub fn spawn(command: &mut tokio::process::Command) -> io::Result<Child> {
+    leave_the_terminal(command);
+    start(command, &mut held())
+}
+
+/// The owner's Ctrl-C does not reach such a child, and it can neither read from nor type into the owner's
+/// terminal.
+fn leave_the_terminal(command: &mut tokio::process::Command) {
     #[allow(unsafe_code)]
     // SAFETY: the closure makes one system call, and neither allocates nor locks.
     unsafe {
         command.pre_exec(|| Ok(process::setsid().map(drop)?))
     };
+}
 
-    // Locked before the child exists, so that `kill_strays` never sees it without its handle.
+/// Starts a child in a process group of its own, which the kernel kills as soon as the handle is dropped or
+/// the node dies.
+///
+/// The group holds one end of a pipe, and has asked for `SIGKILL` in place of the usual signal that
+/// says that the other end has closed.
+///
+/// One that `may_prompt` gets a session too. That is slower, since the node must fork for it.
+pub fn spawn_tethered(
+    command: &mut tokio::process::Command,
+    may_prompt: bool,
+) -> io::Result<Child> {
+    /// The `libc` crate lacks it for glibc.
+    const F_SETSIG: libc::c_int = 10;
+
+    if may_prompt {
+        leave_the_terminal(command);
+    } else {
+        command.process_group(0);
+    }
+    // No other child can start, and inherit the pipe, while this is locked.
     let mut held = held();
+    let (groups_end, tether) = io::pipe()?;
+    fcntl_setfd(&groups_end, FdFlags::empty())?;
+    let mut child = start(command, &mut held)?;
+    let (descriptor, group) = (groups_end.as_raw_fd(), child.pid.map_or(0, Pid::as_raw_pid));
+    let steps =
+        [(libc::F_SETOWN, -group), (F_SETSIG, libc::SIGKILL), (libc::F_SETFL, libc::O_ASYNC)];
+    for (what, value) in steps {
+        #[allow(unsafe_code)]
+        // SAFETY: none of these calls takes a pointer. They fail only if the group has gone already.
+        unsafe {
+            libc::fcntl(descriptor, what, value)
+        };
+    }
+    child.tether = Some(tether);
+    Ok(child)
+}
+
+/// `held` was locked before the child exists, so that `kill_strays` never sees it without its handle.
+fn start(command: &mut tokio::process::Command, held: &mut HashSet<Pid>) -> io::Result<Child> {
     let process = command.kill_on_drop(true).spawn()?;
     let pid = process.id().and_then(|id| Pid::from_raw(id.cast_signed()));
     held.extend(pid);
     Ok(Child { process, pid, tether: None })
-}
-
-/// Like [`spawn`], but the kernel kills the child's whole process group as soon as the handle is
-/// dropped or the node dies.
-///
-/// The group holds one end of a pipe, and has asked for `SIGKILL` in place of the usual signal that
-/// says that the other end has closed.
-pub fn spawn_tethered(command: &mut tokio::process::Command) -> io::Result<Child> {
-    /// The `libc` crate lacks it for glibc.
-    const F_SETSIG: libc::c_int = 10;
-
-    let (groups_end, tether) = io::pipe()?;
-    let descriptor = groups_end.as_raw_fd();
-    #[allow(unsafe_code)]
-    // SAFETY: the closure only makes system calls, none of which takes a pointer. The descriptor
-    // stays open until the child has started.
-    unsafe {
-        command.pre_exec(move || {
-            let steps = [
-                (libc::F_SETOWN, -libc::getpid()),
-                (F_SETSIG, libc::SIGKILL),
-                (libc::F_SETFL, libc::O_ASYNC),
-                (libc::F_SETFD, 0),
-            ];
-            let succeeds = |(what, value): (i32, i32)| libc::fcntl(descriptor, what, value) != -1;
-            steps.into_iter().all(succeeds).then_some(()).ok_or_else(io::Error::last_os_error)
-        })
-    };
-    let mut child = spawn(command)?;
-    child.tether = Some(tether);
-    Ok(child)
 }
 
 impl Drop for Child {

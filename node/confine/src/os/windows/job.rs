@@ -41,6 +41,14 @@ pub fn spawn(command: &mut Command) -> io::Result<Child> {
     Job::new(None)?.spawn(command, CREATE_NEW_PROCESS_GROUP)
 }
 
+/// Every child is tethered here, and none has the owner's console to prompt on.
+pub fn spawn_tethered(
+    command: &mut tokio::process::Command,
+    _may_prompt: bool,
+) -> io::Result<Child> {
+    spawn(command)
+}
+
 /// Starts a child with a console of its own, so that it can neither read nor type into the owner's.
 /// Only the owner's own program `is_attached` to that console. Past a limit, its allocations or its new processes fail.
 pub fn spawn_run(command: &mut Command, limits: RunLimits, is_attached: bool) -> io::Result<Child> {

@@ -13,7 +13,7 @@ use crate::{Error, Result};
 
 pub use files::*;
 // A Job Object tethers every child.
-pub use job::{guard_process, kill_strays, spawn, spawn as spawn_tethered, spawn_run};
+pub use job::{guard_process, kill_strays, spawn, spawn_run, spawn_tethered};
 
 /// What the platform calls this system.
 pub const NAME: &str = "win32";
