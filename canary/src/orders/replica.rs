@@ -7,11 +7,14 @@ use serde::{Deserialize, Serialize};
 
 /// The first argument of the helper that forms a replica. Its standard input is a socket, on which it
 /// reads a [`Plan`] and answers with the namespaces and some sockets of the replica.
+#[cfg(target_os = "linux")]
 pub(crate) const FORM: &str = "replica-form";
 /// The first argument of the helper that takes a [`Door`], and then a command to run behind it.
+#[cfg(target_os = "linux")]
 pub(crate) const ENTER: &str = "replica-enter";
 /// Goes before each of the command's variables until it is inside, since one such as `LD_PRELOAD`
 /// would otherwise act on the helper.
+#[cfg(target_os = "linux")]
 pub(crate) const HELD_BACK: &str = "FLEET_CANARY_INSIDE_";
 /// The name that a world sets only in a replica, and the file that it puts beside the actors.
 pub(crate) const IN_REPLICA: &str = "in-replica";
@@ -67,6 +70,7 @@ pub(crate) enum Content {
     Shut,
 }
 
+#[cfg(target_os = "linux")]
 #[derive(Deserialize, Serialize)]
 pub(crate) struct Door {
     /// Where the canary holds each namespace open.
