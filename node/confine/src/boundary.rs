@@ -83,6 +83,11 @@ impl Boundary {
         Self::establish(wanted, self.policy, quote).await
     }
 
+    /// No longer shows the parts of toolchains that `is_meant`. What the owner has allowed stays.
+    pub fn hide_toolchains(&mut self, is_meant: impl Fn(&Path) -> bool) {
+        self.policy.readable.hide_toolchains(is_meant);
+    }
+
     /// Whether programs are to be confined, and so need a proxy to reach any host. What a result
     /// discloses comes from [`Enforced`], never from this.
     pub fn confines(&self) -> bool {

@@ -1,6 +1,8 @@
 //! One program to run, and what it may touch.
 
-use std::{collections::BTreeMap, fmt, path::PathBuf, process::Command, str::FromStr};
+use std::{
+    collections::BTreeMap, ffi::OsString, fmt, path::PathBuf, process::Command, str::FromStr,
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -77,7 +79,7 @@ pub enum Streams {
 pub enum Program {
     /// No shell reads the arguments. For a `.cmd` shim on Windows the standard library quotes them
     /// against `cmd`, and refuses what cannot be quoted.
-    File { path: PathBuf, args: Vec<String> },
+    File { path: PathBuf, args: Vec<OsString> },
     /// A script for the system's shell.
     Script(String),
 }
@@ -127,7 +129,7 @@ impl Program {
     #[cfg(target_os = "linux")]
     pub(super) fn named_descriptors(&self) -> Vec<i32> {
         let Self::File { args, .. } = self else { return Vec::new() };
-        args.iter().filter_map(|arg| arg.rsplit_once("/fd/")?.1.parse().ok()).collect()
+        args.iter().filter_map(|arg| arg.to_str()?.rsplit_once("/fd/")?.1.parse().ok()).collect()
     }
 
     /// Whether the program's standard error is merged into its standard output. A person reads a

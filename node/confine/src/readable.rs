@@ -29,7 +29,10 @@ const TOOLCHAIN_VARIABLES: &[&str] = &[
 
 /// The paths that every confined program may read.
 pub struct Readable {
+    /// The outermost of the next two.
     paths: Vec<PathBuf>,
+    installed: BTreeSet<PathBuf>,
+    allowed: BTreeSet<PathBuf>,
     private: Vec<PathBuf>,
 }
 
@@ -55,7 +58,12 @@ impl Readable {
     /// allowed is refused instead, so that the owner learns of it.
     pub fn gather(sources: &Sources, variable: impl Fn(&str) -> Option<PathBuf>) -> Result<Self> {
         let private = sources.private.iter().map(|path| resolved(path)).collect();
-        let mut readable = Self { paths: Vec::new(), private };
+        let mut readable = Self {
+            paths: Vec::new(),
+            installed: BTreeSet::new(),
+            allowed: BTreeSet::new(),
+            private,
+        };
 
         let mut wanted = system_paths();
         wanted.extend_from_slice(sources.tools);
@@ -66,13 +74,13 @@ impl Readable {
         let wanted = BTreeSet::from_iter(wanted.into_iter().filter(|path| path.is_absolute()));
 
         // A link is of use only together with its target.
-        let (mut paths, mut folders) = (BTreeSet::new(), RealFolders::default());
+        let mut folders = RealFolders::default();
         for path in wanted {
             if let Some(real) = folders
                 .resolve(&path)
                 .filter(|real| !readable.holds_a_private(real) && !is_on_a_windows_drive(real))
             {
-                paths.extend([real, path]);
+                readable.installed.extend([real, path]);
             }
         }
 
@@ -81,10 +89,16 @@ impl Readable {
             if readable.is_private(path) {
                 return Err(Error::PrivatePath(path.clone()));
             }
-            paths.extend([resolved(path), std::path::absolute(path)?]);
+            readable.allowed.extend([resolved(path), std::path::absolute(path)?]);
         }
-        readable.paths = outermost(paths);
+        readable.hide_toolchains(|_| false);
         Ok(readable)
+    }
+
+    pub(super) fn hide_toolchains(&mut self, is_meant: impl Fn(&Path) -> bool) {
+        self.installed.retain(|path| !is_meant(path));
+        let paths = &self.installed | &self.allowed;
+        self.paths = outermost(paths);
     }
 
     pub(super) fn paths(&self) -> &[PathBuf] {

@@ -167,7 +167,7 @@ impl Examination {
     fn check_login(&mut self, agent: &dyn Agent, program: &Path, owner: &OwnerEnv) {
         let name = agent.program_name();
         let program = program.display();
-        if let Err(error) = launch::ensure_the_usual_provider(agent, owner) {
+        if let Err(error) = launch::ensure_the_usual_provider(agent, owner, None) {
             return self.flag(name, Level::Warning, error, "use the other CLI, or do as that says");
         }
         let variables = agent.credential_variables();

@@ -109,7 +109,16 @@ fn flags_for_a_follow_up(mut words: impl Iterator<Item = String>, prompt: &str) 
             && word != "--"
             && !REMEMBERED.contains(&word.split('=').next().unwrap_or(""))
         {
-            flags.push(word);
+            // The value may be a secret, which the owner's environment can supply.
+            let is_a_variable = flags.last().is_some_and(|flag| flag == "--env");
+            let parts = if is_a_variable {
+                1
+            } else if word.starts_with("--env=") {
+                2
+            } else {
+                usize::MAX
+            };
+            flags.push(Vec::from_iter(word.split('=').take(parts)).join("="));
         }
     }
     flags

@@ -1,5 +1,7 @@
 //! `session-home`: keeps the providers' credentials out of every program's environment.
 
+use std::path::Path;
+
 use anyhow::{Context, Result, bail};
 use fleet_gateway::{Credential, CredentialHeader};
 use fleet_secrets::Redactor;
@@ -43,8 +45,12 @@ pub fn take_credential(
 }
 
 /// The owner's code must not go to a provider that they have turned away from.
-pub fn ensure_the_usual_provider(agent: &dyn Agent, owner: &OwnerEnv) -> Result<()> {
-    let Some(setting) = agent.other_provider(owner) else { return Ok(()) };
+pub fn ensure_the_usual_provider(
+    agent: &dyn Agent,
+    owner: &OwnerEnv,
+    project: Option<&Path>,
+) -> Result<()> {
+    let Some(setting) = agent.other_provider(owner, project) else { return Ok(()) };
     let variable = agent.credential_variables().first().map_or("", |it| it.base_url_variable);
     bail!(
         "{setting} sends `{}` to another provider, which this node does not follow. So that your code goes to no \

@@ -186,7 +186,10 @@ impl Launcher<'_> {
         access.may_make_a_sandbox = agent.makes_a_sandbox(options);
 
         Ok(Invocation {
-            program: Program::File { path: program.to_owned(), args },
+            program: Program::File {
+                path: program.to_owned(),
+                args: args.into_iter().map(Into::into).collect(),
+            },
             cwd: options.cwd.to_owned(),
             env: env.0,
             streams: Streams::Fed(self.prompt(&options.execution.instructions)),

@@ -2,6 +2,7 @@
 
 use std::{
     env,
+    ffi::OsString,
     future::pending,
     path::{Path, PathBuf},
 };
@@ -11,7 +12,7 @@ use fleet_confine::{Access, Boundary, Ending, Program, Right, Streams};
 use fleet_git::{Root, RunDir, listed};
 use tokio_util::sync::CancellationToken;
 
-use super::{git_guard::Guarded, git_settings, project::Project, terminal::Terminal};
+use super::{git_guard::Guarded, git_settings::GitSettings, project::Project, terminal::Terminal};
 use crate::{
     job::VariableNames,
     launch::{Launcher, Machine, OwnersProgram, Remedy, Site},
@@ -27,7 +28,7 @@ const EXIT_KILLED: i32 = 137;
 /// A program, and where it may write beside the current directory.
 pub struct Exec {
     pub program: PathBuf,
-    pub args: Vec<String>,
+    pub args: Vec<OsString>,
     pub writable: Vec<PathBuf>,
 }
 
@@ -52,7 +53,7 @@ async fn exec_in(machine: &Machine, dir: &RunDir, exec: &Exec) -> Result<Exit> {
     let terminal = Terminal(&redactor);
     let cwd = dunce::canonicalize(env::current_dir()?)?;
     let project = Project::around(&cwd, &machine.boundary);
-    let more = access(&machine.boundary, &project, &cwd, &exec.writable)?;
+    let mut more = access(&machine.boundary, &project, &cwd, &exec.writable)?;
     let dot_git = cwd.join(".git");
     let had_git = dot_git.symlink_metadata().is_ok();
     say_what_is_open(terminal, &machine.boundary);
@@ -62,8 +63,15 @@ async fn exec_in(machine: &Machine, dir: &RunDir, exec: &Exec) -> Result<Exit> {
     let mut launcher = Launcher::new(machine, site, &redactor, machine.delivery_to_the_owner()?)?;
     // Git lists its settings while the node records `.git`.
     let guarding = async { guard(&machine.boundary, &cwd, &more) };
-    let ((), guarded) =
-        tokio::try_join!(git_settings::copy_to(launcher.home(), &machine.owner), guarding)?;
+    let (settings, guarded) = tokio::join!(GitSettings::read(&machine.owner), guarding);
+    let guarded = guarded?;
+    more.read.extend(settings.copy_to(launcher.home(), &machine.owner)?);
+    if let Some(hooks) = settings
+        .hooks_elsewhere()
+        .filter(|_| project.git_dirs.iter().any(|dir| more.write.contains(dir)))
+    {
+        terminal.remark(format!("your Git hooks in {hooks} do not run in the boundary"));
+    }
     let is_missing = || {
         which::which_in(&exec.program, Some(machine.owner.search_path()), &cwd).is_err()
             && !exec.program.exists()

@@ -1,16 +1,19 @@
 //! For `exec`: the harmless part of the owner's Git settings, in the program's home.
 
 use std::{
-    env, fs,
+    env, fs, io,
     path::{Path, PathBuf},
     process::Stdio,
+    time::Duration,
 };
 
-use anyhow::Result;
+use anyhow::{Context, Result, bail, ensure};
 use fleet_confine::{Tail, os};
+use tokio::{process::Command, time::timeout};
 
-use crate::{files, owner::OwnerEnv};
+use crate::owner::OwnerEnv;
 
+const PATIENCE: Duration = Duration::from_secs(10);
 const MAX_KIBIBYTES: u64 = 1024;
 /// None holds a secret or names a program. One that ends in a dot is a whole section. With `commit.gpgsign`
 /// and no key, a commit fails, where it would otherwise be unsigned in the owner's name.
@@ -50,69 +53,134 @@ const HARMLESS: &[&str] = &[
 const RULES: [(&str, &str); 2] =
     [("core.excludesfile", "ignore"), ("core.attributesfile", "attributes")];
 
-pub async fn copy_to(home: &Path, owner: &OwnerEnv) -> Result<()> {
-    let Some(owners_home) = env::home_dir() else { return Ok(()) };
-    let owners_dir =
-        owner.get("XDG_CONFIG_HOME").map_or(owners_home.join(".config"), PathBuf::from).join("git");
-    // `git config --global` would list only one of the two files.
-    let usual = vec![owners_dir.join("config"), owners_home.join(".gitconfig")];
-    let configs = owner.get("GIT_CONFIG_GLOBAL").map_or(usual, |file| vec![file.into()]);
-    let mut listing = String::new();
-    for config in configs.iter().filter(|file| file.is_file()) {
-        listing.extend(settings_in(config, owner).await);
-    }
-    if listing.is_empty() && !owners_dir.exists() {
-        return Ok(());
-    }
-    let settings = Vec::from_iter(
-        listing.split_terminator('\0').map(|it| it.split_once('\n').unwrap_or((it, "true"))),
-    );
-
-    let dir = home.join(".config/git");
-    fs::create_dir_all(&dir)?;
-    fs::write(
-        dir.join("config"),
-        String::from_iter(settings.iter().filter_map(|(key, value)| as_a_line(key, value))),
-    )?;
-    for (wanted, name) in RULES {
-        let named = settings.iter().rfind(|(key, _)| *key == wanted).map(|(_, path)| {
-            match path.strip_prefix("~/") {
-                Some(rest) => owners_home.join(rest),
-                None => PathBuf::from(path),
-            }
-        });
-        let file = Some(named.unwrap_or(owners_dir.join(name)))
-            .filter(|file| file.is_absolute() && file.is_file());
-        if let Some(text) = file.and_then(|file| files::read_text(&file, MAX_KIBIBYTES).ok()) {
-            fs::write(dir.join(name), text + "\n")?;
-        }
-    }
-    Ok(())
+/// One line of Git's configuration.
+struct Setting {
+    /// A program may have written the repository's own configuration, and cannot have written the rest.
+    is_the_repositorys: bool,
+    key: String,
+    value: String,
 }
 
-/// As they are in the current directory, since an include may depend on that.
-async fn settings_in(config: &Path, owner: &OwnerEnv) -> Option<String> {
-    let mut git = tokio::process::Command::new(
-        which::which_in_global("git", Some(owner.search_path())).ok()?.next()?,
-    );
-    git.args(["config", "--includes", "--list", "-z", "--file"])
-        .arg(config)
-        .stdin(Stdio::null())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::null());
+/// The settings that apply in the current directory, the weakest first.
+pub struct GitSettings(Vec<Setting>);
+
+impl GitSettings {
+    pub async fn read(owner: &OwnerEnv) -> Self {
+        let listing = listing(owner).await.unwrap_or_default();
+        let fields = Vec::from_iter(listing.split_terminator('\0'));
+        let setting = |&[scope, line]: &[&str; 2]| {
+            let (key, value) = line.split_once('\n').unwrap_or((line, "true"));
+            Setting {
+                is_the_repositorys: matches!(scope, "local" | "worktree"),
+                key: key.into(),
+                value: value.into(),
+            }
+        };
+        Self(fields.as_chunks().0.iter().map(setting).collect())
+    }
+
+    /// The hooks of the owner's that a commit in the boundary would skip.
+    pub fn hooks_elsewhere(&self) -> Option<&str> {
+        self.last("core.hookspath").filter(|it| !it.is_the_repositorys).map(|it| &*it.value)
+    }
+
+    /// Returns the further files that the program must be able to read. An ignore rule that is missing
+    /// there would let `git clean` delete a file, so it is an error if one cannot be given.
+    pub fn copy_to(&self, home: &Path, owner: &OwnerEnv) -> Result<Vec<PathBuf>> {
+        let Some(owners_home) = env::home_dir() else { return Ok(Vec::new()) };
+        let owners_dir = owner
+            .get("XDG_CONFIG_HOME")
+            .map_or(owners_home.join(".config"), PathBuf::from)
+            .join("git");
+        let dir = home.join(".config/git");
+        let own = self.0.iter().filter(|it| !it.is_the_repositorys);
+        write(&dir.join("config"), String::from_iter(own.filter_map(as_a_line)).as_bytes())?;
+
+        let mut readable = Vec::new();
+        for (key, name) in RULES {
+            let setting = self.last(key);
+            let below_home = setting.and_then(|it| it.value.strip_prefix("~/"));
+            let named = below_home
+                .map(|rest| owners_home.join(rest))
+                .or(setting.map(|it| it.value.clone().into()));
+            let file = named.unwrap_or(owners_dir.join(name));
+            if !file.is_absolute() || !file.is_file() {
+                continue;
+            }
+            let place = match (setting.filter(|it| it.is_the_repositorys), below_home) {
+                (None, _) => dir.join(name),
+                (Some(_), _) if !is_named_like_rules(&file) => bail!(
+                    "this repository's {key} is {}; so that it can name no other file of yours, its name must \
+                     have `ignore`, `exclude` or `attributes` in it",
+                    file.display()
+                ),
+                (Some(_), Some(rest)) if !rest.contains("..") => home.join(rest),
+                (Some(_), _) => {
+                    readable.push(file);
+                    continue;
+                }
+            };
+            ensure!(
+                file.metadata()?.len() <= MAX_KIBIBYTES * 1024,
+                "{} is over 1 MiB",
+                file.display()
+            );
+            write(
+                &place,
+                &fs::read(&file).with_context(|| format!("cannot read {}", file.display()))?,
+            )?;
+        }
+        Ok(readable)
+    }
+
+    fn last(&self, key: &str) -> Option<&Setting> {
+        self.0.iter().rfind(|it| it.key == key)
+    }
+}
+
+fn is_named_like_rules(file: &Path) -> bool {
+    let real = dunce::canonicalize(file).unwrap_or_default();
+    let name = real.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    ["ignore", "exclude", "attributes"].iter().any(|word| name.contains(word))
+}
+
+fn write(path: &Path, content: &[u8]) -> io::Result<()> {
+    if content.is_empty() {
+        return Ok(());
+    }
+    fs::create_dir_all(path.parent().unwrap_or(path))?;
+    fs::write(path, content)
+}
+
+/// To list its settings, Git runs nothing that they name. It may wait for an include that is a pipe.
+async fn listing(owner: &OwnerEnv) -> Option<String> {
+    let mut git =
+        Command::new(which::which_in_global("git", Some(owner.search_path())).ok()?.next()?);
+    git.args(["config", "--list", "--show-scope", "-z"]);
+    git.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
     let (mut git, mut listing) = (os::spawn_tethered(&mut git, false).ok()?, Tail::default());
-    listing.drain(git.process.stdout.take()).await;
+    timeout(PATIENCE, listing.drain(git.process.stdout.take())).await.ok()?;
     git.process.wait().await.ok()?;
     Some(String::from_utf8_lossy(listing.whole()?).into_owned())
 }
 
-/// An alias that starts with `!` is a script.
-fn as_a_line(key: &str, value: &str) -> Option<String> {
+/// An alias that starts with `!` is a script. A filter's program stays outside, so one that is required
+/// makes Git fail, where it would otherwise store the unfiltered file.
+fn as_a_line(Setting { key, value, .. }: &Setting) -> Option<String> {
+    let quoted = |text: &str| text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
+    if let Some(filter) =
+        key.strip_prefix("filter.").and_then(|rest| rest.strip_suffix(".required"))
+    {
+        return Some(format!(
+            "[filter \"{}\"]\nrequired = \"{}\"\n",
+            quoted(filter),
+            quoted(value)
+        ));
+    }
     let is_harmless =
-        HARMLESS.iter().any(|it| key == *it || (it.ends_with('.') && key.starts_with(it)));
+        HARMLESS.iter().any(|it| key == it || (it.ends_with('.') && key.starts_with(it)));
     let (section, name) = key
         .split_once('.')
         .filter(|(_, name)| is_harmless && !name.contains('.') && !value.starts_with('!'))?;
-    let quoted = value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
-    Some(format!("[{section}]\n{name} = \"{quoted}\"\n"))
+    Some(format!("[{section}]\n{name} = \"{}\"\n", quoted(value)))
 }

@@ -48,6 +48,10 @@ pub async fn run(
         OwnersRepository::around(&git, request.repo.as_deref().unwrap_or(Path::new("."))).await?;
     node.machine.owners_tree =
         owners.work_tree.clone().map(|top| WorkTree::at(top, &node.machine.owner));
+    if let Some(tree) = &node.machine.owners_tree {
+        let shown_for_path = tree.shown_for_path(&node.machine.owner);
+        node.machine.boundary.hide_toolchains(shown_for_path);
+    }
     let threads = Threads { workspace_root, git_dir: &owners.git_dir };
 
     let (plan, has_changes, identity, signs) = tokio::join!(
@@ -104,6 +108,13 @@ pub async fn run(
     let turn = turn_of(&result, redactor.mask_credentials(&request.prompt).to_string());
     if let Some(outcome) = result.git.as_mut().filter(|it| it.error.is_none() || it.held) {
         is_waiting = turn.question.is_some() && !outcome.held;
+        if turn.question.is_some() && outcome.held {
+            let then = format!(
+                "after that, `fleet-node run --continue {}` answers the question",
+                outcome.branch
+            );
+            result.notes.push(redactor.clean(then));
+        }
         // An answer needs a branch to go to, even if the model asked before it changed anything.
         if is_waiting && !outcome.pushed && !request.continues {
             let empty = WaitingBranch::on(&commit, &owners.git_dir, &repository.branch, naming);
@@ -129,8 +140,11 @@ pub async fn run(
         None => Conclusion::Succeeded,
     };
     if as_json {
-        let json = serde_json::to_string_pretty(&JobResult::AgentTask(result).fit())?;
-        writeln!(io::stdout(), "{json}")?;
+        let mut json = serde_json::to_value(JobResult::AgentTask(result).fit())?;
+        if is_waiting {
+            json["waiting"] = true.into();
+        }
+        writeln!(io::stdout(), "{json:#}")?;
     } else {
         Summary {
             terminal,

@@ -102,13 +102,26 @@ impl Plan {
             }
             (Some(_), _) => None,
         };
+        let mut earlier_cwd = earlier.cwd;
+        if let Some(folder) = &earlier_cwd
+            && !owners.has_folder(&commit, folder).await
+        {
+            notes
+                .push(format!("{folder} is no longer on the branch, so the job starts at the top"));
+            earlier_cwd = None;
+        }
+        if continued.is_some() && earlier.head.is_empty() {
+            notes.push(
+                "this machine does not remember the branch's earlier setup and checks".into(),
+            );
+        }
         let or_else = |own: &[Script], earlier: Vec<String>| {
             if own.is_empty() { earlier } else { own.iter().map(Script::to_string).collect() }
         };
         let thread = Thread {
             setup: or_else(&request.setup, earlier.setup),
             checks: or_else(&request.checks, earlier.checks),
-            cwd: if earlier.head.is_empty() { cwd } else { earlier.cwd },
+            cwd: if earlier.head.is_empty() { cwd } else { earlier_cwd },
             ..earlier
         };
         notes.extend(
@@ -167,7 +180,8 @@ async fn thread_on(
         !owners.has_checked_out(branch).await?,
         "--continue {branch}: it is checked out; switch to another branch first"
     );
-    if let Some(thread) = threads.of(branch)
+    let known = threads.of(branch);
+    if let Some(thread) = known.clone()
         && owners.is_an_ancestor(&thread.head, &tip).await
     {
         return Ok((tip, thread));
@@ -178,10 +192,8 @@ async fn thread_on(
         author == AGENT_EMAIL,
         "--continue {branch}: `run` did not make it; to start from it, pass --base {branch}"
     );
-    Ok((
-        tip,
-        Thread { turns: vec![Turn { task, summary: None, question: None }], ..Thread::default() },
-    ))
+    let turns = vec![Turn { task, summary: None, question: None }];
+    Ok((tip, known.unwrap_or(Thread { turns, ..Thread::default() })))
 }
 
 /// A job for the same branch, or else with the same prompt, is another attempt at the same task. It

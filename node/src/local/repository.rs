@@ -86,8 +86,12 @@ impl<'a> OwnersRepository<'a> {
         if folder.is_empty() {
             return Ok(None);
         }
+        if self.has_folder(commit, &folder).await { Ok(Some(folder)) } else { Err(folder) }
+    }
+
+    pub async fn has_folder(&self, commit: &ObjectId, folder: &str) -> bool {
         let kind = self.ask(&["cat-file", "-t", &format!("{commit}:{folder}")]).await;
-        if kind.is_ok_and(|kind| kind == "tree") { Ok(Some(folder)) } else { Err(folder) }
+        kind.is_ok_and(|kind| kind == "tree")
     }
 
     pub async fn is_an_ancestor(&self, earlier: &str, later: &ObjectId) -> bool {

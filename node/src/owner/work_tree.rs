@@ -34,6 +34,20 @@ impl WorkTree {
         Self { editable: editable.collect(), top }
     }
 
+    /// Tells the paths that a run would be shown only for a folder on `PATH` which now leads elsewhere.
+    pub fn shown_for_path(&self, owner: &OwnerEnv) -> impl Fn(&Path) -> bool + use<> {
+        let mut moved =
+            Vec::from_iter(env::split_paths(&owner.search_path()).flat_map(dunce::canonicalize));
+        moved.retain(|dir| {
+            dir.starts_with(&self.top) && !dir.parent().is_some_and(is_an_environment)
+        });
+        move |path| {
+            moved
+                .iter()
+                .any(|dir| path == dir || (dir.ends_with("bin") && path.parent() == dir.parent()))
+        }
+    }
+
     pub fn lead_into(&self, checkout: &Path, env: &mut ChildEnv) {
         // An environment holds what was installed, which the checkout lacks.
         let moved = |dir: PathBuf| match dunce::canonicalize(&dir)

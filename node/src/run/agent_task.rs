@@ -169,6 +169,7 @@ where
         launch::ensure_the_usual_provider(
             launch::agents::of(execution.provider),
             &self.node.machine.owner,
+            self.node.machine.owners_tree.as_ref().map(|tree| &*tree.top),
         )?;
         Ok(ModelStep {
             execution,

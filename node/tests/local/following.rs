@@ -131,6 +131,32 @@ fn only_a_branch_of_runs_that_is_not_checked_out_is_continued() {
 }
 
 #[test]
+fn the_checks_outlast_an_amend_and_the_loss_of_their_folder() {
+    let desk = Desk::new();
+    let web = desk.write("shop/web/page.txt", "one\n").with_file_name("");
+    desk.git("add --all");
+    desk.git("commit --quiet --message=Web");
+    desk.model("git mv ../web ../site");
+    desk.node(&["run", "Fix it", "--check", "test ! -e bad"]).current_dir(web).output().unwrap();
+    desk.shell("git switch -q fleet/fix-it; git commit -q --amend -m Reworded; git switch -q main")
+        .success();
+    desk.model(": >bad");
+    desk.run(&["--continue", "fleet/fix-it", "More"])
+        .code(1)
+        .stdout(contains("failed: test ! -e bad"));
+}
+
+#[test]
+fn a_program_is_told_of_the_question_and_the_answers_command_has_no_secret() {
+    let desk = Desk::new();
+    desk.model("mkdir .ever-works; echo Which? >.ever-works/QUESTION.md");
+    desk.run(&["Fix it", "--json"]).code(4).stdout(contains(r#""waiting": true"#));
+    desk.run(&["Fix it", "--env", &format!("TOKEN={SECRET}")])
+        .code(4)
+        .stdout(contains("--env TOKEN --continue"));
+}
+
+#[test]
 fn a_held_follow_up_is_released_onto_its_branch() {
     let desk = Desk::new();
     desk.run(&["Fix it"]).success();

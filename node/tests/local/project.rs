@@ -81,6 +81,39 @@ fn the_harmless_git_settings_apply(
 }
 
 #[rstest]
+#[case::in_latin_1("mkdir -p ~/.config/git; printf '# caf\\351\\nnotes.md' >~/.config/git/ignore")]
+#[case::the_repositorys("git config core.excludesFile '~/my-ignore'")]
+#[case::by_its_whole_path("git config core.excludesFile ~/my-ignore")]
+#[case::in_the_environment(
+    "export GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=core.excludesFile GIT_CONFIG_VALUE_0=~/my-ignore"
+)]
+fn an_ignored_file_stays_however_it_is_ignored(
+    #[case] ignoring: &str,
+    #[values("namespaces", "landlock")] tier: &'static str,
+) {
+    let Some(desk) = Desk::on(tier) else { return };
+    desk.write("my-ignore", "notes.md\n");
+    desk.shell(&format!("{ignoring}; : >notes.md; $node git clean -fd && test -e notes.md"))
+        .success();
+}
+
+#[test]
+fn git_fails_where_it_would_store_the_wrong_thing_or_show_another_file() {
+    let Some(desk) = Desk::confined() else { return };
+    desk.write(
+        ".gitconfig",
+        "[filter \"Big\"]\nclean = tr a b\nrequired\n[core]\nhooksPath = ~/hooks\n",
+    );
+    let adding = "echo '*.bin filter=Big' >.gitattributes; echo a >a.bin; $node --allow-write .git git add a.bin";
+    desk.shell(adding)
+        .failure()
+        .stderr(contains("filter").and(contains("hooks in ~/hooks do not run")));
+    desk.shell("git config core.excludesFile ~/notes/decoy.txt; $node cat ../notes/decoy.txt")
+        .code(125)
+        .stdout("");
+}
+
+#[rstest]
 fn a_virtual_environment_finds_its_python(#[values("namespaces", "landlock")] tier: &'static str) {
     let Some(desk) = Desk::on(tier) else { return };
     let pythons = desk.home.join(".local/share/uv/python");
@@ -181,6 +214,18 @@ fn nothing_leads_a_check_back_to_the_owners_tree(
     }
 }
 
+#[rstest]
+fn a_project_on_path_is_not_shown_to_its_job(
+    #[values("", "/bin")] folder: &str,
+    #[values("namespaces", "landlock")] tier: &'static str,
+) {
+    let Some(desk) = Desk::on(tier) else { return };
+    desk.write("shop/bin/tool", "");
+    let check = format!("! cat {}", desk.write("shop/lib/own", "").display());
+    let path = format!("{0}/shop{folder}:{0}/bin:/usr/bin:/bin", desk.home.display());
+    desk.node(&["run", "Fix it", "--check", &check]).env("PATH", path).assert().success();
+}
+
 #[test]
 fn an_unsigned_commit_is_said_to_be() {
     let desk = Desk::new();
@@ -197,6 +242,18 @@ fn an_unsigned_commit_is_said_to_be() {
     "A",
     ".claude/settings.json",
     r#"{"env": {"ANTHROPIC_BASE_URL": "https://own.example"}}"#
+)]
+#[case(
+    "claude",
+    "A",
+    "shop/.claude/settings.local.json",
+    r#"{"env": {"CLAUDE_CODE_USE_BEDROCK": "1"}}"#
+)]
+#[case(
+    "codex",
+    "A",
+    ".codex/config.toml",
+    "profile = 'corp'\n[profiles.corp]\nmodel_provider = 'azure'"
 )]
 #[case("codex", "A", ".codex/config.toml", "\u{feff}model_provider = 'azure'\r\n")]
 fn code_goes_to_no_provider_that_its_owner_has_left(

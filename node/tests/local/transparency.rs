@@ -40,6 +40,7 @@ fn assert_the_same(tier: &'static str, program: &[&str]) {
 #[case::substitution("$node diff <(echo a) <(echo b); echo $?")]
 #[case::a_here_document("$node cat <<<text")]
 #[case::closed_input("$node echo ran <&-")]
+#[case::a_name_in_latin_1("$node echo $'\\xe9' | od -c")]
 #[case::the_mask("umask 027; $node sh -c umask")]
 #[case::a_limit("ulimit -n 99; $node sh -c 'ulimit -n'")]
 #[case::no_ci("$node sh -c 'echo \"[$CI]\"'; NO_COLOR=1 CI=yes $node sh -c 'echo $NO_COLOR $CI'")]

@@ -46,6 +46,27 @@ async fn git(rig: &Rig, args: &str) -> Option<String> {
     Some(answer.trim().to_owned())
 }
 
+#[rstest]
+#[tokio::test]
+async fn a_branch_with_a_like_name_is_not_fetched(#[values(true, false)] has_its_own: bool) {
+    let rig =
+        rig_running("git cat-file --batch-all-objects --batch | grep -acx secret >found.txt; true")
+            .await;
+    for name in ["backup/TASK", "TASK-2"] {
+        commit(&rig, &name.replace("TASK", TASK_BRANCH), "theirs.txt", "secret").await;
+    }
+    if has_its_own {
+        commit(&rig, TASK_BRANCH, "own.txt", "own").await;
+    }
+    let result = rig.work().await.remove(0);
+    assert_eq!(result.text("status"), "succeeded", "{result}");
+    let show = async |path| git(&rig, &format!("show {TASK_BRANCH}:{path}")).await;
+    assert_eq!(
+        (show("found.txt").await.unwrap(), show("own.txt").await.is_some()),
+        ("0".into(), has_its_own)
+    );
+}
+
 /// The task branch and the base have changed the same line, and the base has moved far on.
 async fn diverge(rig: &Rig) {
     commit(rig, TASK_BRANCH, "line.txt", "the branch's").await;

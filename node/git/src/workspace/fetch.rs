@@ -110,10 +110,11 @@ impl Fetcher<'_> {
             .map_or_else(|| format!("refs/heads/{}", from.base), String::from);
         let mut refspecs = vec![format!("+{source}:refs/fetched/base")];
 
-        // Only a pattern may match nothing. This one fits no branch but the task's, so one fetch brings that
-        // if it exists, and a network fault cannot be mistaken for its absence.
+        // Only a pattern may match nothing. So one fetch brings the task branch if it exists, and a network
+        // fault cannot be mistaken for its absence. The second pattern leaves out such as `backup/BRANCH`.
         if from.url.local_commit().is_none() {
             refspecs.push(format!("+refs/heads*/{}:refs/fetched/task*", from.branch));
+            refspecs.push(format!("^refs/heads/*/{}", from.branch));
         }
         self.fetch(Some(&format!("--depth={}", from.depth)), &refspecs).await?;
         let has_task_branch = self.store.join("refs/fetched/task").is_file();

@@ -1,6 +1,6 @@
 //! The flags of `run` and `exec`.
 
-use std::path::PathBuf;
+use std::{ffi::OsString, path::PathBuf};
 
 use clap::{
     Args, ValueHint,
@@ -86,7 +86,7 @@ pub struct Exec {
     /// The program and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     #[arg(value_hint = ValueHint::CommandWithArguments)]
-    pub command: Vec<String>,
+    pub command: Vec<OsString>,
 }
 
 fn checked<T: TryFrom<String>>(text: &str) -> Result<T, T::Error> {

@@ -11,10 +11,11 @@ use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
 
 use super::{
-    Agent, BridgeAddress, BrokerAddress, CliOptions, CredentialVariable, Outcome, Refresh,
-    ToolCalls, owners_settings,
+    Agent, BridgeAddress, BrokerAddress, CliOptions, CredentialVariable, MAX_SETTINGS_KIBIBYTES,
+    Outcome, Refresh, ToolCalls, owners_settings,
 };
 use crate::{
+    files,
     owner::{ChildEnv, LoginFile, OwnerEnv, StoredLogin, read_login},
     report::Usage,
 };
@@ -116,22 +117,38 @@ impl Agent for ClaudeCode {
         Ok(arguments(options, &mcp_config))
     }
 
-    fn other_provider(&self, owner: &OwnerEnv) -> Option<String> {
-        let settings: Value = serde_json::from_str(&owners_settings(self, "settings.json", owner))
-            .unwrap_or_default();
-        let in_settings = |name: &str| {
-            settings["env"].get(name).map(|it| it.to_string().trim_matches('"').to_owned())
+    fn other_provider(&self, owner: &OwnerEnv, project: Option<&Path>) -> Option<String> {
+        let of_the_project = |name: &str| {
+            let file =
+                project.map(|top| top.join(".claude").join(name)).filter(|file| file.is_file());
+            file.and_then(|file| files::read_text(&file, MAX_SETTINGS_KIBIBYTES).ok())
+                .unwrap_or_default()
+        };
+        let [local, shared, users] = [
+            of_the_project("settings.local.json"),
+            of_the_project("settings.json"),
+            owners_settings(self, "settings.json", owner),
+        ]
+        .map(|text| serde_json::from_str::<Value>(&text).unwrap_or_default());
+        let among = |layers: &[&Value], name: &str| {
+            let value = layers.iter().find_map(|settings| settings["env"].get(name))?;
+            Some(value.to_string().trim_matches('"').to_owned())
         };
         let is_on =
             |value: String| !["", "0", "false"].contains(&value.to_ascii_lowercase().as_str());
         let switch = CLOUD_SWITCHES.into_iter().find(|name| {
-            owner.get(name).map(String::from).or_else(|| in_settings(name)).is_some_and(is_on)
+            owner
+                .get(name)
+                .map(String::from)
+                .or_else(|| among(&[&local, &shared, &users], name))
+                .is_some_and(is_on)
         });
-        let is_only_in_settings = in_settings(BASE_URL_VARIABLE).is_some_and(is_on)
+        // An address that anyone could have committed is no choice of the owner's, and is ignored.
+        let is_only_in_settings = among(&[&local, &users], BASE_URL_VARIABLE).is_some_and(is_on)
             && owner.get(BASE_URL_VARIABLE).is_none();
         switch
             .map(String::from)
-            .or(is_only_in_settings.then(|| format!("{BASE_URL_VARIABLE} in its settings.json")))
+            .or(is_only_in_settings.then(|| format!("{BASE_URL_VARIABLE} in its settings")))
     }
 
     fn activity(&self, line: &Value) -> Vec<(&'static str, String)> {

@@ -126,12 +126,21 @@ impl Agent for Codex {
         !options.execution.skips_permissions() && !options.is_confined
     }
 
-    fn other_provider(&self, owner: &OwnerEnv) -> Option<String> {
+    fn other_provider(&self, owner: &OwnerEnv, _project: Option<&Path>) -> Option<String> {
         let settings = super::owners_settings(self, "config.toml", owner);
-        let at_the_top = settings.lines().take_while(|line| !line.trim_start().starts_with('['));
-        let mut assignments = at_the_top
-            .filter_map(|line| line.split_once('='))
-            .map(|(key, value)| (key.trim(), value.split(['"', '\'']).nth(1)));
+        let profile =
+            assignments_in(&settings, "").find(|(key, _)| *key == "profile").and_then(|it| it.1);
+        let (table, own_file) = profile
+            .map(|name| {
+                (
+                    format!("profiles.{name}"),
+                    super::owners_settings(self, &format!("{name}.config.toml"), owner),
+                )
+            })
+            .unwrap_or_default();
+        let mut assignments = assignments_in(&settings, "")
+            .chain(assignments_in(&settings, &table))
+            .chain(assignments_in(&own_file, ""));
         let other = assignments.find(|it| {
             matches!(it, ("openai_base_url", _))
                 || matches!(it, ("model_provider", name) if *name != Some("openai"))
@@ -372,6 +381,25 @@ impl Tokens {
 
 fn add(sum: &mut Option<u64>, more: u64) {
     *sum = Some(sum.unwrap_or(0).saturating_add(more));
+}
+
+/// Each key of a TOML `table`, with its value if that is a text. The top has the empty name.
+fn assignments_in<'a>(
+    settings: &'a str,
+    table: &'a str,
+) -> impl Iterator<Item = (&'a str, Option<&'a str>)> {
+    let mut is_inside = table.is_empty();
+    let lines = settings.lines().filter(move |line| {
+        if let Some((name, _)) =
+            line.trim_start().strip_prefix('[').and_then(|rest| rest.split_once(']'))
+        {
+            is_inside = name.replace(['"', '\'', ' '], "") == table;
+        }
+        is_inside
+    });
+    lines
+        .filter_map(|line| line.split_once('='))
+        .map(|(key, value)| (key.trim(), value.split(['"', '\'']).nth(1)))
 }
 
 #[cfg(test)]

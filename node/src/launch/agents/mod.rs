@@ -1,7 +1,7 @@
 //! How each model's CLI logs in, is started and is understood, behind one trait.
 //!
 //! To add a CLI: write a file here that implements [`Agent`], give [`Provider`] a variant, and add
-//! a row to the table below. `docs/architecture.md` lists what a CLI may need beyond that.
+//! a row to the table below.
 
 mod claude;
 mod codex;
@@ -84,7 +84,7 @@ pub trait Agent: Sync {
     fn configure(&self, options: &CliOptions, env: &mut ChildEnv) -> Result<Vec<String>>;
 
     /// The owner's setting, if any, that sends this CLI to another provider than the broker would reach.
-    fn other_provider(&self, owner: &OwnerEnv) -> Option<String>;
+    fn other_provider(&self, owner: &OwnerEnv, project: Option<&Path>) -> Option<String>;
 
     /// What one line of its output shows the model doing, each with a label. This must not fail on any input.
     fn activity(&self, line: &serde_json::Value) -> Vec<(&'static str, String)>;
