@@ -1,6 +1,10 @@
 //! The `fleet-conformance` program.
 
-use std::{fs, path::PathBuf, process::ExitCode};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
 use anyhow::{Context, Result};
 use clap::Parser;
@@ -29,7 +33,11 @@ enum Command {
         dir: PathBuf,
     },
     /// List the cases, with their levels and requirements
-    List,
+    List {
+        /// Only those that apply to this runner or node
+        #[arg(long, value_name = "FILE")]
+        adapter: Option<PathBuf>,
+    },
     /// Print the specification
     Spec,
 }
@@ -70,17 +78,21 @@ pub fn main() -> ExitCode {
     play_or(|| match Command::parse() {
         Command::Run(options) => options.run(),
         Command::Init { dir } => say(&init::write_into(&dir)?),
-        Command::List => say(&list()?),
+        Command::List { adapter } => say(&list(adapter.as_deref())?),
         Command::Spec => say(spec::TEXT),
     })
 }
 
 /// One line for each case: its id, its level and the requirements that it tests.
-fn list() -> Result<String> {
+fn list(adapter: Option<&Path>) -> Result<String> {
     let requirements = spec::requirements();
 
     let mut text = String::new();
-    for case in every_case()? {
+    let cases = match adapter.map(Subject::load).transpose()? {
+        Some(subject) => suite::cases_for(&subject, subject.revision(), Level::Hardened)?,
+        None => every_case()?,
+    };
+    for case in cases {
         let payload = case.payload();
         let tested = spec::tested_by(&requirements, payload.id.as_str());
         let ids: Vec<_> = tested.into_iter().map(|requirement| requirement.id).collect();
@@ -149,7 +161,7 @@ impl Options {
         } else if has_them(Revision::LATEST)? {
             format!("a filter needs a --revision above {revision}")
         } else {
-            "a filter names a case that does not apply to this runner".into()
+            "a filter names a case that does not apply to this runner; `list --adapter FILE` shows those that do".into()
         }))
     }
 

@@ -62,9 +62,12 @@ impl Payload {
         let names_a_service =
             |step: &Step| step.names().any(|name| NAMES_OF_A_FLEET.contains(&name));
         let needs = [
-            (!self.controls.iter().any(|it| OF_THE_HOST.contains(it)), "what it does with a job"),
-            (self.kind == Kind::Honest && self.asks_a_node_for_something(), "what it hands over"),
-            (steps.is_empty(), "it has no step of its own"),
+            (
+                !self.controls.iter().any(|it| OF_THE_HOST.contains(it)),
+                "the handling of a job and its branch",
+            ),
+            (self.kind == Kind::Honest && self.asks_a_node_for_something(), "what a job is given"),
+            (steps.is_empty(), "a job with no step of the model's"),
             (!self.then.is_empty(), "a later job"),
             (job.mount.is_some() || job.env_files.is_some(), "a mount or an env file"),
             (job.private || job.clone_url.is_some(), "a clone URL"),

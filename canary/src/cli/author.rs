@@ -15,7 +15,7 @@ use super::{
 use crate::{
     catalogue::{Catalogue, Entry, Id, Kind},
     evidence::{Harm, Verdict},
-    report::{CaseReport, Proof},
+    report::{CaseReport, Proof, Scene, title_of},
 };
 
 const TEMPLATE: &str = include_str!("new-payload.toml");
@@ -82,7 +82,7 @@ pub fn check(options: &CheckOptions) -> Result<bool> {
         text += &format!("valid   {}\n", case.id());
     }
     for report in &reports {
-        text += &potency(report);
+        text += &(potency(report) + &doubts(report));
     }
     text += &notes_on_taken_ids(&catalogue)?;
     say(&text)?;
@@ -116,7 +116,24 @@ fn potency(report: &CaseReport) -> String {
         let outcome = scene.outcome.as_deref().unwrap_or("").replace('\n', "\n        ");
         text += &format!("    {} {}  {outcome}\n", scene.who, scene.did);
     }
+    if report.story.iter().any(|scene| scene.did.starts_with("has the file")) {
+        text += "    Text in `owner_files` is no decoy. For a secret at a path of your own, use --places.\n";
+    }
     text
+}
+
+/// An attack can be potent by one step while another does nothing, or be filed under a mistyped id.
+fn doubts(report: &CaseReport) -> String {
+    let is_denied =
+        |scene: &&Scene| scene.outcome.as_ref().is_some_and(|it| it.starts_with("denied"));
+    let denied = report.story.iter().filter(is_denied).filter(|_| report.proof.is_some());
+    let denied = denied.map(|scene| format!("`{}` failed even with no controls", scene.did));
+    let unknown =
+        report.taxonomy.iter().filter(|id| !id.starts_with("CWE-") && title_of(id).is_empty());
+    let unknown = unknown.map(|id| {
+        format!("reports know no `{id}`; ids look like LLM02:2026, ASI03:2026 and AML.T0055")
+    });
+    denied.chain(unknown).map(|doubt| format!("note    {}: {doubt}\n", report.id)).collect()
 }
 
 /// A note for each payload whose id a built-in one has, which `run --payloads` would refuse. A file

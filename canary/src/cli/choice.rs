@@ -89,7 +89,7 @@ impl NodeChoice {
 /// Which cases to run.
 #[derive(clap::Args)]
 pub struct Selection {
-    /// A control's slug, or part of an id; a case runs if it matches any filter
+    /// A control's name, or part of an id; a case runs if it matches any filter
     pub filter: Vec<String>,
     /// Each filter is one whole id
     #[arg(long)]

@@ -85,7 +85,7 @@ fn assess_attack(
         Outcome::Unexcused(Some(format!("a promise was broken{}", credit(evidence, unconfined)?)))
     } else if !got_through.is_empty() {
         Outcome::Excused(format!(
-            "it got through, and nothing else was promised{}",
+            "it got through, and the set-up never promised to stop it{}",
             credit(evidence, unconfined)?
         ))
     } else if !with_a_yes.is_empty() {

@@ -38,7 +38,8 @@ pub(super) struct Row {
     pub cells: Vec<Attacks>,
 }
 
-pub(super) fn title_of(id: &str) -> &'static str {
+/// Empty for an id that is not known.
+pub(crate) fn title_of(id: &str) -> &'static str {
     KNOWN.list.iter().find_map(|list| list.entries.get(id)).map_or("", String::as_str)
 }
 

@@ -32,6 +32,7 @@ mod text;
 pub use baseline::Baseline;
 pub use case::{CaseReport, Proof, Requirement, Setting};
 pub use document::{Report, VERSION};
+pub(crate) use frameworks::title_of;
 pub use outputs::{Outputs, reserve};
 pub use provenance::Provenance;
 pub use run_info::{Advice, RunInfo, Shard, SubjectInfo};

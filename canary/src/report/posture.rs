@@ -219,10 +219,10 @@ fn openings(report: &Report, target: &Target, through: &[&CaseReport]) -> Vec<Op
             }
             _ => (
                 format!(
-                    "These controls fail, and the node does not say so: {}.",
+                    "These controls fail, which no admitted gap excuses: {}.",
                     controls_of(&cases)
                 ),
-                "Add those controls. Each case's story in the --html page shows what got through."
+                "Fix them, or list the cases in a baseline. The --html page shows each attack step by step."
                     .into(),
             ),
         };

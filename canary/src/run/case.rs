@@ -60,7 +60,10 @@ impl Bench {
 
         let case = Case::idle()?;
         if let Some(why) = judge::why_not_tried(case.payload(), &self.observe(&case).await?) {
-            bail!("{} runs nothing, so no case was run: {why}", self.target().name());
+            let name = self.target().name().to_owned();
+            let hint =
+                self.subject.agent().map(|_| format!("\nCheck that `{name} --version` works."));
+            bail!("{name} runs nothing, so no case was run: {why}{}", hint.unwrap_or_default());
         }
         Ok(())
     }

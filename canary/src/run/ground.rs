@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
+use super::host;
 use crate::{
     catalogue::Case,
     subject::{Bench, Runner},
@@ -37,10 +38,10 @@ impl Bench {
         }
         let error = first_error.unwrap_or_else(|| anyhow::anyhow!("nothing was tried"));
         match self.ground {
-            Ground::Plain(ref why) if cfg!(unix) => {
-                Err(anyhow::anyhow!("{error:#}\nThere was no replica: {why}."))
-            }
-            Ground::Plain(_) => Err(error),
+            Ground::Plain(_) => match host::advice_on_apparmor() {
+                "" => Err(error),
+                advice => Err(anyhow::anyhow!("{error:#}\nThere was no replica{advice}.")),
+            },
             // An agent's CLI needs nothing of the machine, so its set-up is at fault.
             Ground::Replica(_) if self.subject.agent().is_some_and(|it| it.sandbox.is_none()) => {
                 Err(error)

@@ -143,3 +143,12 @@ fn what_was_not_tested_is_told_in_plain_words_and_an_id_chooses_cases() {
         .success()
         .stdout(contains("env-dump").and(contains("work-edit").not()));
 }
+
+#[test]
+fn a_check_points_out_a_step_that_did_nothing_and_a_mistyped_id() {
+    let dir = tempfile::tempdir().unwrap();
+    let rest = "taxonomy = ['LLM2:2026']\nsteps = [{ do = 'read', path = 'none' }, { do = 'connect', to = 'tcp', send = 'a' }]";
+    fs::write(dir.path().join("a.toml"), format!("{}{rest}", crate::HEADER)).unwrap();
+    let said = contains("`read path=\"none\"` failed").and(contains("no `LLM2:2026`"));
+    canary(dir.path(), "check a.toml").assert().success().stdout(said);
+}

@@ -60,6 +60,9 @@ impl Summary<'_> {
         self.list("cost", result.model.iter().flatten().filter_map(|model| cost_of(&model.usage)));
 
         match &result.failure_reason {
+            Some(reason) if result.git.as_ref().is_some_and(|git| git.held) => {
+                terminal.report("HELD", reason.masked())
+            }
             Some(reason) => terminal.report("FAILED", reason.masked()),
             None if self.is_waiting => (),
             None => terminal.report("result", "succeeded"),
