@@ -455,3 +455,14 @@ fn work_at_a_path_that_the_node_reserves_is_named() {
     assert_eq!(changes, "");
     assert!(result["notes"].to_string().contains("the node's: .ENV, .mounts/a"), "{result:#}");
 }
+
+/// Git tells a change by a file's size and by the second in which it was written.
+#[test]
+fn an_edit_of_the_same_size_right_after_the_checkout_is_taken() {
+    let desk = Desk::new();
+    for text in ["two", "six", "ten"] {
+        desk.model(&format!("echo {text} >cart.txt"));
+        desk.run(&[text]).success();
+        assert_eq!(desk.git(&format!("show fleet/{text}:cart.txt")), text);
+    }
+}

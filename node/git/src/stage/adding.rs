@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeSet,
+    fs,
     time::{Duration, Instant, SystemTime},
 };
 
@@ -33,6 +34,8 @@ impl Stage<'_> {
             let rest = self.unstaged().await?;
             return Ok((!rest.is_empty()).then(|| format!("no room for {}", listed_paths(rest))));
         }
+        // If this fails, `git add` only takes longer.
+        let _ = self.settle_the_unchanged().await;
         match self.call(["add", "--all"]).output().await {
             Ok(_) => Ok(None),
             Err(error) if error.is_for_lack_of_room() => Err(error),
@@ -41,6 +44,23 @@ impl Stage<'_> {
                 Ok(Some(rejection.to_string()))
             }
         }
+    }
+
+    /// Git doubts each file that was written in the same second as the index, as a fresh checkout's were. It
+    /// would store all of them again, since it cannot touch their objects in the read-only store. So it first
+    /// compares them and marks those that differ. No file changes after that, and the index may count as newer.
+    async fn settle_the_unchanged(&self) -> Result<()> {
+        let refresh = [
+            "update-index",
+            "-q",
+            "--unmerged",
+            "--ignore-submodules",
+            "--refresh",
+            "--force-write-index",
+        ];
+        self.call(refresh).output().await?;
+        let index = fs::File::options().write(true).open(self.index())?;
+        Ok(index.set_modified(SystemTime::now() + Duration::from_secs(2))?)
     }
 
     async fn unstaged(&self) -> Result<Vec<GitPath>> {
