@@ -149,8 +149,12 @@ fn a_signal_reaches_the_program_and_nothing_outlives_it(
     let Some(desk) = Desk::on(tier) else { return };
     let script =
         "trap 'echo stopping; exit 9' INT; setsid flock lock sh -c 'touch ready; sleep 600' & wait";
+    // A script's background jobs ignore SIGINT, and a shell cannot trap what it inherits as ignored.
     let exec = desk
-        .node(&["exec", "sh", "-c", script])
+        .command("env")
+        .arg("--default-signal=INT")
+        .args(desk.exec_prefix().split(' '))
+        .args(["sh", "-c", script])
         .stdin(Stdio::null())
         .stdout(Stdio::piped())
         .spawn()
