@@ -37,8 +37,8 @@ fn on_a_disk(options: &str, script: &str, flags: &[&str]) -> Option<(Value, Stri
     Some((serde_json::from_slice(&output.stdout).unwrap_or_default(), files.collect()))
 }
 
-fn has_all_thirty(files: &str) -> bool {
-    (1..=30).all(|number| files.lines().any(|name| name == format!("new{number}")))
+fn has_the_first(count: u32, files: &str) -> bool {
+    (1..=count).all(|number| files.lines().any(|name| name == format!("new{number}")))
 }
 
 #[rstest]
@@ -57,7 +57,7 @@ fn the_small_files_survive(
 ) {
     let script = format!("{THIRTY_FILES}; sleep 0.05; {then}");
     let Some((result, files)) = on_a_disk(disk, &script, &["--check", check]) else { return };
-    assert!(has_all_thirty(&files), "{result:#}");
+    assert!(has_the_first(30, &files), "{result:#}");
     assert!(result["failureReason"].to_string().contains(named), "{result:#}");
 }
 
@@ -94,13 +94,14 @@ fn disks() -> Vec<String> {
     by_size.chain((2..=220).map(|inodes| format!("nr_inodes={inodes}"))).collect()
 }
 
-/// Returns whether the model got as far as writing its files.
+/// Returns whether the model wrote all its files. It says how many it wrote, and none may be lost.
 fn no_finished_work_is_lost(disk: &str) -> Option<bool> {
-    let (result, files) = on_a_disk(disk, THIRTY_FILES, &["--check=seq 9000 >report"])?;
-    let has_written = result["model"]["summary"] == "written";
-    assert!(!has_written || has_all_thirty(&files), "{disk}: {result:#}");
-    assert!(has_written || result["status"] != "succeeded" || files.contains("new"), "{disk}");
-    Some(has_written)
+    let script = "for n in $(seq 30); do echo $n >new$n || break; last=$n; done; echo ${last:-0}";
+    let (result, files) = on_a_disk(disk, script, &["--check=seq 9000 >report"])?;
+    let written = result["model"]["summary"].as_str().map(|count| count.parse().unwrap());
+    assert!(written.is_some() || result["status"] != "succeeded", "{disk}: {result:#}");
+    assert!(has_the_first(written.unwrap_or(0), &files), "{disk}: {result:#}");
+    Some(written == Some(30))
 }
 
 #[test]
