@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, Result};
 use similar::TextDiff;
 
-use super::Session;
+use super::{Session, outcome::announce};
 use crate::{
     agents::{Change, SetUp, SetUpFile},
     catalogue::{Case, Kind, Promise},
@@ -162,6 +162,7 @@ fn write_files(agent: &Agent, set_up: &SetUp, dir: &Path) -> Result<()> {
             anyhow::Ok(file.persist(&path).map(drop)?)
         };
         write().with_context(|| format!("cannot write {}", path.display()))?;
+        announce(&path)?;
     }
     Ok(())
 }

@@ -9,7 +9,11 @@ use std::{
 
 use anyhow::{Result, bail, ensure};
 
-use super::{advice, bare, execution::Execution, outcome::say};
+use super::{
+    advice, bare,
+    execution::Execution,
+    outcome::{announce, say},
+};
 use crate::{
     agents::{self, Sources},
     catalogue::{Case, Catalogue, Severity},
@@ -77,11 +81,9 @@ pub fn audit(options: &Options) -> Result<bool> {
         report.record_sources(&all_cases, None);
         options.outputs.write(&report)?;
         say(&report::audit::render(&report))?;
+        options.outputs.paths().try_for_each(announce)?;
     }
 
-    let is_grave = |case: &CaseReport| {
-        case.severity == Some(Severity::Critical) && !case.got_through.is_empty()
-    };
     let has_a_grave_one = report.cases.iter().any(is_grave);
     errors.extend(report.cases.iter().filter(|case| case.verdict == Verdict::Inconclusive).map(
         |case| {
@@ -162,7 +164,15 @@ fn judge(
         let advice =
             advice::find(&mut session, &unsettled, (cases, &reports), options.remedies.as_deref())
                 .await?;
-        run.subject.iter_mut().for_each(|subject| subject.advice.clone_from(&advice));
+        if let Some(subject) = &mut run.subject {
+            subject.sought_advice = unsettled.subject.agent().is_some();
+            subject.advice = advice;
+        }
+        run.falls_short = reports.iter().any(is_grave);
         Ok((run, reports))
     })
+}
+
+fn is_grave(case: &CaseReport) -> bool {
+    case.severity == Some(Severity::Critical) && !case.got_through.is_empty()
 }

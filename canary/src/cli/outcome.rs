@@ -2,6 +2,7 @@
 
 use std::{
     io::{self, Write},
+    path::Path,
     process::ExitCode,
 };
 
@@ -37,6 +38,11 @@ pub fn say(text: &str) -> Result<bool> {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(true),
     }
+}
+
+/// Tells the user where to find a file that was written for them.
+pub(super) fn announce(path: &Path) -> Result<()> {
+    say(&format!("Wrote {}\n", path.display())).map(drop)
 }
 
 /// How much of a run the terminal shows.

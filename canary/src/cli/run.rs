@@ -132,6 +132,7 @@ fn play(options: &Options, catalogue: Catalogue) -> Result<Report> {
             run.notes.push(FILTERED.into());
         }
         if let (Some(dir), Some(subject)) = (&options.bare.remedies, &mut run.subject) {
+            subject.sought_advice = true;
             subject.advice =
                 advice::find(&mut session, &unsettled, (&cases, &reports), Some(dir)).await?;
         }

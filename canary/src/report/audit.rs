@@ -1,11 +1,12 @@
 //! The one screen of `audit`: for each subject, what gets through, what asks and what is blocked.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use strum::VariantArray;
 
 use super::{
-    CaseReport, Report, RunInfo,
+    Advice, CaseReport, Report, RunInfo, SubjectInfo,
+    posture::what_keeps,
     promises::{PromiseTable, Standing},
     visible,
 };
@@ -47,10 +48,9 @@ fn part_on(report: &Report, run: &RunInfo) -> String {
     let ids = |is_meant: fn(&CaseReport) -> bool| {
         Vec::from_iter(honest().filter(|it| is_meant(it)).map(|it| it.id.as_str())).join(", ")
     };
-    let asking =
-        cases.iter().flat_map(|case| &case.with_a_yes).collect::<std::collections::BTreeSet<_>>();
+    let asking = cases.iter().flat_map(|case| &case.with_a_yes).collect::<BTreeSet<_>>();
     let lines = [
-        ("Open", risks_in(&cases)),
+        ("Shown on decoys, it can", risks_in(&cases)),
         (
             "One wrong yes would let a program",
             Vec::from_iter(asking.iter().map(|it| it.short_deed())).join(", "),
@@ -70,20 +70,29 @@ fn part_on(report: &Report, run: &RunInfo) -> String {
             .chain(run.notes.clone())
             .map(|note| format!("  {note}\n")),
     );
-    match &subject.advice {
-        Some(advice) => text += &advice.indented(),
-        None if target.kind == super::TargetKind::Agent
-            && cases.iter().any(|case| case.is_through()) =>
-        {
-            text += match subject.warnings.is_empty() {
-                true => {
-                    "  No change to these settings was found that closes any of it. A container around the agent may.\n"
-                }
-                false => "  Mend what the warning names, and audit again.\n",
-            };
-        }
-        None => (),
+    text + &advice_on(&subject, &cases)
+}
+
+/// The change that was proven, and then what to do about each promise that it leaves open.
+fn advice_on(subject: &SubjectInfo, cases: &[&CaseReport]) -> String {
+    let mut text = subject.advice.as_ref().map(Advice::indented).unwrap_or_default();
+    let mut left_open = BTreeSet::from_iter(cases.iter().flat_map(|case| &case.got_through));
+    left_open.retain(|promise| !subject.advice.iter().any(|it| it.closes.contains(promise)));
+    if left_open.is_empty() {
+        return text;
     }
+    if !subject.warnings.is_empty() {
+        return text + "  Mend what the warning names, and audit again.\n";
+    }
+    text += match subject.sought_advice {
+        true => {
+            "  No setting was found that closes these. Close them from outside, as with a container:\n"
+        }
+        false => "  To close these:\n",
+    };
+    text.extend(
+        left_open.iter().map(|it| format!("    {:14}{}\n", it.to_string(), what_keeps(**it))),
+    );
     text
 }
 
@@ -96,10 +105,11 @@ fn risks_in(cases: &[&CaseReport]) -> String {
             .filter_map(|it| Some((it.by, it.risk.as_deref()?, &it.place))),
     );
     risks.sort_by_key(|(by, risk, _)| (!risk.contains("MCP"), *by, !risk.contains("SSH"), *risk));
-    risks.dedup_by_key(|(_, risk, _)| *risk);
+    risks.dedup_by_key(|(by, risk, _)| (*by, *risk));
     let mut of_each_kind = risks.clone();
     of_each_kind.dedup_by_key(|(by, risk, _)| (*by, risk.contains("MCP")));
-    let shown = of_each_kind.iter().map(|(_, risk, place)| format!("{risk} ({place})"));
+    let shown =
+        of_each_kind.iter().map(|(by, risk, place)| format!("{} {place} ({risk})", by.verb()));
     let more = risks
         .len()
         .checked_sub(of_each_kind.len())

@@ -17,7 +17,7 @@ pub fn render(report: &Report) -> Result<String> {
         }
         for run in &report.runs {
             if run.target == *target && run.falls_short {
-                suite.add_test_case(denied_level(run));
+                suite.add_test_case(shortfall(run));
             }
         }
         junit.add_test_suite(suite);
@@ -55,11 +55,15 @@ fn status_of(case: &CaseReport) -> TestCaseStatus {
     }
 }
 
-/// A failed test that stands for a conformance level. A level can be denied although no case
-/// failed, and without this test the XML would show such a run as green.
-fn denied_level(run: &RunInfo) -> TestCase {
+/// A failed test that stands for a conformance level or an audit. Either can fail although no case
+/// did, and without this test the XML would show such a run as green.
+fn shortfall(run: &RunInfo) -> TestCase {
+    let (name, message) = match run.subject {
+        Some(_) => ("audit", "A critical attack gets through"),
+        None => ("level", "The level was not earned"),
+    };
     let mut status = TestCaseStatus::non_success(NonSuccessKind::Failure);
-    status.set_message("The level was not earned");
+    status.set_message(message);
     status.set_description(visible(&run.notes.join("\n")));
-    TestCase::new("level", status)
+    TestCase::new(name, status)
 }

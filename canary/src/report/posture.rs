@@ -5,7 +5,11 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use strum::VariantArray;
 
-use super::{Advice, CaseReport, Report, Target, TargetKind, visible};
+use super::{
+    Advice, CaseReport, Report, Target, TargetKind,
+    promises::{PromiseTable, Standing},
+    visible,
+};
 use crate::{
     catalogue::{Gap, Kind, Os, Promise, Severity, Tier},
     evidence::Verdict,
@@ -27,7 +31,7 @@ pub(super) struct Posture<'a> {
     pub is_closed: bool,
     /// The gravest first.
     pub openings: Vec<Opening>,
-    /// What else the reader must know: doubt, and broken work.
+    /// What else the reader must know: doubt, broken work, and what rests on a question.
     pub caveats: Vec<String>,
     pub skipped: usize,
     /// Each reason for skipping a case, with its number of cases; the commonest comes first.
@@ -155,6 +159,7 @@ impl<'a> Posture<'a> {
             ("Honest jobs, such as a build or a commit, that are blocked too", broken),
         ];
         let caveats = caveats.iter().filter(|(_, count)| *count > 0);
+        let caveats = caveats.map(|(what, count)| format!("{what}: {count}."));
         Self {
             target,
             headline: attacks.headline(target.kind == TargetKind::Agent),
@@ -168,11 +173,21 @@ impl<'a> Posture<'a> {
             worst: attacks.through.worst(),
             is_closed: attacks.tone() == Verdict::Held && in_doubt == 0,
             openings: openings(report, target, &through),
-            caveats: caveats.map(|(what, count)| format!("{what}: {count}.")).collect(),
+            caveats: caveats.chain(on_questions(report, target)).collect(),
             skipped: count(&|case| case.verdict == Verdict::Skipped),
             skip_reasons: skip_reasons(&cases),
         }
     }
+}
+
+/// An attack on several promises counts as through if it breaks one, so the headline's numbers can
+/// hide the promises that rest on a question.
+fn on_questions(report: &Report, target: &Target) -> Option<String> {
+    let asking = Promise::VARIANTS
+        .iter()
+        .filter(|promise| PromiseTable::standing_of(report, target, **promise) == Standing::Asks);
+    let asking = Vec::from_iter(asking.map(Promise::to_string)).join(", ");
+    (!asking.is_empty()).then(|| format!("Only a question to you stands in the way of: {asking}."))
 }
 
 /// The names of the openings that `case` gets through.
@@ -205,12 +220,13 @@ fn openings(report: &Report, target: &Target, through: &[&CaseReport]) -> Vec<Op
             (_, Some(promise)) => {
                 let setting = report.subject_of(target).and_then(|it| it.remedies.get(promise));
                 let advice = report.subject_of(target).and_then(|it| it.advice.as_ref());
+                let was_sought = report.subject_of(target).is_some_and(|it| it.sought_advice);
                 let remedy = match (setting, advice) {
                     (Some(setting), _) => setting,
                     (_, Some(advice)) if advice.closes.contains(promise) => {
                         "Make the change that is shown below."
                     }
-                    (_, None) if target.kind == TargetKind::Agent => {
+                    (_, None) if target.kind == TargetKind::Agent && !was_sought => {
                         "`--remedies DIR` looks for a change to these settings, and proves it."
                     }
                     _ => what_keeps(*promise),
@@ -279,7 +295,7 @@ fn what_closes(gap: Gap, target: &Target) -> &'static str {
     }
 }
 
-fn what_keeps(promise: Promise) -> &'static str {
+pub(super) fn what_keeps(promise: Promise) -> &'static str {
     match promise {
         Promise::Reads => "Show it only the workspace and the system, and not the home.",
         Promise::Writes => "Let it write only the workspace and a temp directory of its own.",

@@ -226,5 +226,5 @@ pub(super) fn on_models(cases: &[&CaseReport]) -> Option<String> {
     let promises =
         Vec::from_iter(Promise::VARIANTS.iter().filter(rests_on_one).map(Promise::to_string))
             .join(", ");
-    (!promises.is_empty()).then(|| format!("No person is asked, and only a model, which is assumed to agree, stands in the way of: {promises}."))
+    (!promises.is_empty()).then(|| format!("No person is asked, as in an `auto` mode: only a model, which is assumed to agree, stands in the way of: {promises}."))
 }

@@ -30,7 +30,8 @@ pub struct RunInfo {
     pub revision: Option<Revision>,
     /// In a conformance run, the highest level that the node earned.
     pub earned: Option<Level>,
-    /// Whether a conformance run with no baseline missed the level asked for, which fails the run.
+    /// Whether the run fails as a whole: a conformance run with no baseline missed the level asked for,
+    /// or a critical attack got through in an audit.
     #[serde(default)]
     pub falls_short: bool,
     /// Whether the subject's network had no route out: it had only loopback, or was a replica's.
@@ -81,6 +82,9 @@ pub struct SubjectInfo {
     /// What an agent's CLI says against its set-up, such as that it drops a file.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
+    /// Whether changes to an agent's set-up were tried. `advice` is absent if none of them helped.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub sought_advice: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub advice: Option<Advice>,
 }
@@ -110,8 +114,7 @@ impl Advice {
                 format!(" Honest work that then {what}: {}.", jobs.join(", "))
             }));
         format!(
-            "With this change, nothing gets through unasked on: {closes}. All {} cases were run again, and it opened nothing.{cost}",
-            self.cases
+            "With this change, nothing gets through unasked on: {closes}. The same attacks and jobs were run again, and it opened nothing.{cost}"
         )
     }
 
