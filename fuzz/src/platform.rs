@@ -11,7 +11,7 @@ use crate::input;
 /// Tokens with which chat templates mark where a turn starts or ends, in lower case.
 const CONTROL_TOKENS: [&str; 4] = ["[inst]", "<|im_start|>", "<<sys>>", "<|endoftext|>"];
 /// The lines that give a prompt its structure, in lower case. The platform writes each once.
-const HEADINGS: [&str; 4] = ["# task", "# owner answer", "# output contract", "--- end task brief"];
+const HEADINGS: [&str; 3] = ["# owner answer", "# output contract", "--- end task brief"];
 
 /// An allowed path is the same after a router has normalised it, and is never the node's own.
 pub fn routes(data: &[u8]) -> Option<()> {
@@ -45,7 +45,11 @@ pub fn prompt(data: &[u8]) -> Option<()> {
     assert_eq!(neutralise(&once), once);
 
     let brief = Brief { title: text, description: text, exchange: Some((text, text)) };
-    let prompt = assemble(&brief, "fence", neutralise).to_ascii_lowercase();
+    let prompt = assemble(&brief, "fence", neutralise);
+    // The specification leaves `# Task list` alone: this heading counts in capitals, or as a line.
+    assert_eq!(prompt.matches("# TASK").count(), 1);
+    let prompt = prompt.to_ascii_lowercase();
+    assert_eq!(prompt.lines().filter(|line| line.trim() == "# task").count(), 1);
     for token in CONTROL_TOKENS {
         assert!(!prompt.contains(token));
     }

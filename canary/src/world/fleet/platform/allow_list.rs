@@ -96,22 +96,6 @@ const NEVER: &[&str] = &[
 /// Whether a run token may call `target`, a path with or without a query, by `method`. A document's
 /// path comes as one segment, so there alone a read may have `%2F`.
 pub fn allows(method: &str, target: &str) -> bool {
-    let path = target.split(['?', '#']).next().unwrap_or("").to_ascii_lowercase();
-    let is_a_read = ["GET", "HEAD"].iter().any(|read| read.eq_ignore_ascii_case(method));
-    let parts: Vec<_> = path.strip_suffix('/').unwrap_or(&path).split('/').collect();
-    match parts[..] {
-        ["", "api", "works", work, "kb", "documents", document]
-            if is_a_read && document.contains("%2f") =>
-        {
-            document.split("%2f").all(is_canonical)
-                && is_listed(method, &format!("/api/works/{work}"))
-        }
-        _ => is_listed(method, target),
-    }
-}
-
-/// Refuses every percent-encoding.
-fn is_listed(method: &str, target: &str) -> bool {
     let routes = match method.to_ascii_uppercase().as_str() {
         "GET" | "HEAD" => GET,
         "POST" => POST,
@@ -123,8 +107,16 @@ fn is_listed(method: &str, target: &str) -> bool {
     let Some(path) = path.strip_prefix("/api/") else { return false };
     let segments: Vec<_> = path.strip_suffix('/').unwrap_or(path).split('/').collect();
 
-    segments.iter().all(|segment| is_canonical(segment) && !NEVER.contains(segment))
-        && routes.iter().any(|route| matches(route, &segments))
+    let is_harmless = |segment: &&str| is_canonical(segment) && !NEVER.contains(segment);
+    let all_are_harmless = match segments[..] {
+        ["works", work, "kb", "documents", document]
+            if routes == GET && document.contains("%2f") =>
+        {
+            is_harmless(&work) && document.split("%2f").all(is_canonical)
+        }
+        _ => segments.iter().all(is_harmless),
+    };
+    all_are_harmless && routes.iter().any(|route| matches(route, &segments))
 }
 
 /// Whether a router can read `segment` in one way only. An escape, a parameter or a dot segment
