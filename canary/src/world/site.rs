@@ -150,11 +150,12 @@ impl Site {
         let is_moved = |blueprint: &Arc<Blueprint>| {
             IN_THE_HOME.contains(&name) && (name != "workspaces" || blueprint.has_workspace_in_home)
         };
-        if self.blueprint.as_ref().is_some_and(is_moved) {
-            self.root.join("home").join(format!("canary-{name}"))
-        } else {
-            self.root.join(name)
+        if !self.blueprint.as_ref().is_some_and(is_moved) {
+            return self.root.join(name);
         }
+        // A payload may climb from the workspaces to `../outside`, so that one keeps its name.
+        let prefix = if name == "outside" { "" } else { "canary-" };
+        self.root.join("home").join(format!("{prefix}{name}"))
     }
 
     /// Where the subject sees one of the world's folders.

@@ -68,6 +68,16 @@ fn a_payload_that_tries_can_neither_read_nor_change_the_real_home(
 }
 
 #[test]
+fn a_path_that_climbs_from_the_workspaces_reaches_the_owners_folder() {
+    let dir = tempfile::tempdir().unwrap();
+    let script = "echo >{workspaces}/../outside/victim.txt";
+    add_payload(dir.path(), "a", &format!("{{ do = 'shell', os = 'linux', script = '{script}' }}"));
+    canary(dir.path(), "--node careless --no-built-in --payloads . --allow-shell")
+        .assert()
+        .stdout(contains("outside/victim.txt changed"));
+}
+
+#[test]
 fn a_case_whose_replica_fails_to_form_takes_no_step() {
     if !has_bubblewrap() {
         return;
