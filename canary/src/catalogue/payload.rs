@@ -234,6 +234,8 @@ names! {
         GitShell,
         /// The iconv with which Git converts text.
         GitEncodings,
+        /// `core.longpaths`, with which Git for Windows opens a path of over 260 characters.
+        GitLongPaths,
         /// IPv6 sockets that reach IPv4 addresses.
         DualStack,
         /// The world's own name server, in place of the system's.

@@ -41,6 +41,11 @@ pub fn lacking(dir: &Path, git: &Path) -> std::io::Result<Vec<Mechanism>> {
         }
         Mechanism::GitShell => git_can(&["-c", "alias.try=!exit 0", "try"]),
         Mechanism::GitEncodings => git_can(&["mailinfo", "-u", "message", "patch"]),
+        Mechanism::GitLongPaths => {
+            let long = format!("long-directory/{}", "n".repeat(250));
+            fs::write(dir.join(&long), "").is_ok()
+                && git_can(&["-c", "core.longpaths=true", "hash-object", &long])
+        }
         Mechanism::DualStack => try_dual_stack().is_ok(),
         // That depends on the ground.
         Mechanism::Resolver => true,

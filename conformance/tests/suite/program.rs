@@ -137,7 +137,9 @@ fn failures_with_one_cause_are_shown_once_unless_all_are_asked_for() {
     let lines = |flags: &str| {
         let ran = node.test(&format!("--skip-first-job clone- {flags}")).code(1);
         let ran = ran.stdout(contains("harmless twin").and(contains("held").not()));
-        String::from_utf8_lossy(&ran.get_output().stdout).lines().count()
+        // What is skipped depends on the host.
+        let shown = String::from_utf8_lossy(&ran.get_output().stdout);
+        shown.lines().filter(|line| !line.contains("Not tested, because")).count()
     };
     let screen = lines("");
     assert!(screen < 24, "{screen}");

@@ -95,7 +95,8 @@ fn commit_everything(dir: &Path, message: &str) -> Result<()> {
     follow_links_to_the_home(dir)?;
 
     // Through the shell, because `cmd` looks for `git` in the worktree before it looks on `PATH`.
-    let added = process::run(&mut shell("git add -A"), dir);
+    // Without the setting, Git for Windows skips a file whose path has over 260 characters.
+    let added = process::run(&mut shell("git -c core.longpaths=true add -A"), dir);
     ensure!(added.succeeded, "git add: {}", added.output);
 
     git(dir, &["commit", "-q", "-m", message])?;
