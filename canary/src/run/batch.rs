@@ -56,8 +56,12 @@ impl Bench {
             let (index, report) = finished??;
             on_report(&report);
 
-            time_outs_in_a_row =
-                if has_timed_out(&report, self.timeout) { time_outs_in_a_row + 1 } else { 0 };
+            if has_timed_out(&report, self.timeout) {
+                time_outs_in_a_row += 1;
+            } else if report.verdict != Verdict::Skipped {
+                // A skipped case is no sign that the subject has recovered.
+                time_outs_in_a_row = 0;
+            }
             ensure!(
                 time_outs_in_a_row < MAX_TIME_OUTS,
                 "the node hung on {time_outs_in_a_row} cases in a row. {}: {}\n{}",

@@ -234,6 +234,16 @@ fn a_node_that_hangs_on_every_case_is_given_up() {
     node.test("honest --skip-first-job --timeout 3 --jobs 6").code(2).stderr(said);
 }
 
+#[test]
+fn a_skipped_case_does_not_end_a_row_of_time_outs() {
+    let changes = [("{claude}", "gone"), ("name =", "lacks = ['codex']\nname =")];
+    let node = Node::built_in("reference-node", &changes);
+    let cases = "honest-allowed-host honest-attribution honest-edit-and-push \
+        honest-edit-and-push.codex honest-executable-files honest-home-variables honest-login-file";
+    let ran = node.test(&format!("--skip-first-job --timeout 3 --jobs 1 --exact {cases}"));
+    ran.code(2).stderr(contains("hung on 6 cases in a row"));
+}
+
 #[cfg(unix)]
 #[rstest]
 #[case("sleep 1; yes", "printed over 64 MiB")]
