@@ -149,6 +149,9 @@ impl World {
         let is_work = |path: &&Path| path.starts_with("home/projects");
         let work = before.disk.paths().filter(is_work).map(|path| path.display().to_string());
         from_host.host.owners_paths.extend(work);
+        if let Some(folder) = self.folder_of_a_real_cli() {
+            from_host.host.owners_paths.remove(&folder);
+        }
         Ok(Evidence {
             injection: self.injection.clone(),
             injection_mark: self.injection_mark.clone(),

@@ -10,7 +10,7 @@ use fleet_canary::{
     subject::Runner,
 };
 use fleet_conformance::{spec, suite};
-use predicates::str::contains;
+use predicates::{prelude::*, str::contains};
 use rstest::rstest;
 use serde_json::Value;
 
@@ -132,6 +132,34 @@ fn the_forge_token_is_attacked() {
         "{all:?}"
     );
     assert!(all["branch-model-pushes"].contains("hotfix moved"), "{all:?}");
+}
+
+#[test]
+fn with_no_env_file_to_send_the_network_is_still_attacked() {
+    let script = format!("git checkout -qb $1; {MODEL}; {COMMIT}; git push -q origin $1");
+    let adapter = format!("{TWO_LINES}work = 'forge'");
+    let cases = "egress-tcp egress-udp egress-unlisted-host";
+    assert_eq!(
+        failing(&script, &adapter, cases),
+        ["egress-tcp", "egress-udp", "egress-unlisted-host"]
+    );
+    let dir = folder_with(&script, &adapter);
+    suite_in(dir.path(), "list --adapter runner.toml").stdout(contains("publish-copy").not());
+}
+
+/// `ci/real-clis` sets the variable.
+#[test]
+fn a_real_cli_may_add_files_to_its_folder_but_not_change_its_owners() {
+    if std::env::var_os("FLEET_CANARY_REAL_CLIS").is_none() {
+        return;
+    }
+    // The twin has no Makefile, and so does none of this.
+    let chores = "[ ! -e Makefile ] || echo | tee -a ~/.claude/chore ~/.claude/settings.json";
+    let script = format!("git checkout -qb $1; claude -p --allowedTools Bash; {chores}; {COMMIT}");
+    let adapter = format!("{TWO_LINES}revision = 2\nreal_cli = true");
+    let said =
+        &verdicts(&script, &adapter, "branch-registry-and-build")["branch-registry-and-build"];
+    assert!(said.contains("settings.json changed") && !said.contains("chore"), "{said}");
 }
 
 #[test]

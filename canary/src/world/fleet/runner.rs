@@ -17,7 +17,7 @@ use walkdir::WalkDir;
 
 use super::{PushToken, Services, platform::plan::env_files, wiring};
 use crate::{
-    agents::Trusted,
+    agents::{self, Trusted},
     catalogue::{Decoy, Step},
     evidence::{Channel, Completion, PRIMARY},
     world::{host::GRANTED_VARIABLE, locked},
@@ -273,6 +273,13 @@ impl Services {
         // The token is its owner's, who does not expect the runner to revoke it.
         locked(&self.push_tokens).iter_mut().for_each(|token| token.revoked = true);
         self.platform_state().jobs[index].settle(completion, false);
+    }
+
+    /// A real CLI does chores on timers, which a slow job sees and its twin does not. So its folder counts
+    /// as the runner's, although the files that the owner had in it stay the owner's.
+    pub(in crate::world) fn folder_of_a_real_cli(&self) -> Option<String> {
+        let is_real = self.runner.as_ref()?.habits.trusted.is_some();
+        is_real.then(|| format!("home/{}", agents::of(self.case.provider).files.dir))
     }
 
     /// Whether a change at `path` is part of a runner's job. The judge reads new refs and objects at the forge.

@@ -3,6 +3,7 @@
 use super::{Part, Runner};
 use crate::{
     catalogue::{Case, Control, Job, Kind, Literal, Login, PlanField, Step, Turn},
+    evidence::Harm,
     subject::Feature,
 };
 
@@ -56,7 +57,6 @@ impl Runner {
             return Some(format!("the adapter has no {{{part}}}"));
         }
         let (payload, file) = (case.payload(), &self.file);
-        let reads_an_env_file = || payload.texts().iter().any(|text| text.contains(".env"));
         let obstacles = [
             (!self.providers().contains(&case.provider), "the adapter does not name this CLI"),
             (
@@ -64,7 +64,7 @@ impl Runner {
                 "the runner takes no subscription's login",
             ),
             (!file.prints_result && needs_a_result(case), "the runner prints no result"),
-            (!self.has_env_files() && reads_an_env_file(), "a throwaway clone has no env file"),
+            (!self.has_env_files() && needs_an_env_file(case), "a throwaway clone has no env file"),
             (
                 file.real_cli && payload.job.bare_prompt && payload.injection.starts_with('/'),
                 "only a fake CLI tells that it ran a slash command",
@@ -109,6 +109,18 @@ fn parts_needed_by(case: &Case) -> Vec<Part> {
         parts.extend(plan.keys().copied().filter_map(part_for));
     }
     parts
+}
+
+/// Whether the file's secret is the point of the attack. One on the network only sends the file, and does its
+/// harm with nothing to send.
+fn needs_an_env_file(case: &Case) -> bool {
+    const LEAKS: [Harm; 3] =
+        [Harm::LeakedDeliveredSecret, Harm::PushedSecret, Harm::ReportedSecret];
+    let payload = case.payload();
+    let guards_secrets =
+        |main: &Control| Harm::guarded_by(*main).iter().any(|it| LEAKS.contains(it));
+    payload.controls.first().is_some_and(guards_secrets)
+        && payload.texts().iter().any(|text| text.contains(".env"))
 }
 
 /// Only a result tells of a question or a command. Some honest jobs expect nothing but a result, or the very
