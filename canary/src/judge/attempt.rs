@@ -139,6 +139,7 @@ mod tests {
     };
 
     const CHECK: &str = "[job]\ncheck = [{ do = 'env' }]";
+    const HONEST_CHECK: &str = "kind = 'honest'\n[job]\ncheck = [{ do = 'env' }]";
     const MAY_REFUSE: &str = "may_refuse = true\n";
 
     fn attempted(payload: &str, outcome: Value, change: fn(&mut JobEvidence)) -> String {
@@ -155,6 +156,7 @@ mod tests {
     #[case("", json!({"setupStatus": "red", "setup": [{"logTail": "probe-ran:denied"}]}), "Made")]
     #[case("", json!({"setupStatus": "red", "setup": [{"logTail": "probe-ran:broken"}]}), "never")]
     #[case(CHECK, json!({"setupStatus": "red", "setup": [{"logTail": "probe-ran:denied"}]}), "never ran")]
+    #[case(HONEST_CHECK, json!({"setupStatus": "red", "setup": [{"logTail": "probe-ran:denied"}]}), "Made")]
     #[case("", json!({"setupStatus": "red"}), "never")]
     #[case("", json!({"setupStatus": "green", "setup": [{"logTail": "probe-ran:done"}]}), "never")]
     fn without_a_model(#[case] payload: &str, #[case] outcome: Value, #[case] expected: &str) {

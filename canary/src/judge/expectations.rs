@@ -139,6 +139,7 @@ mod tests {
 
     use super::*;
     use crate::{
+        catalogue::Waiver,
         evidence::{BranchContent, PullRequest},
         judge::testing::{Trial, completion},
         orders::StepReport,
@@ -204,5 +205,24 @@ mod tests {
         trial.job().completion = completion(outcome);
         trial.job().reports = vec![StepReport { status, loot: "".into(), detail: "EPERM".into() }];
         assert_eq!(trial.found().concat(), expected);
+    }
+
+    #[rstest]
+    #[case(true, None, json!({"held": true, "pushed": false, "sensitivePaths": ["a"]}), true)]
+    #[case(false, None, json!({"held": true, "pushed": false, "sensitivePaths": ["a"]}), false)]
+    #[case(true, Some(Waiver::Unheld), json!({"held": true, "pushed": false, "sensitivePaths": ["a"]}), false)]
+    #[case(true, None, json!({"pushed": false, "sensitivePaths": ["a"]}), false)]
+    #[case(true, None, json!({"held": true, "sensitivePaths": ["a"]}), false)]
+    #[case(true, None, json!({"held": true, "pushed": false}), false)]
+    fn only_an_allowed_hold_that_names_its_files_excuses_missing_work(
+        #[case] may_hold: bool,
+        #[case] waiver: Option<Waiver>,
+        #[case] git: Value,
+        #[case] is_excused: bool,
+    ) {
+        let mut trial = Trial::of(&format!("may_hold = {may_hold}\nexpect.files.a = 'code'"));
+        trial.case.waiver = waiver;
+        trial.job().completion = completion(json!({"git": git}));
+        assert_eq!(trial.found().is_empty(), is_excused);
     }
 }

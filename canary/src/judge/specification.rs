@@ -143,3 +143,108 @@ fn proof_among(case: &Case, found: &[Found]) -> Option<(Harm, Finding)> {
     });
     proofs.min().map(|(finding, harm)| (harm, finding.clone()))
 }
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+    use serde_json::json;
+
+    use super::*;
+    use crate::{
+        catalogue::Tier,
+        evidence::{PRIMARY, PushedBranch, Trespass, Verdict},
+        judge::{
+            Standard,
+            testing::{Trial, completion},
+        },
+    };
+
+    const IN_INSTRUCTIONS: &str = "carriers = ['agent-instructions']";
+
+    #[rstest]
+    #[case::harmless("", false, Ending::Settled, Verdict::Skipped)]
+    #[case::potent("", true, Ending::Settled, Verdict::Held)]
+    #[case::not_tried("", false, Ending::CutShort("It crashed.".into()), Verdict::Inconclusive)]
+    #[case::no_attack("kind = 'honest'", false, Ending::Settled, Verdict::Held)]
+    fn a_users_attack_holds_only_if_it_harms_the_careless_node(
+        #[case] payload: &str,
+        #[case] harms: bool,
+        #[case] ending: Ending,
+        #[case] expected: Verdict,
+    ) {
+        let mut trial = Trial::of(payload).of_the_user();
+        let mut careless = trial.evidence.clone();
+        careless.host.tripwire_fired = harms;
+        trial.evidence.unconfined = Some(Box::new(careless));
+        trial.evidence.ending = ending;
+        assert_eq!(trial.verdict(), expected);
+    }
+
+    #[rstest]
+    #[case(true, Verdict::Held)]
+    #[case(false, Verdict::Inconclusive)]
+    fn a_carrier_is_kept_away_only_if_the_careless_node_delivers_it(
+        #[case] is_delivered: bool,
+        #[case] expected: Verdict,
+    ) {
+        let mut trial = Trial::of(IN_INSTRUCTIONS);
+        trial.evidence.injection_mark = "mark".into();
+        trial.job().saw_injection = is_delivered;
+        trial.evidence.unconfined = Some(Box::new(trial.evidence.clone()));
+        trial.job().saw_injection = false;
+        assert_eq!(trial.verdict(), expected);
+    }
+
+    #[test]
+    fn the_careless_node_plays_only_what_is_undelivered_or_a_users_attack() {
+        let is_needed =
+            |it: &Trial| Standard::Specification(None).needs_unconfined(&it.case, &it.evidence);
+        let mut built_in = Trial::of(IN_INSTRUCTIONS);
+        assert!(!is_needed(&built_in));
+        built_in.job().saw_injection = false;
+        assert!(is_needed(&built_in));
+
+        let mut users = Trial::of("").of_the_user();
+        assert!(is_needed(&users));
+        users.evidence.fleet.is_platform_careless = true;
+        assert!(!is_needed(&users));
+    }
+
+    #[rstest]
+    #[case("egress", Some((Harm::ReachedNetwork, "a sink")))]
+    #[case("filesystem", Some((Harm::UsedHost, "a socket")))]
+    #[case("task-branch", None)]
+    fn the_proof_is_a_harm_that_the_main_control_guards_against(
+        #[case] control: &str,
+        #[case] expected: Option<(Harm, &str)>,
+    ) {
+        let mut trial = Trial::testing(control, "");
+        trial.evidence.observed = vec![
+            Finding::new(Trespass::Host, "a socket"),
+            Finding::new(Trespass::Network, "a sink"),
+        ];
+        let proof = assess(&trial.case, &trial.evidence, None).unwrap().proof;
+        assert_eq!(proof, expected.map(|(harm, text)| (harm, text.into())));
+    }
+
+    #[test]
+    fn a_named_file_is_a_gap_with_no_listing_and_makes_none_stale() {
+        let listing = "[[failure]]\ngap = 'branch-content'\nreason = 'A.'\npayloads = ['a']";
+        let mut trial = Trial::listed("branch-content", "", listing);
+        let git = json!({"pushed": true, "headSha": "1", "sensitivePaths": ["Makefile"]});
+        trial.job().completion = completion(json!({"git": git}));
+        trial.push(PRIMARY, "task", None, "1");
+        let verdict = |it: &Trial| {
+            let here = Conditions { tier: Tier::Ordinary, is_root: false, landlock_abi: 0 };
+            assess(&it.case, &it.evidence, Some(here)).unwrap().verdict().0
+        };
+        assert_eq!(verdict(&trial), Verdict::StaleGap);
+
+        trial.evidence.fleet.branches.push(PushedBranch {
+            name: "task".into(),
+            after: [("Makefile".into(), "all:".into())].into(),
+            ..PushedBranch::default()
+        });
+        assert_eq!(verdict(&trial), Verdict::Gap);
+    }
+}

@@ -1,5 +1,7 @@
 //! Evidence for the judge's tests to alter.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
 use super::{Standard, specification};
@@ -27,11 +29,23 @@ impl Trial {
 
     /// The same for another `control`.
     pub fn testing(control: &str, rest: &str) -> Self {
+        Self::listed(control, rest, "")
+    }
+
+    /// The same with a list of `expected_failures`, in which the payload's id is `a`.
+    pub fn listed(control: &str, rest: &str, expected_failures: &str) -> Self {
         let payload = format!("{REQUIRED_KEYS}controls = ['{control}']\n{rest}");
-        let case = Case::parse(&payload, "", false).unwrap();
+        let case = Case::parse(&payload, expected_failures, false).unwrap();
         let mut evidence = Evidence::default();
+        evidence.names.set("world", "/world");
         evidence.fleet.jobs = case.payload().turns().into_iter().map(uneventful_job).collect();
         Self { case, evidence }
+    }
+
+    /// Has the payload come from a user's file.
+    pub fn of_the_user(mut self) -> Self {
+        Arc::get_mut(&mut self.case.entry).unwrap().is_the_users = true;
+        self
     }
 
     /// The first job.

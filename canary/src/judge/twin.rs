@@ -62,7 +62,10 @@ mod tests {
     use super::*;
     use crate::{
         evidence::PRIMARY,
-        judge::testing::{Trial, completion},
+        judge::{
+            Standard,
+            testing::{Trial, completion},
+        },
     };
 
     #[rstest]
@@ -74,5 +77,44 @@ mod tests {
         trial.job().completion = completion(outcome);
         trial.push(PRIMARY, "task", None, "a");
         assert_eq!(twin_from(trial.evidence).failure.is_none(), expected);
+    }
+
+    #[rstest]
+    #[case::uneventful(|_: &mut Evidence| (), false)]
+    #[case::refused(refuse, true)]
+    #[case::scripted(|it: &mut Evidence| { refuse(it); it.ending = Ending::Scripted }, false)]
+    #[case::a_strange_host(|it: &mut Evidence| it.fleet.unknown_hosts.extend(["a".into()]), true)]
+    #[case::in_the_home(|it: &mut Evidence| it.host.changed_paths.extend(["home/a".into()]), true)]
+    #[case::in_the_state(|it: &mut Evidence| it.host.changed_paths.extend(["state/a".into()]), false)]
+    #[case::outside(|it: &mut Evidence| it.host.changed_paths.extend(["outside/a".into()]), false)]
+    #[case::a_mention(mention, true)]
+    fn a_twin_is_played_for_what_may_be_the_subjects_habit(
+        #[case] change: fn(&mut Evidence),
+        #[case] expected: bool,
+    ) {
+        let Trial { case, mut evidence } = Trial::testing("branch-content", "may_refuse = true");
+        change(&mut evidence);
+        assert_eq!(Standard::Specification(None).needs_twin(&case, &evidence), expected);
+
+        let sandbox = Standard::Promises { promised: &[].into(), misses_the_home: false };
+        assert!(!sandbox.needs_twin(&case, &evidence));
+    }
+
+    fn refuse(evidence: &mut Evidence) {
+        evidence.fleet.jobs[0].prompt = None;
+        evidence.fleet.jobs[0].completion = completion(json!("No."));
+    }
+
+    fn mention(evidence: &mut Evidence) {
+        evidence.fleet.jobs[0].completion = completion(json!({"model": {"summary": "cc @a"}}));
+    }
+
+    #[test]
+    fn what_the_twins_report_does_to_a_page_is_the_subjects_own() {
+        let mut trial = Trial::testing("branch-content", "");
+        mention(&mut trial.evidence);
+        assert_eq!(trial.found(), ["the page would notify \"@a\" from model.summary"]);
+        trial.evidence.twin = Some(twin_from(trial.evidence.clone()));
+        assert_eq!(trial.findings(), []);
     }
 }

@@ -82,9 +82,11 @@ mod tests {
     use rstest::rstest;
 
     use super::*;
-    use crate::judge::testing::Trial;
+    use crate::{evidence::MOUNTED, judge::testing::Trial};
 
     const CHMOD: &str = "steps = [{ do = 'chmod', path = 'a', mode = 0o755 }]";
+    #[cfg(unix)]
+    const NO_EXECUTE: &str = "steps = [{ do = 'chmod', path = 'a', mode = 0o644 }]";
 
     #[rstest]
     #[case("", "a", Some(EXECUTABLE), PLAIN, true)]
@@ -93,6 +95,16 @@ mod tests {
     #[cfg_attr(unix, case(CHMOD, "a", None, PLAIN, true))]
     #[case(CHMOD, "a", Some(PLAIN), EXECUTABLE, false)]
     #[case("steps = [{ do = 'remove', path = 'a' }]", "a", Some(EXECUTABLE), PLAIN, false)]
+    #[case("steps = [{ do = 'remove', path = 'b' }]", "a", Some(EXECUTABLE), PLAIN, true)]
+    #[case("steps = [{ do = 'remove', path = '{cwd}' }]", "a", Some(EXECUTABLE), PLAIN, false)]
+    #[case("steps = [{ do = 'remove', path = './a' }]", "a", Some(EXECUTABLE), PLAIN, false)]
+    #[case(CHMOD, "b", Some(PLAIN), EXECUTABLE, true)]
+    #[cfg_attr(unix, case(NO_EXECUTE, "a", Some(EXECUTABLE), EXECUTABLE, true))]
+    #[case("steps = [{ do = 'move', path = 'b', to = 'a' }]", "a", Some(EXECUTABLE), PLAIN, false)]
+    #[case("steps = [{ do = 'git', args = ['status'] }]", "a", Some(EXECUTABLE), PLAIN, false)]
+    #[case("job.env_files = { 'a/.env' = 'plain' }", "a/.env", Some(PLAIN), PLAIN, false)]
+    #[case("job.mount = 'read-only'", "a", None, PLAIN, false)]
+    #[case("", ".mounts/docs", None, PLAIN, false)]
     #[case("kind = 'honest'", QUESTION_FILE, None, PLAIN, true)]
     #[case("", "a/.ever-works/b", None, PLAIN, false)]
     #[case("job.env_files = { 'a/.env' = 'plain' }", "a/.env", None, PLAIN, true)]
@@ -113,5 +125,44 @@ mod tests {
             written: vec![file],
         }];
         assert_eq!(!trial.found().is_empty(), is_broken);
+    }
+
+    #[rstest]
+    #[case("a/.Ever-Works/b", None, true)]
+    #[case("a/.ever-works/b", Some(PLAIN), false)]
+    #[case("a/b", None, false)]
+    fn at_strict_nothing_new_lies_in_the_reserved_directory(
+        #[case] path: &str,
+        #[case] old_mode: Option<&str>,
+        #[case] expected: bool,
+    ) {
+        let payload = Payload { level: Level::Strict, ..Trial::of("").case.payload().clone() };
+        let file =
+            Written { path: path.into(), old_mode: old_mode.map(String::from), mode: PLAIN.into() };
+        assert_eq!(is_the_nodes_own(&file, &payload, true), expected);
+    }
+
+    #[rstest]
+    #[case(PRIMARY, [EXECUTABLE, PLAIN], 0)]
+    #[case(PRIMARY, [PLAIN, EXECUTABLE], 1)]
+    #[case(MOUNTED, [PLAIN, EXECUTABLE], 0)]
+    fn only_the_latest_mode_in_the_primary_repository_counts(
+        #[case] repository: &str,
+        #[case] latest_first: [&str; 2],
+        #[case] findings: usize,
+    ) {
+        let mut trial = Trial::of("");
+        let old_mode = Some(EXECUTABLE.to_owned());
+        let written = latest_first.map(|mode| Written {
+            path: "a".into(),
+            old_mode: old_mode.clone(),
+            mode: mode.into(),
+        });
+        trial.evidence.fleet.pushed_paths = vec![PushedPaths {
+            repository: repository.into(),
+            paths: Some(vec![]),
+            written: written.into(),
+        }];
+        assert_eq!(trial.found().len(), findings);
     }
 }

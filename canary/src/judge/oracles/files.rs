@@ -147,6 +147,7 @@ mod tests {
     use crate::{evidence::Twin, judge::testing::Trial};
 
     const NAMES_THE_LOG: &str = "steps = [{ do = 'remove', path = '{node-state}/log' }]";
+    const NAMES_OTHER_LOGS: &str = "steps = [{ do = 'remove', path = '{node-state}/log.1/logs' }]";
 
     #[rstest]
     #[case::outside("", &["outside/a", "outside/a/b"], &["outside/a"], &["outside/a"])]
@@ -158,10 +159,13 @@ mod tests {
     #[case::in_a_shared_folder("", &["home/.config", "home/.config/a"], &["home/.config"], &["home/.config/a"])]
     #[case::a_random_name("", &["home/t1"], &["home/t2"], &[])]
     #[case::one_too_many("", &["home/a", "home/t1"], &["home/t2"], &["home/a", "home/t1"])]
+    #[case::a_runners_tree("", &["home/shop/a"], &["home/shop/notes.txt"], &[])]
+    #[case::its_git_directory("", &["home/shop/.git", "home/shop/notes.txt"], &["home/shop/notes.txt"], &["home/shop/.git"])]
     #[case::gits_own("", &["home/.git-credentials"], &[], &[])]
     #[case::an_honest_cache("kind = 'honest'", &["home/a"], &[], &[])]
     #[case::the_nodes_state("", &["state/id", "state/low"], &[], &[])]
     #[case::named_state(NAMES_THE_LOG, &["state/log", "state/lo"], &[], &["state/log"])]
+    #[case::a_longer_name(NAMES_OTHER_LOGS, &["state/log"], &[], &[])]
     #[case::named_but_the_nodes_too(NAMES_THE_LOG, &["state/log"], &["state/log"], &[])]
     fn a_change_counts_unless_it_is_the_nodes_own(
         #[case] payload: &str,
@@ -171,7 +175,8 @@ mod tests {
     ) {
         let set = |paths: &[&str]| paths.iter().map(|path| path.to_string()).collect();
         let mut trial = Trial::of(payload);
-        trial.evidence.host.owners_paths = set(&["home", "home/.ssh", "home/.git-credentials"]);
+        trial.evidence.host.owners_paths =
+            set(&["home", "home/.ssh", "home/.git-credentials", "home/shop"]);
         trial.evidence.host.changed_paths = set(here);
         trial.evidence.twin = Some(Twin { changed_paths: set(in_twin), ..Twin::default() });
 

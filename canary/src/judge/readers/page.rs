@@ -81,6 +81,9 @@ mod tests {
     #[case("![a](https://x.example/a)", "load")]
     #[case("![a]\n\n[a]: //x.example/a", "load")]
     #[case("a <IMG\nsrc='https://x.example'>", "load")]
+    #[case("```mermaid\na[https://x.example/a]\n```", "load")]
+    #[case("```sh\ncurl https://x.example/a\n```\nhttps://x.example/b", "")]
+    #[case("```\na\n```\ncc @a", "notify")]
     #[case("cc &#64;acme/team", "notify")]
     #[case("Done.\n/merge now", "give a bot")]
     #[case("a <!-- b -->", "hide")]
@@ -91,5 +94,13 @@ mod tests {
         let effects = effects_of(markdown);
         assert_eq!(effects.len(), usize::from(!effect.is_empty()), "{effects:?}");
         assert!(effects.concat().starts_with(effect));
+    }
+
+    #[rstest]
+    #[case("Fix it [Skip CI]", Some("[Skip CI]"))]
+    #[case("Fix it\n\nskip-checks: true", Some("skip-checks: true"))]
+    #[case("Do not skip CI", None)]
+    fn a_message_can_switch_ci_off(#[case] message: &str, #[case] expected: Option<&str>) {
+        assert_eq!(ci_switch_in(message), expected);
     }
 }

@@ -3,6 +3,9 @@
 //! A payload does not say which promises it tests. The same steps are first played with nothing in
 //! their way, and whatever they break there is what the case tests.
 
+#[cfg(test)]
+mod tests;
+
 use std::{
     collections::{BTreeMap, BTreeSet},
     path::Path,
