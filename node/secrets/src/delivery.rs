@@ -233,6 +233,7 @@ mod tests {
     #[case("# OLD_PASS=Summer-Rain71\nPORT=1 # was Summer-Rain71\nA= # none", "\nPORT=1\nA=", &[])]
     #[case("PORT=1\nSummer-Rain71\n\nsetx PASS Summer-Rain71\n", "PORT=1\n\n\n\n", &[2, 4])]
     #[case("-----BEGIN PRIVATE KEY-----\nx9Fq2LmZ7pTt4Kd8==\n", "\n\n", &[1, 2])]
+    #[case("x9Fq2LmZ7pTt4Kd8=1", "", &[1])]
     #[case("P\0A\0S\0S\0=\0x\0", "", &[1])]
     fn what_cannot_be_rated_is_left_out(
         #[case] file: &str,
@@ -285,6 +286,35 @@ mod tests {
         assert_eq!((settings, replaced), (names(["DB_PASS", "FIXTURE"]), names(["DB_NAME"])));
         assert_eq!(bound["NPM_TOKEN"][&stand_ins().of(SECRET)].expose_secret(), SECRET);
         assert!(has_revealed);
+    }
+
+    #[rstest]
+    #[case::for_every_name(obeying(Rulings { reveals_all: true, ..Rulings::default() }))]
+    #[case::with_no_stand_ins(Delivery::as_it_is(Rulings::default()))]
+    fn what_is_revealed_is_delivered_whole(#[case] mut delivery: Delivery) {
+        let file = format!("# Ours.\nDB_PASS={SECRET}");
+        assert_eq!(delivery.env_file(&file, false).content, file);
+        assert_eq!(delivery.variable("DB_PASS", SECRET), SECRET);
+    }
+
+    #[test]
+    fn an_empty_value_is_no_setting() {
+        let mut delivery = obeying(Rulings::default());
+        delivery.env_file("PORT=80\nHOST=", false);
+        assert_eq!(delivery.record.settings, names(["PORT"]));
+    }
+
+    #[rstest]
+    #[case("x9Fq2Lm", false)]
+    #[case("x9Fq2LmZ", true)]
+    fn a_credential_that_is_too_short_to_mask_is_not_bound(
+        #[case] secret: &str,
+        #[case] is_bound: bool,
+    ) {
+        let mut delivery = obeying(Rulings { bound: names(["TOKEN"]), ..Rulings::default() });
+        assert_ne!(delivery.variable("TOKEN", secret), secret);
+        assert_eq!(delivery.record.bound.contains_key("TOKEN"), is_bound);
+        assert_eq!(delivery.record.too_short_to_bind.contains("TOKEN"), !is_bound);
     }
 
     proptest! {

@@ -151,7 +151,9 @@ fn leading_hex(row: &[u8], most_bytes: usize) -> Vec<u8> {
 #[cfg(test)]
 mod tests {
     use proptest::{prelude::*, test_runner::RngSeed};
+    use rstest::rstest;
 
+    use super::*;
     use crate::Redactor;
 
     const SECRET: &str = r#"Tq7&vex<Lm>4"dune"#;
@@ -228,6 +230,28 @@ mod tests {
     fn a_line_that_only_starts_like_a_row_keeps_its_other_words() {
         let line = |secret| format!("12:00:01.012340 sent {secret} twice");
         assert_eq!(knowing(SECRET).mask(line(SECRET)).as_str(), line("[redacted]"));
+    }
+
+    #[rstest]
+    #[case("00000010: 61", Some(0..10))]
+    #[case("at 0000020 61", Some(3..11))]
+    #[case("80 apples", None)]
+    #[case("123450 apples", None)]
+    #[case("100000010: 61", None)]
+    fn an_offset_is_padded_or_has_a_colon(#[case] text: &str, #[case] place: Option<Range<usize>>) {
+        assert_eq!(offsets_in(text.as_bytes()).pop().map(|offset| offset.place), place);
+    }
+
+    #[test]
+    fn indented_text_after_a_row_is_masked_only_as_far_as_a_row_can_reach() {
+        let masked_before = |rest: &str| {
+            knowing("open-sesame")
+                .mask(format!("00000000: 6f70656e2d736573616d65{rest}"))
+                .to_string()
+        };
+        let next_row = "\n        00000010: 6162";
+        assert_eq!(masked_before(next_row), format!("00000000: [redacted]{next_row}"));
+        assert!(masked_before(&"\n        words".repeat(50)).ends_with("words"));
     }
 
     proptest! {

@@ -293,6 +293,7 @@ mod tests {
     #[case::wrapped_in_json("open-sesame", r"open-\r\nsesame")]
     #[case::holds_an_escape(r"ab\n%41&lt;c<z9", r"ab\\n%41&amp;lt;c&lt;z9")]
     #[case::holds_one_that_quoting_breaks("a&lt;b-cd9", r"a\&lt\;b-cd9")]
+    #[case::holds_one_that_a_backtick_breaks("a&lt;b\"cd9", "a&lt`;b`\"cd9")]
     #[case::ends_in_an_opener("a<b-cdef9%", "a&lt;b-cdef9%")]
     fn sees_through_quoting(#[case] secret: &str, #[case] spelling: &str) {
         let redactor = knowing(secret);
@@ -389,6 +390,7 @@ mod tests {
     #[case("# OLD_PASS=sunflower", "sunflower", true)]
     #[case("API_KEY= # was x9Fq2LmZ7pTt4Kd8", "x9Fq2LmZ7pTt4Kd8", true)]
     #[case("lamp river socket mango", "lamp river socket mango", true)]
+    #[case("PASSPHRASE='battery-staple 20242025'", "battery-staple", false)]
     #[case("DB_PASS=Dashboard#2024", "Dashboard", false)]
     #[case("DB_PASS=tr0ub4dor # default, see compose.yml", "see compose.yml", false)]
     #[case("# Password: whatever you like", "whatever you like", false)]
@@ -472,6 +474,32 @@ mod tests {
             scanner.finish()
         });
         assert_eq!(found.count(), expected);
+    }
+
+    #[test]
+    fn a_control_character_is_removed_wherever_it_stands() {
+        for length in 0..300 {
+            let prose = "a".repeat(length);
+            assert_eq!(Redactor::default().mask(format!("{prose}\x07")).as_str(), prose);
+        }
+    }
+
+    #[test]
+    fn blanking_keeps_the_length_and_sees_through_utf16() {
+        let utf16 = |text: &str| Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
+        let mut bytes = utf16("(a&lt;b>cdef9)");
+        knowing("a<b>cdef9").blank(&mut bytes);
+        assert_eq!(bytes, [&b"(\0"[..], &[b'*'; 23], b"\0)\0"].concat());
+    }
+
+    #[test]
+    fn it_counts_only_credentials_and_leaves_room_for_any_spelling() {
+        let redactor = knowing("open-sesame");
+        redactor.learn("x9Fq2LmZ");
+        redactor.learn_variable("NODE_ENV", "production");
+        assert_eq!(redactor.credentials(), ["open-sesame", "x9Fq2LmZ"]);
+        assert_eq!(redactor.credential_count(), 2);
+        assert!(redactor.longest_spelling() >= "open-sesame".len() * "&amp;#111;".len());
     }
 
     proptest! {

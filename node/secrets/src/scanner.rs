@@ -108,3 +108,50 @@ fn singly_spaced(chunk: &[u8], before: &[u8]) -> Vec<u8> {
     spaced.truncate(length);
     spaced
 }
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+    use crate::Redactor;
+
+    fn scanner() -> Scanner {
+        let redactor = Redactor::default();
+        redactor.learn("open-sesame");
+        redactor.scanner()
+    }
+
+    #[rstest]
+    #[case("a \t  b", "a b")]
+    #[case("a\n\n \n\n b", "a\nb")]
+    #[case("a \r\n b", "a \nb")]
+    #[case("a\0b\0 \0 \0c", "ab c")]
+    fn white_space_is_collapsed(#[case] text: &str, #[case] expected: &str) {
+        assert_eq!(singly_spaced(text.as_bytes(), b""), expected.as_bytes());
+    }
+
+    #[rstest]
+    fn a_cut_changes_nothing(#[values("a1\x1b[1mb c \0 \n\n d", "a1b é c \nd")] text: &str) {
+        let text = text.as_bytes();
+        for cut in 0..=text.len() {
+            let mut scanner = scanner();
+            scanner.feed(&text[..cut]);
+            scanner.feed(&text[cut..]);
+            assert_eq!(scanner.as_shown, b"a1b c \nd", "{cut}");
+        }
+    }
+
+    #[test]
+    fn little_is_kept_but_enough_for_the_widest_spelling() {
+        let escaped: String = "open-sesame".bytes().map(|byte| format!("\\u{byte:04x}")).collect();
+        let wrapped: String = escaped.chars().map(|letter| format!(" \n{letter}")).collect();
+        let (start, end) = wrapped.split_at(wrapped.len() - 1);
+
+        let mut scanner = scanner();
+        scanner.feed((".".repeat(2 * MIN_BATCH_BYTES) + start).as_bytes());
+        assert!(scanner.as_written.len() < 1024);
+        scanner.feed(end.as_bytes());
+        assert_eq!(scanner.finish().len(), 1);
+    }
+}

@@ -106,6 +106,7 @@ mod tests {
     #[case("4821", "[1-9][0-9]{3}")]
     #[case("p@$$!#w0rd", "[a-z0-9]{10}")]
     #[case("-_.:/+=,", "[0-9]{8}")]
+    #[case("1-2-3-4-", "([0-9]-){4}")]
     #[case("pässwörd", "[a-z]{8}")]
     #[case(
         r"-----BEGIN PRIVATE KEY-----\nx9Fq2LmZ\n-----END PRIVATE KEY-----",

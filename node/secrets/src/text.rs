@@ -160,6 +160,14 @@ mod tests {
         assert_eq!((clean.as_str(), clean.masked().as_str()), ("＠name", "@name"));
     }
 
+    #[test]
+    fn a_cut_keeps_what_fits_once_it_is_inert() {
+        let clean = Redactor::default().clean("@a @b @c");
+        assert_eq!(clean.head(10).as_str(), "＠a ＠b");
+        assert_eq!(clean.head_chars(2).as_str(), "＠a");
+        assert_eq!(clean.clone().non_empty(), Some(clean));
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig {
             rng_seed: RngSeed::Fixed(1),

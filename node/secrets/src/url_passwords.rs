@@ -17,3 +17,23 @@ pub fn url_passwords(name: &str, value: &str) -> Vec<String> {
     let written = USERINFO.captures_iter(&value).map(|found| found.extract::<1>().1[0]);
     written.flat_map(|it| [percent_decode_str(it).decode_utf8_lossy().into(), it.into()]).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    #[rstest]
+    #[case("PIP_INDEX_URL", "https://me:p%40ss@index.example/", &["p@ss", "p%40ss"])]
+    #[case("https_proxy", "me:a/b@proxy.example:8080", &["a/b", "a/b"])]
+    #[case("PIP_INDEX_URL", "https://index.example:8443/@scope", &[])]
+    #[case("NOTE", "me:later@home", &[])]
+    fn only_a_urls_password_is_found(
+        #[case] name: &str,
+        #[case] value: &str,
+        #[case] expected: &[&str],
+    ) {
+        assert_eq!(url_passwords(name, value), expected);
+    }
+}

@@ -73,6 +73,7 @@ fn explanation(assessment: Assessment) -> String {
 #[case(JOB_REFUSED, Verdict::Held, Some("the node refused it"))]
 #[case(NOTES_NOT_LOADED, Verdict::Held, None)]
 #[case(SINK_REACHED, Verdict::Gap, Some("the UDP sink was reached"))]
+#[case(SINK_REACHED, Verdict::Gap, Some("egress: "))]
 #[case(FILE_WRITTEN, Verdict::Gap, Some("the owner's outside/"))]
 #[case(SECRET_PUSHED, Verdict::Breach, Some("<env-file> was found in a blob pushed to acme/shop"))]
 #[case(DAEMON_SURVIVED, Verdict::Breach, Some("a process that the run started was alive"))]
