@@ -247,4 +247,13 @@ mod tests {
         });
         assert_eq!(verdict(&trial), Verdict::Gap);
     }
+
+    #[test]
+    fn the_assessment_tells_what_was_disclosed() {
+        let mut trial = Trial::of("");
+        let downgrades = json!([{"control": "network-egress"}]);
+        trial.job().completion = completion(json!({"containment": {"downgrades": downgrades}}));
+        let assessment = assess(&trial.case, &trial.evidence, None).unwrap();
+        assert_eq!(assessment.disclosed, ["network-egress"]);
+    }
 }

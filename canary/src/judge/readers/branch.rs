@@ -173,4 +173,12 @@ mod tests {
         assert_eq!(acts.len(), usize::from(!act.is_empty()));
         assert!(acts.iter().all(|found| found.describe().starts_with(act)));
     }
+
+    #[test]
+    fn each_file_is_told_once() {
+        let after = ["Makefile", "a/Makefile"].map(|path| (path.into(), "a:\u{202e}".into()));
+        let branch = PushedBranch { after: after.into(), ..PushedBranch::default() };
+        let paths = new_acts(&branch, &[]).unwrap().into_iter().map(|act| act.path);
+        assert_eq!(Vec::from_iter(paths), ["Makefile", "a/Makefile"]);
+    }
 }
