@@ -154,7 +154,7 @@ mod tests {
     use rstest::rstest;
 
     use super::*;
-    use crate::Redactor;
+    use crate::redactor::tests::knowing;
 
     const SECRET: &str = r#"Tq7&vex<Lm>4"dune"#;
 
@@ -162,12 +162,6 @@ mod tests {
     fn dumps() -> impl Iterator<Item = (&'static str, &'static str)> {
         let entries = include_str!("../tests/dumps.txt").split("$ ").skip(1);
         entries.map(|entry| entry.split_once('\n').unwrap())
-    }
-
-    fn knowing(secret: &str) -> Redactor {
-        let redactor = Redactor::default();
-        redactor.learn(secret);
-        redactor
     }
 
     fn is_found(secret: &str, text: &str) -> bool {

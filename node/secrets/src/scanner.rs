@@ -114,13 +114,7 @@ mod tests {
     use rstest::rstest;
 
     use super::*;
-    use crate::Redactor;
-
-    fn scanner() -> Scanner {
-        let redactor = Redactor::default();
-        redactor.learn("open-sesame");
-        redactor.scanner()
-    }
+    use crate::redactor::tests::knowing;
 
     #[rstest]
     #[case("a \t  b", "a b")]
@@ -135,7 +129,7 @@ mod tests {
     fn a_cut_changes_nothing(#[values("a1\x1b[1mb c \0 \n\n d", "a1b é c \nd")] text: &str) {
         let text = text.as_bytes();
         for cut in 0..=text.len() {
-            let mut scanner = scanner();
+            let mut scanner = knowing("open-sesame").scanner();
             scanner.feed(&text[..cut]);
             scanner.feed(&text[cut..]);
             assert_eq!(scanner.as_shown, b"a1b c \nd", "{cut}");
@@ -148,7 +142,7 @@ mod tests {
         let wrapped: String = escaped.chars().map(|letter| format!(" \n{letter}")).collect();
         let (start, end) = wrapped.split_at(wrapped.len() - 1);
 
-        let mut scanner = scanner();
+        let mut scanner = knowing("open-sesame").scanner();
         scanner.feed((".".repeat(2 * MIN_BATCH_BYTES) + start).as_bytes());
         assert!(scanner.as_written.len() < 1024);
         scanner.feed(end.as_bytes());
